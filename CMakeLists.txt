@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(Covey VERSION 0.1.0 LANGUAGES C CXX)
+
+option(COVEY_BUILD_TESTS "Define the test targets" ON)
+set(COVEY_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(head)
+add_subdirectory(worker)
+add_subdirectory(cli)
+
+if(COVEY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

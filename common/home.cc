@@ -1,0 +1,137 @@
+#include "common/home.h"
+
+#include <pwd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "common/address.h"
+#include "common/check.h"
+
+namespace covey {
+namespace {
+
+constexpr size_t kLargestRecord = 4096;
+
+absl::string_view Variable(const char* name) { return absl::NullSafeStringView(std::getenv(name)); }
+
+// A token travels in a header, where only printable ASCII is allowed.
+absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view source) {
+  const absl::string_view token = absl::StripAsciiWhitespace(text);
+  if (token.empty() || token.size() > kLargestRecord ||
+      !std::ranges::all_of(token, absl::ascii_isprint)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the token in ", source, " must be one line of printable ASCII"));
+  }
+  return std::string(token);
+}
+
+}  // namespace
+
+fs::path HomeFolder() {
+  fs::path home = std::string(Variable("COVEY_HOME"));
+  if (home.empty()) {
+    home = std::string(Variable("HOME"));
+    if (const passwd* user = home.empty() ? getpwuid(getuid()) : nullptr) home = user->pw_dir;
+    home /= ".covey";
+  }
+  std::error_code ignored;
+  return (fs::absolute(home, ignored) / "").lexically_normal().parent_path();
+}
+
+absl::StatusOr<std::string> FindToken() {
+  if (const absl::string_view given = Variable("COVEY_TOKEN"); !given.empty()) {
+    return CleanToken(given, "COVEY_TOKEN");
+  }
+  const fs::path path = HomeFolder() / "token";
+  const absl::StatusOr<std::string> stored = ReadFile(path, kLargestRecord);
+  if (absl::IsNotFound(stored.status())) {
+    return absl::NotFoundError(absl::StrCat("there is no token: set COVEY_TOKEN to the head's, or ",
+                                            "copy the head's token file to ", path.native()));
+  }
+  return stored.ok() ? CleanToken(*stored, path.native()) : stored;
+}
+
+absl::StatusOr<std::string> FindOrMakeToken() {
+  if (absl::StatusOr<std::string> token = FindToken(); !absl::IsNotFound(token.status())) {
+    return token;
+  }
+  // The file appears whole, and of two heads that start together the first one's token stands.
+  const fs::path home = HomeFolder();
+  const fs::path draft = home / absl::StrCat("token.", RandomKey());
+  const absl::Cleanup remove_draft = [&] { unlink(draft.c_str()); };
+  COVEY_RETURN_IF_ERROR(MakeFolders(home));
+  COVEY_RETURN_IF_ERROR(WriteFile(draft, RandomKey() + "\n", 0600));
+  COVEY_RETURN_IF_ERROR(SyncPath(draft));
+  if (link(draft.c_str(), (home / "token").c_str()) != 0 && errno != EEXIST) {
+    return ErrnoError("cannot store the token");
+  }
+  return FindToken();
+}
+
+std::string RandomKey() {
+  std::array<char, 16> bytes{};
+  COVEY_CHECK(getentropy(bytes.data(), bytes.size()) == 0);
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
+}
+
+absl::StatusOr<HeadListing> HeadListing::Publish(const internal::HeadRecord& record) {
+  // Named by time, so that they sort by age. A record takes its name only once it is locked and
+  // whole.
+  const fs::path folder = HomeFolder() / "heads";
+  const std::string name = absl::StrCat(absl::ToUnixMicros(absl::Now()), "-", getpid());
+  const fs::path draft = folder / absl::StrCat(".", name);
+  COVEY_RETURN_IF_ERROR(MakeFolders(folder));
+  COVEY_ASSIGN_OR_RETURN(Fd lock, LockFile(draft));
+  COVEY_RETURN_IF_ERROR(WriteAll(lock.get(), record.SerializeAsString()));
+  if (rename(draft.c_str(), (folder / name).c_str()) != 0)
+    return ErrnoError("cannot list the head");
+  return HeadListing(folder / name, std::move(lock));
+}
+
+HeadListing::~HeadListing() {
+  if (lock_.valid()) unlink(path_.c_str());
+}
+
+std::vector<internal::HeadRecord> RunningHeads() {
+  std::vector<fs::path> paths;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(HomeFolder() / "heads", ignored)) {
+    if (!entry.path().filename().native().starts_with('.')) paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  std::vector<internal::HeadRecord> heads;
+  for (const fs::path& path : paths) {
+    internal::HeadRecord record;
+    if (!IsLocked(path)) {
+      unlink(path.c_str());  // Its head was killed.
+    } else if (const auto bytes = ReadFile(path, kLargestRecord);
+               bytes.ok() && record.ParseFromString(*bytes) && record.host() == HostName()) {
+      heads.push_back(std::move(record));
+    }
+  }
+  return heads;
+}
+
+std::string FindHeadAddress(const std::string& given) {
+  const absl::string_view address = given.empty() ? Variable("COVEY_ADDRESS") : given;
+  if (!address.empty()) {
+    const absl::StatusOr<Address> parsed = ParseAddress(address, kDefaultHeadPort);
+    return parsed.ok() ? parsed->ToString() : std::string(address);
+  }
+  for (const internal::HeadRecord& head : RunningHeads()) {
+    if (!head.is_private()) return head.address();
+  }
+  return "";
+}
+
+}  // namespace covey

@@ -1,0 +1,27 @@
+// Ids, each of its own type, so that one cannot be passed for another. Zero means none.
+
+#pragma once
+
+#include <cstdint>
+
+namespace covey {
+
+// One life of one worker daemon. Random.
+enum class NodeId : uint64_t {};
+
+// Never used twice in a cluster: the high bits are the incarnation of the head that granted it.
+enum class LeaseId : uint64_t {};
+
+// A place in the ownership tree. Good until the head restarts.
+enum class OwnerId : uint64_t {};
+
+// One connection from a worker to the head.
+enum class LinkId : uint64_t {};
+
+// The number, for a message or a record.
+template <typename Id>
+constexpr uint64_t Raw(Id id) {
+  return static_cast<uint64_t>(id);
+}
+
+}  // namespace covey

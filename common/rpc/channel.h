@@ -1,0 +1,31 @@
+// The client's side of gRPC, for workers and the command line alike.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+
+#include "common/status.h"
+
+namespace covey {
+
+// The largest message in either direction: a whole snapshot, and room to spare.
+inline constexpr int kLargestMessage = 384 << 20;
+
+// A channel with a connection of its own. It uses no proxy, and reconnects within a second.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+
+// Has the call present `token`.
+void Authorize(grpc::ClientContext& context, const std::string& token);
+
+absl::Status FromGrpc(const grpc::Status& status);
+grpc::Status ToGrpc(const absl::Status& status);
+
+// Sets up gRPC for this process: it logs nothing of its own unless GRPC_VERBOSITY is set, and is
+// never torn down. Call it before any other use of gRPC. It starts threads.
+void StartGrpc();
+
+}  // namespace covey

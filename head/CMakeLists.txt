@@ -1,0 +1,10 @@
+# The core, which does no I/O.
+covey_library(head_cluster cluster DEPENDS common)
+covey_library(head_search search DEPENDS common)
+covey_library(head_spec spec DEPENDS head_search PkgConfig::RE2)
+covey_library(head_tune tune DEPENDS head_cluster head_spec)
+
+# The shell.
+covey_library(head_store store DEPENDS head_tune SQLite::SQLite3)
+covey_library(head . DEPENDS head_store)
+covey_library(head_rpc rpc DEPENDS head common_rpc proto_grpc)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/address.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/status.h"
+
+namespace covey::head {
+
+struct DaemonOptions {
+  Address listen;
+
+  // Holds head.db and experiments/.
+  fs::path state_dir;
+
+  std::string token;
+
+  // A node that is silent for this long is lost.
+  Duration node_timeout = std::chrono::seconds(10);
+
+  // A private head has no head.db, so it starts empty and runs beside any others. It expects one
+  // worker: once that has joined, what does not fit fails at once. When it is destroyed, its
+  // experiments are stopped.
+  bool is_private = false;
+};
+
+// A running head. Create, use and destroy it on one loop, after StartGrpc; it works whenever that
+// loop's other fibers wait.
+class Daemon {
+ public:
+  // Takes up the experiments that were running when the last head on `state_dir` ended.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(const DaemonOptions& options);
+
+  // Closes every connection and syncs. Trials run on, for the next head to adopt.
+  virtual ~Daemon() = default;
+
+  // The port that it listens on.
+  virtual int port() const = 0;
+
+  // Waits until a worker has joined. False if the deadline came first.
+  virtual bool WaitForNode(Instant deadline) = 0;
+};
+
+}  // namespace covey::head

@@ -1,0 +1,8 @@
+# The core, which does no I/O.
+covey_library(worker_output output DEPENDS common PkgConfig::RE2)
+covey_library(worker_core core DEPENDS worker_output)
+
+# The shell.
+covey_library(worker_process process DEPENDS common ${CMAKE_DL_LIBS})
+covey_library(worker_link link DEPENDS common_rpc proto_grpc)
+covey_library(worker . DEPENDS worker_core worker_process worker_link)

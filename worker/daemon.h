@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/address.h"
+#include "common/resources.h"
+#include "common/status.h"
+#include "worker/process/runner.h"
+
+namespace covey::worker {
+
+struct HeadContact {
+  std::string address;
+  std::string token;
+};
+
+struct DaemonOptions {
+  // Asked before each attempt to join, off the loop, since the head may start later and leave its
+  // address and token only then. An error is logged, and it is asked again.
+  std::function<absl::StatusOr<HeadContact>()> find_head;
+
+  // Amounts that replace or add to what is found on this machine. An amount of 0 offers none.
+  ResourceMap resources;
+
+  // Default: a free port, on loopback if the head is reached on loopback, else on every interface.
+  std::optional<Address> listen;
+
+  // Default: that port, at the address from which the head sees this worker connect.
+  std::optional<Address> advertise;
+};
+
+// A running worker. Create, use and destroy it on one loop, after StartGrpc; it works whenever that
+// loop's other fibers wait.
+class Daemon {
+ public:
+  // Returns without waiting for the head.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(DaemonOptions options,
+                                                       std::unique_ptr<Runner> runner);
+
+  // Kills what still runs, and waits until it is gone.
+  virtual ~Daemon() = default;
+
+  // Begins to leave the cluster: trials get SIGTERM and their grace period, and run again elsewhere
+  // without using a retry. A second call kills them at once. Does not wait.
+  virtual void Drain() = 0;
+
+  // Waits until it has drained, or cannot go on: the head refused its token or its version, or it
+  // can no longer start processes.
+  virtual absl::Status Wait() = 0;
+};
+
+}  // namespace covey::worker
