@@ -24,12 +24,13 @@ inline constexpr ArchiveLimits kKeptFileLimits = {.bytes = int64_t{4} << 30, .en
 
 // Writes to `fd` an archive, compressed with zstd, of `paths`, which are relative to `root`. Each
 // is a file, a symbolic link (kept as a link) or a folder (without its contents). Modes and
-// modification times are kept.
+// modification times, to the second, are kept.
 absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths, int fd);
 
 // Unpacks a plain or zstd archive into `folder`, which is created. Nothing is written outside it.
 // INVALID_ARGUMENT if the archive is damaged, is past `limits`, or has an entry that reaches
-// outside or is a device.
+// outside or is a device. Symbolic links may point anywhere, and are never followed. The owner can
+// always read a file and change a folder, and only files keep their times.
 absl::Status UnpackArchive(const fs::path& archive, const fs::path& folder, ArchiveLimits limits);
 
 // Whether UnpackArchive would accept these bytes. Writes nothing.
