@@ -9,7 +9,7 @@ namespace covey {
 // One life of one worker daemon. Random.
 enum class NodeId : uint64_t {};
 
-// Never used twice in a cluster: the high bits are the incarnation of the head that granted it.
+// Each life of a head counts up from a random number, so no two heads grant the same one.
 enum class LeaseId : uint64_t {};
 
 // A place in the ownership tree. Good until the head restarts.

@@ -1,7 +1,9 @@
 # Messages and gRPC stubs are separate libraries, so that most code never includes gRPC.
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.proto)
-set(services covey/v1/cluster.proto covey/v1/experiments.proto covey/internal/link_service.proto)
+set(services
+  covey/v1/cluster.proto covey/v1/experiments.proto covey/internal/link_service.proto
+  grpc/health/v1/health.proto)
 
 function(generate sources_variable suffix)
   cmake_parse_arguments(ARG "" "" "PROTOS;OPTIONS" ${ARGN})
