@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "covey/internal/lease.pb.h"
 #include "covey/v1/experiment.pb.h"
+#include "head/spec/compiled_command.h"
 
 namespace covey::head {
 
@@ -13,9 +17,25 @@ class CommandTemplate {
   // `experiment` must have come from CompleteExperiment. It is not kept.
   explicit CommandTemplate(const v1::Experiment& experiment);
 
-  // The environment has COVEY_EXPERIMENT, COVEY_TRIAL, COVEY_ATTEMPT and COVEY_PARAMETERS (as
-  // JSON), and then the command's own.
+  // `point` must have come from the experiment's searcher. The environment has COVEY_EXPERIMENT,
+  // COVEY_TRIAL, COVEY_ATTEMPT and COVEY_PARAMETERS (as JSON), the variables that carry values into
+  // a shell line, and then the command's own.
   internal::Program Render(const v1::Point& point, int64_t trial, int attempt) const;
+
+ private:
+  struct Case {
+    // Slots, each with the text that its value must have.
+    std::vector<std::pair<int, std::string>> when;
+    CompiledCommand command;
+  };
+
+  const CompiledCommand& Choose(const std::vector<std::string>& values) const;
+
+  std::string experiment_name_;
+  size_t parameter_count_ = 0;
+
+  // The last one is the experiment's own command, and matches every point.
+  std::vector<Case> cases_;
 };
 
 }  // namespace covey::head

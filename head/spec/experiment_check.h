@@ -22,14 +22,16 @@ struct Problem {
   bool notice = false;
 };
 
-// Everything that is wrong with `experiment` or worth a notice.
+// Everything that is wrong with `experiment` or worth a notice, up to 20 of each. Its time grows no
+// faster than the experiment's size.
 std::vector<Problem> CheckExperiment(const v1::Experiment& experiment);
 
 // `experiment`, which has no problem but notices, with every default filled in but that of
 // `placement_timeout`: name, search (lower case, and never "auto"), resources (with standard
-// names), grace, log_limit and seed. Repeated values and points are dropped. `trials` is the number
-// that will really run, and is absent only if the search has no end. Applying it twice changes
-// nothing.
+// names), grace, log_limit and seed. Repeated values and points are dropped, and each point has
+// its values in the order of the parameters. `trials` is the number that will really run. It is
+// absent, and `endless` is set, only if the search has no end or is a grid too large to count.
+// Applying it twice changes nothing.
 v1::Experiment CompleteExperiment(v1::Experiment experiment, uint64_t default_seed);
 
 }  // namespace covey::head

@@ -1,0 +1,79 @@
+#include "head/spec/problems.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+
+namespace covey::head {
+
+void Problems::Error(absl::string_view field, absl::string_view message) {
+  if (full()) return;
+  ++errors_;
+  problems_.push_back({std::string(field), ToUtf8(message)});
+}
+
+void Problems::Notice(absl::string_view field, absl::string_view message) {
+  if (notices_ >= kMostOfAKind) return;
+  ++notices_;
+  problems_.push_back({std::string(field), ToUtf8(message), /*notice=*/true});
+}
+
+bool Problems::ExpectAtMost(absl::string_view field, size_t count, size_t most,
+                            absl::string_view subject) {
+  if (count <= most) return true;
+  Error(field, absl::StrCat("there are ", count, " ", subject, "; the most is ", most));
+  return false;
+}
+
+bool Problems::ExpectName(absl::string_view field, absl::string_view name, size_t longest,
+                          absl::string_view subject) {
+  if (name.empty()) {
+    Error(field, absl::StrCat(subject, " is empty; give a name"));
+  } else if (name.size() > longest) {
+    Error(field, absl::StrCat(subject, " ", Quoted(name), " is too long; use at most ", longest,
+                              " bytes"));
+  } else if (std::ranges::any_of(name, absl::ascii_iscntrl) || ToUtf8(name) != name) {
+    Error(field, absl::StrCat(subject, " ", Quoted(name), " is not printable UTF-8; rename it"));
+  } else {
+    return true;
+  }
+  return false;
+}
+
+bool Problems::ExpectPassable(absl::string_view field, absl::string_view text,
+                              absl::string_view subject) {
+  if (absl::StrContains(text, '\0')) {
+    Error(field,
+          absl::StrCat(subject, " has a NUL byte, which no program can be given; remove it"));
+  } else if (ToUtf8(text) != text) {
+    Error(field, absl::StrCat(subject, " is not UTF-8; write it in UTF-8"));
+  } else {
+    return true;
+  }
+  return false;
+}
+
+void Problems::Undeclared(absl::string_view field, absl::string_view subject,
+                          absl::string_view name, const std::vector<std::string>& declared,
+                          absl::string_view advice) {
+  if (full()) return;
+  Error(field, absl::StrCat(subject, " undeclared parameter ", Quoted(name),
+                            " (declared: ", declared.empty() ? "none" : JoinWords(declared), advice,
+                            ")", DidYouMean(name, declared)));
+}
+
+std::string Quoted(absl::string_view text) {
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text.substr(0, kLongestName)),
+                      text.size() > kLongestName ? "...\"" : "\"");
+}
+
+std::string Indexed(absl::string_view field, int index) {
+  return absl::StrCat(field, "[", index, "]");
+}
+
+}  // namespace covey::head

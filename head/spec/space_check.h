@@ -1,0 +1,20 @@
+// The check of an experiment's `parameters` and `points`.
+
+#pragma once
+
+#include "covey/v1/experiment.pb.h"
+#include "head/spec/placeholders.h"
+#include "head/spec/problems.h"
+
+namespace covey::head {
+
+// Whether the parameters' names are sound, as Slots requires.
+bool CheckParameterNames(const v1::Experiment& experiment, Problems& problems);
+
+void CheckParameters(const v1::Experiment& experiment, Problems& problems);
+void CheckPoints(const v1::Experiment& experiment, const Slots& slots, Problems& problems);
+
+// `point`, which sets each parameter once, with its values in the order of the parameters.
+v1::Point InOrder(const v1::Point& point, const Slots& slots);
+
+}  // namespace covey::head
