@@ -43,6 +43,29 @@ std::string Reference(int slot, Context context) {
   }
 }
 
+// Tracks what else a ")" could close: a subshell, or a pattern of a `case`.
+class Nesting {
+ public:
+  bool empty() const { return parentheses_ == 0 && cases_ == 0; }
+
+  void PassWord(absl::string_view word) {
+    if (starts_command_ && word == "case") ++cases_;
+    if (starts_command_ && word == "esac" && cases_ > 0) --cases_;
+    starts_command_ = word == "do" || word == "then" || word == "else" || word == "{";
+  }
+
+  void PassSeparator(char c) {
+    if (c == '(') ++parentheses_;
+    if (c == ')' && parentheses_ > 0) --parentheses_;
+    starts_command_ |= IsOneOf(c, "\n;&|()");
+  }
+
+ private:
+  int parentheses_ = 0;
+  int cases_ = 0;
+  bool starts_command_ = true;
+};
+
 // Follows a line's quoting (POSIX, "Shell Command Language") and notes the edits that it needs.
 // The methods that are named for a construct start just inside it and return just past it.
 class Lexer {
@@ -94,9 +117,7 @@ class Lexer {
 
   // To the end of the line or, if `nested`, to the ")" that closes "$(".
   void Commands(bool nested) {
-    int parentheses = 0;
-    int cases = 0;  // In one, ")" ends a pattern.
-    bool starts_command = true;
+    Nesting nesting;
     while (More()) {
       if (Take("((")) {
         Arithmetic();
@@ -104,25 +125,22 @@ class Lexer {
         if (!Take("<")) AnnounceDocument();
       } else if (Take("#")) {
         at_ = std::min(line_.find('\n', at_), line_.size());
-      } else if (!EndsWord(line_[at_]) || placeholders_.At(line_, at_)) {
-        const absl::string_view word = Word();
-        if (starts_command && word == "case") ++cases;
-        if (starts_command && word == "esac" && cases > 0) --cases;
-        starts_command = word == "do" || word == "then" || word == "else" || word == "{";
+      } else if (InWord()) {
+        nesting.PassWord(Word());
       } else {
         const char c = line_[at_++];
+        if (c == ')' && nested && nesting.empty()) return;
         if (c == '\n') Documents();
-        if (c == '(') ++parentheses;
-        if (c == ')' && parentheses == 0 && cases == 0 && nested) return;
-        if (c == ')' && parentheses > 0) --parentheses;
-        starts_command |= IsOneOf(c, "\n;&|()");
+        nesting.PassSeparator(c);
       }
     }
   }
 
+  bool InWord() const { return More() && (!EndsWord(line_[at_]) || placeholders_.At(line_, at_)); }
+
   absl::string_view Word() {
     const size_t start = at_;
-    while (More() && (!EndsWord(line_[at_]) || placeholders_.At(line_, at_))) {
+    while (InWord()) {
       word_start_ = start;
       Step(Context::kBare);
     }

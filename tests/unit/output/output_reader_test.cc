@@ -87,32 +87,14 @@ TEST(Metrics, UnitsAndPunctuationMayFollow) {
 }
 
 TEST(Metrics, LookalikesAreNotReports) {
-  for (const char* line : {"v=1.2.3",
-                           "id=3fa4",
-                           "p=0x10",
-                           "p=0xff",
-                           "acc=0,98",
-                           "day=2027-01-02",
-                           "at=12:30",
-                           "epoch=3/10",
-                           "file=3.txt",
-                           "level=info",
-                           "size=nano",
-                           "loss=",
-                           "loss= ",
-                           "loss=-",
-                           "loss=+-1",
-                           "--loss=3",
-                           "-j=3",
-                           "loss==3",
-                           "loss>=3",
-                           "loss-=3",
-                           "2=2",
-                           "=3",
-                           "loss: 3",
-                           "n=1_000",
-                           "pr\xe9"
-                           "cision=1"}) {
+  for (
+      const char* line : {
+          "v=1.2.3",        "id=3fa4",    "p=0x10",     "p=0xff",     "acc=0,98",  "day=2027-01-02",
+          "at=12:30",       "epoch=3/10", "file=3.txt", "level=info", "size=nano", "loss=",
+          "loss= ",         "loss=-",     "loss=+-1",   "--loss=3",   "-j=3",      "loss==3",
+          "loss>=3",        "loss-=3",    "2=2",        "=3",         "loss: 3",   "n=1_000",
+          "pr\351cision=1",
+      }) {
     EXPECT_EQ(Metrics(line), "") << line;
   }
 }
