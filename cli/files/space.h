@@ -1,0 +1,25 @@
+// The search space as Covey files and -p flags write it.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/strings/string_view.h>
+
+#include "cli/files/draft.h"
+#include "cli/files/yaml.h"
+
+namespace covey::cli {
+
+// What `text` means without quotes: an integer, a real, a boolean or else text.
+v1::Value PlainValue(absl::string_view text);
+
+// The `parameters` and `points` of a Covey file.
+void ReadParameters(Draft& draft, const Node& parameters);
+void ReadPoints(Draft& draft, const Node& points);
+
+// Each of `flags`, such as "depth=1..8", replaces the parameter of its name or adds one.
+void ReadParameterFlags(Draft& draft, const std::vector<std::string>& flags);
+
+}  // namespace covey::cli
