@@ -1,0 +1,154 @@
+#include "cli/view/cluster.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "cli/view/layout.h"
+#include "cli/view/phrases.h"
+#include "common/clock.h"
+#include "common/resources.h"
+#include "common/text.h"
+
+namespace covey::cli {
+namespace {
+
+double AmountOf(const ResourceMap& resources, const std::string& name) {
+  const auto entry = resources.find(name);
+  return entry == resources.end() ? 0 : entry->second;
+}
+
+std::string NodeState(const v1::Node& node) {
+  return absl::AsciiStrToLower(v1::Node::State_Name(node.state()));
+}
+
+// "1/4 CPU, 6 GiB/8 GiB memory".
+std::string DescribeFree(const v1::Node& node) {
+  if (node.state() == v1::Node::LOST) return "";
+  return absl::StrJoin(ResourceNames(node.total()), ", ",
+                       [&](std::string* out, const std::string& name) {
+                         absl::StrAppend(out, FormatAmount(name, AmountOf(node.available(), name)),
+                                         "/", FormatResource(name, node.total().at(name)));
+                       });
+}
+
+std::string FormatNodes(const v1::ClusterStatus& status) {
+  std::vector<Row> rows = {{"node", "state", "host", "pid", "available"}};
+  std::string reasons;
+  for (const v1::Node& node : status.nodes()) {
+    rows.push_back(
+        {node.name(), NodeState(node), node.host(), absl::StrCat(node.pid()), DescribeFree(node)});
+    if (node.state_reason().empty()) continue;
+    absl::StrAppend(&reasons, Printable(node.name()), " is ", NodeState(node), ": ",
+                    Printable(node.state_reason()), "\n");
+  }
+  return FormatTable(rows) + reasons;
+}
+
+void AppendLease(std::string* out, const v1::Lease& lease) {
+  absl::StrAppend(out, FormatResources(lease.resources()), " on ", lease.node());
+  if (!lease.gpus().empty()) absl::StrAppend(out, " (GPU ", absl::StrJoin(lease.gpus(), ", "), ")");
+}
+
+void AppendOwner(std::string& out, const v1::Owner& owner, const std::string& indent) {
+  const std::string held = owner.children().empty() && !owner.leases().empty()
+                               ? absl::StrJoin(owner.leases(), "; ", AppendLease)
+                               : FormatResources(owner.held());
+  absl::StrAppend(&out, indent,
+                  Printable(absl::StrCat(owner.kind(), " ", owner.name(),
+                                         owner.ending() ? " is ending and" : "", " holds ", held)),
+                  "\n");
+  const std::string deeper = indent + "  ";
+  for (const v1::Owner& child : owner.children()) AppendOwner(out, child, deeper);
+  if (!owner.wait_reason().empty()) {
+    absl::StrAppend(&out, deeper, Printable(owner.wait_reason()), "\n");
+  }
+}
+
+std::string AmountsJson(const ResourceMap& resources) {
+  return NumbersJson(resources, ResourceNames(resources));
+}
+
+template <typename Items, typename ToJson>
+std::string ArrayJson(const Items& items, ToJson to_json) {
+  const auto element = [&](std::string* out, const auto& item) { *out += to_json(item); };
+  return absl::StrCat("[", absl::StrJoin(items, ", ", element), "]");
+}
+
+std::string TablesJson(const v1::ClusterStatus& status) {
+  return absl::StrCat(R"("cluster": )", AmountsJson(status.cluster()), R"(, "available": )",
+                      AmountsJson(status.available()));
+}
+
+std::string NodeJson(const v1::Node& node) {
+  return absl::StrCat(R"({"name": )", JsonQuote(node.name()), R"(, "state": ")", NodeState(node),
+                      R"(", "state_reason": )", TextJson(node.state_reason()), R"(, "host": )",
+                      JsonQuote(node.host()), R"(, "pid": )", node.pid(), R"(, "address": )",
+                      JsonQuote(node.address()), R"(, "total": )", AmountsJson(node.total()),
+                      R"(, "available": )", AmountsJson(node.available()), "}");
+}
+
+std::string LeaseJson(const v1::Lease& lease) {
+  return absl::StrCat(R"({"node": )", JsonQuote(lease.node()), R"(, "resources": )",
+                      AmountsJson(lease.resources()), R"(, "gpus": )",
+                      ArrayJson(lease.gpus(), JsonQuote), "}");
+}
+
+std::string OwnerJson(const v1::Owner& owner) {
+  return absl::StrCat(R"({"kind": )", JsonQuote(owner.kind()), R"(, "name": )",
+                      JsonQuote(owner.name()), R"(, "held": )", AmountsJson(owner.held()),
+                      R"(, "leases": )", ArrayJson(owner.leases(), LeaseJson),
+                      R"(, "wait_reason": )", TextJson(owner.wait_reason()), R"(, "ending": )",
+                      owner.ending() ? "true" : "false", R"(, "children": )",
+                      ArrayJson(owner.children(), OwnerJson), "}");
+}
+
+}  // namespace
+
+std::string FormatResourceTable(const v1::ClusterStatus& status) {
+  std::vector<Row> rows = {{"resource", "available", "total"}};
+  for (const std::string& name : ResourceNames(status.cluster())) {
+    rows.push_back({name, FormatAmount(name, AmountOf(status.available(), name)),
+                    FormatAmount(name, status.cluster().at(name))});
+  }
+  return FormatTable(rows);
+}
+
+std::string ResourcesJson(const v1::ClusterStatus& status) {
+  return absl::StrCat("{", TablesJson(status), "}\n");
+}
+
+std::string FormatClusterStatus(const v1::ClusterStatus& status) {
+  std::string text;
+  if (!status.storage_error().empty()) {
+    absl::StrAppend(&text, "no trial can start or end until the head can write to its disk: ",
+                    Printable(status.storage_error()), "\n\n");
+  }
+  absl::StrAppend(&text, FormatResourceTable(status), "\n",
+                  status.nodes().empty() ? "no worker has joined; start one with `covey worker`\n"
+                                         : FormatNodes(status),
+                  "\n", status.owners().empty() ? "nothing is running\n" : "");
+  for (const v1::Owner& owner : status.owners()) AppendOwner(text, owner, "");
+  return text;
+}
+
+std::string ClusterStatusJson(const v1::ClusterStatus& status) {
+  return absl::StrCat("{", TablesJson(status),
+                      ",\n \"nodes\": ", ArrayJson(status.nodes(), NodeJson),
+                      ",\n \"owners\": ", ArrayJson(status.owners(), OwnerJson),
+                      ",\n \"storage_error\": ", TextJson(status.storage_error()), "}\n");
+}
+
+std::string FormatExperiments(const std::vector<v1::ExperimentStatus>& experiments,
+                              absl::TimeZone zone) {
+  std::vector<Row> rows = {{"experiment", "state", "trials", "failed", "submitted", "best"}};
+  for (const v1::ExperimentStatus& status : experiments) {
+    rows.push_back({status.id(), StateName(status.state()), FinishedOfPlanned(status.counts()),
+                    absl::StrCat(status.counts().failed()),
+                    absl::FormatTime("%Y-%m-%d %H:%M", FromProto(status.submit_time()), zone),
+                    DescribeBestValue(status)});
+  }
+  return FormatTable(rows);
+}
+
+}  // namespace covey::cli

@@ -1,0 +1,72 @@
+// The words for trials and experiments that several views share. None of it is made printable.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/strings/string_view.h>
+#include <google/protobuf/map.h>
+
+#include "covey/v1/trial.pb.h"
+
+namespace covey::cli {
+
+using NumberMap = google::protobuf::Map<std::string, double>;
+
+// "succeeded".
+std::string StateName(v1::Trial::State state);
+std::string StateName(v1::ExperimentStatus::State state);
+
+bool HasEnded(const v1::ExperimentStatus& status);
+
+// The trials that have their result.
+int64_t Finished(const v1::TrialCounts& counts);
+
+// "17/50", or "17" if the search has no end.
+std::string FinishedOfPlanned(const v1::TrialCounts& counts);
+
+// "2 running, 15 succeeded, 2 failed". Empty if there are none of any.
+std::string DescribeCounts(const v1::TrialCounts& counts);
+
+// "c=0.3 kernel=rbf".
+std::string DescribePoint(const v1::Point& point);
+
+// Six digits, or all of a whole number.
+std::string ShortNumber(double number);
+
+// The keys of `numbers`, sorted.
+std::vector<std::string> SortedNames(const NumberMap& numbers);
+
+// "accuracy=0.98 epoch=3", with the objective first.
+std::string DescribeMetrics(const v1::Trial& trial, const v1::Objective& objective,
+                            std::string (*format)(double) = ShortNumber);
+
+// "accuracy=0.98". Empty if there is no best trial.
+std::string DescribeBestValue(const v1::ExperimentStatus& status);
+
+// "exited with status 1: ValueError: bad shape", from the last line of output.
+std::string DescribeError(const v1::TrialError& error);
+
+// A JSON number, with no ".0" on a whole one, or null if it is not finite.
+std::string NumberJson(double number);
+
+// A JSON object with the members of `numbers`, in the order of `names`.
+std::string NumbersJson(const NumberMap& numbers, const std::vector<std::string>& names);
+
+// A JSON string, or null if `text` is empty.
+std::string TextJson(const std::string& text);
+
+// Spells the commands that Covey suggests so that they work as they are printed.
+struct CommandHints {
+  // What to call the experiment.
+  std::string name;
+
+  // " --head HOST:PORT", if the user gave it.
+  std::string head_option;
+
+  // "covey VERB NAME", then `rest`, which starts with a space, and the head.
+  std::string Command(absl::string_view verb, absl::string_view rest = "") const;
+};
+
+}  // namespace covey::cli

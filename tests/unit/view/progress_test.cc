@@ -1,0 +1,148 @@
+#include "cli/view/progress.h"
+
+#include <absl/strings/str_cat.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/support/proto.h"
+
+namespace covey::cli {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Instant At(int seconds) { return Instant() + std::chrono::seconds(seconds); }
+
+v1::ExperimentStatus Svm(const std::string& rest) {
+  auto status =
+      Proto<v1::ExperimentStatus>(R"(id: "svm/1" state: RUNNING objective {maximize: "acc"})");
+  status.MergeFrom(Proto<v1::ExperimentStatus>(rest));
+  return status;
+}
+
+std::vector<std::string> Texts(const Lines& lines) {
+  std::vector<std::string> texts;
+  for (const Line& line : lines) texts.push_back(line.text);
+  return texts;
+}
+
+// A view that opened at second 0 of both clocks, with its first notice taken.
+ProgressView Open(const std::string& first, bool live = false,
+                  Opening opening = Opening::kStarted) {
+  ProgressView view({opening, "a private cluster", {"svm/1", " --head lab:1"}, live}, Svm(first),
+                    At(0), absl::UnixEpoch());
+  EXPECT_THAT(Texts(view.TakeNotices(At(0))), ElementsAre(HasSubstr("svm/1 (")));
+  return view;
+}
+
+std::vector<std::string> After(ProgressView& view, const std::string& status, int seconds) {
+  view.Update(Svm(status), At(seconds));
+  return Texts(view.TakeNotices(At(seconds)));
+}
+
+constexpr char kCrash[] = R"(
+  first {id: 2 parameters {values {name: "kernel" value {text: "a b"}}}
+         error {kind: CRASHED message: "exited with status 1" last_output: "fitting\nValueError\n"
+                log: "/e/2.log"}})";
+
+TEST(Progress, AFailureShowsAtOnceAndItsEqualsAreOnlyCounted) {
+  ProgressView view = Open("counts {planned: 9}");
+  EXPECT_THAT(After(view, absl::StrCat("failures {count: 1 ids: 2", kCrash, "}"), 1),
+              ElementsAre("trial 2 exited with status 1", "  parameters: kernel='a b'",
+                          "  | fitting", "  | ValueError", "  log: /e/2.log",
+                          "  read it with: covey logs svm/1 2 --head lab:1"));
+  const std::string seven =
+      absl::StrCat("failures {count: 7 ids: [2, 3, 4, 5, 6, 7, 8]", kCrash, "}");
+  EXPECT_THAT(After(view, seven, 2), IsEmpty());
+  EXPECT_THAT(After(view, seven + "state: SUCCEEDED counts {planned: 9 succeeded: 2 failed: 7}", 3),
+              ElementsAre("svm/1 succeeded after 3 s: 9/9 trials done (2 succeeded, 7 failed)",
+                          "  trials 2, 3, 4, 5, 6 and 2 more exited with status 1: ValueError"));
+}
+
+TEST(Progress, TheEndDoesNotRepeatAFailureAsItsReason) {
+  ProgressView view = Open("counts {planned: 1}");
+  EXPECT_THAT(
+      After(view, R"(
+    state: FAILED state_reason: "trial 1 needs 3 CPU" counts {planned: 1 failed: 1}
+    failures {count: 1 first {id: 1 error {message: "needs 3 CPU"}}})",
+            1),
+      ElementsAre("trial 1 needs 3 CPU", "svm/1 failed after 1 s: 1/1 trials done (1 failed)"));
+}
+
+TEST(Progress, ResumingDoesNotShowOldFailuresAsNews) {
+  const std::string old = absl::StrCat("failures {count: 1", kCrash, "}");
+  ProgressView view = Open(old, /*live=*/false, Opening::kResumed);
+  EXPECT_THAT(After(view, old, 1), IsEmpty());
+}
+
+TEST(Progress, AWaitIsExplainedAfterTenIdleSecondsAndAgainOnlyWhenItChanges) {
+  ProgressView view = Open(R"(counts {running: 1} wait_reason: "busy")");
+  EXPECT_THAT(Texts(view.TakeNotices(At(60))), IsEmpty());
+  EXPECT_THAT(After(view, R"(wait_reason: "no worker")", 61), IsEmpty());
+  EXPECT_THAT(Texts(view.TakeNotices(At(70))), IsEmpty());
+  EXPECT_THAT(Texts(view.TakeNotices(At(71))), ElementsAre("no worker"));
+  EXPECT_THAT(Texts(view.TakeNotices(At(500))), IsEmpty());
+  EXPECT_THAT(After(view, R"(wait_reason: "too small")", 501), ElementsAre("too small"));
+}
+
+TEST(Progress, TrialsTooQuickToBeSeenRunningStillCountAsActivity) {
+  ProgressView view = Open("", /*live=*/true);
+  EXPECT_THAT(After(view, R"(counts {succeeded: 50} wait_reason: "busy")", 30), IsEmpty());
+}
+
+TEST(Progress, PipedLinesComeAtWideningGaps) {
+  ProgressView view = Open("counts {planned: 1000 running: 1}");
+  std::vector<int> seconds;
+  std::vector<std::string> last;
+  for (int second = 1; second <= 100; ++second) {
+    const auto lines = After(view,
+                             absl::StrCat("counts {planned: 1000 running: 1 succeeded: ", second,
+                                          R"(} best {metrics {key: "acc" value: 0.5}})"),
+                             second);
+    if (lines.empty()) continue;
+    seconds.push_back(second);
+    last = lines;
+  }
+  EXPECT_THAT(seconds, ElementsAre(5, 15, 35, 75));
+  EXPECT_THAT(last, ElementsAre("75/1000 trials done (1 running, 75 succeeded) in 1 min 15 s, "
+                                "about 15 min 25 s left; best acc=0.5"));
+  EXPECT_THAT(view.Frame(At(100), {}), IsEmpty());
+}
+
+TEST(Progress, TheFrameCreditsWorkInProgressAndFitsTheHeight) {
+  ProgressView view = Open("counts {planned: 4 running: 2}", /*live=*/true);
+  view.Update(Svm(R"(
+    counts {planned: 4 running: 2 succeeded: 1}
+    best {id: 1 metrics {key: "acc" value: 0.9} parameters {values {name: "c" value {integer: 1}}}}
+    running {id: 2 node: "n1" start_time {} parameters {values {name: "c" value {integer: 2}}}
+             metrics [{key: "a" value: 7}, {key: "acc" value: 0.25}]}
+    running {id: 3 node: "n2" start_time {seconds: 20} parameters {values {name: "c" value {integer: 30}}}}
+    wait_reason: "trial 4 waits for 1 CPU")"),
+              At(20));
+  EXPECT_THAT(
+      Texts(view.Frame(At(20), {.columns = 68, .rows = 24})),
+      ElementsAre("[===>        ] 1/4 trials  20 s, about 20 s left", "2 running, 1 succeeded",
+                  "best: acc=0.9 in trial 1  c=1", "  trial 2  n1  20 s  c=2   acc=0.25 a=7",
+                  "  trial 3  n2  0 s   c=30", "trial 4 waits for 1 CPU"));
+  const auto low = Texts(view.Frame(At(20), {.columns = 68, .rows = 7}));
+  ASSERT_EQ(low.size(), 6);
+  EXPECT_EQ(low[4], "  and 1 more");
+}
+
+TEST(Progress, TheBestTrialIsGivenInFull) {
+  EXPECT_EQ(FormatBest(Svm(R"(best {id: 7 metrics {key: "acc" value: 0.123456789}
+                                    parameters {values {name: "c" value {real: 0.001 spelling: "1e-3"}}}})")),
+            "best trial  7\nparameters  c=1e-3\nmetrics     acc=0.123456789\n");
+}
+
+TEST(Progress, OnlyAnExperimentWithPointsLeftIsWorthResuming) {
+  EXPECT_TRUE(HasWorkLeft(Svm("state: STOPPED counts {planned: 2 succeeded: 1}")));
+  EXPECT_TRUE(HasWorkLeft(Svm("state: FAILED counts {planned: 2 failed: 1}")));
+  EXPECT_FALSE(HasWorkLeft(Svm("state: FAILED counts {planned: 2 failed: 2}")));
+  EXPECT_FALSE(HasWorkLeft(Svm("state: SUCCEEDED counts {planned: 2 succeeded: 1}")));
+}
+
+}  // namespace
+}  // namespace covey::cli
