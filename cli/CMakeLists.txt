@@ -5,8 +5,6 @@ covey_library(cli_client client DEPENDS common_rpc proto_grpc)
 covey_library(cli_commands commands DEPENDS
   cli_client cli_files cli_snapshot cli_view head_rpc worker CLI11::CLI11)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/main.cc")
 add_executable(covey main.cc)
 target_compile_options(covey PRIVATE ${COVEY_WARNINGS})
 target_link_libraries(covey PRIVATE cli_commands)
-endif()

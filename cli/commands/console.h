@@ -1,0 +1,43 @@
+// The process's two outputs: results on standard output, all else on standard error.
+
+#pragma once
+
+#include <optional>
+
+#include <absl/strings/string_view.h>
+
+#include "cli/view/screen.h"
+#include "common/status.h"
+
+namespace covey::cli {
+
+// Adds `bytes`, as they are, to the results. They may wait in a buffer until FlushResults or Say.
+void Print(absl::string_view bytes);
+
+// An error if any result could not be written.
+absl::Status FlushResults();
+
+// Writes `text`, made printable, and a line end to standard error.
+void Say(absl::string_view text);
+
+// Nothing if `fd` is not a terminal.
+std::optional<ScreenSize> TerminalSize(int fd);
+
+// Standard error, as a screen.
+class Console {
+ public:
+  Console();
+
+  // Whether it is a terminal that can redraw, and this process is not a background job.
+  bool live() const { return live_; }
+  ScreenSize size() const;
+
+  // The frame is shown only if it is live.
+  void Draw(const Lines& notices, Lines frame);
+
+ private:
+  bool live_;
+  Screen screen_;
+};
+
+}  // namespace covey::cli

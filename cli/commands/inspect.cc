@@ -1,0 +1,175 @@
+// The commands that only look.
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/connection.h"
+#include "cli/commands/console.h"
+#include "cli/commands/print_results.h"
+#include "cli/view/cluster.h"
+#include "cli/view/layout.h"
+#include "cli/view/log_labels.h"
+#include "common/home.h"
+
+namespace covey::cli {
+namespace {
+
+struct ClusterReport {
+  std::string title;
+  v1::ClusterStatus status;
+};
+
+// The standing cluster, else each running private one, oldest first.
+absl::StatusOr<std::vector<ClusterReport>> RunningClusters(const std::string& given) {
+  std::vector<ClusterReport> reports;
+  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(given));
+  if (!address.empty()) {
+    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToStanding(address, given));
+    COVEY_ASSIGN_OR_RETURN(v1::ClusterStatus status, connection.client().Status());
+    reports.push_back({"cluster at " + address, std::move(status)});
+    return reports;
+  }
+  for (const internal::HeadRecord& head : RunningHeads()) {
+    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToListed(head));
+    // One that does not answer has just ended.
+    if (absl::StatusOr<v1::ClusterStatus> status = connection.client().Status(); status.ok()) {
+      reports.push_back({"private cluster at " + head.address(), *std::move(status)});
+    }
+  }
+  return reports;
+}
+
+absl::StatusOr<v1::ClusterStatus> WouldBeCluster() {
+  Say("no cluster is running; a private one, as `covey run` starts, would have:");
+  COVEY_ASSIGN_OR_RETURN(std::unique_ptr<PrivateCluster> cluster,
+                         PrivateCluster::Start(ResourceMap()));
+  COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToOwn(std::move(cluster)));
+  COVEY_ASSIGN_OR_RETURN(v1::ClusterStatus status, connection.client().Status());
+  status.clear_nodes();
+  return status;
+}
+
+using ClusterFormat = std::string(const v1::ClusterStatus&);
+
+absl::StatusOr<int> ShowClusters(const Options& options, ClusterFormat as_text,
+                                 ClusterFormat as_json) {
+  COVEY_ASSIGN_OR_RETURN(const std::vector<ClusterReport> reports, RunningClusters(options.head));
+  if (reports.empty()) {
+    COVEY_ASSIGN_OR_RETURN(const v1::ClusterStatus status, WouldBeCluster());
+    Print(options.json ? as_json(status) : FormatResourceTable(status));
+  } else if (options.json) {
+    Print(as_json(reports.back().status));
+  } else {
+    for (const ClusterReport& report : reports) {
+      Print(absl::StrCat(&report == &reports.front() ? "" : "\n", Printable(report.title), "\n\n",
+                         as_text(report.status)));
+    }
+  }
+  return kExitDone;
+}
+
+// `options`, with "NAME:TRIAL" taken apart. Only a folder can have a ":" in its name.
+Options SplitTrial(Options options) {
+  const size_t colon = options.name.rfind(':');
+  int64_t trial = 0;
+  std::error_code ignored;
+  if (!options.trial && colon != std::string::npos && !fs::exists(options.name, ignored) &&
+      absl::SimpleAtoi(options.name.substr(colon + 1), &trial)) {
+    options.trial = trial;
+    options.name.resize(colon);
+  }
+  return options;
+}
+
+// Every head that knows of experiments here. Of two that know the same one, the later knows better.
+absl::StatusOr<std::vector<v1::ListResponse>> ListEverywhere(const std::string& given) {
+  std::vector<v1::ListResponse> lists;
+  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(given));
+  if (!HeadIsNamed(given)) {
+    COVEY_ASSIGN_OR_RETURN(const Connection reader, Connection::ToReader());
+    COVEY_ASSIGN_OR_RETURN(lists.emplace_back(), reader.client().List(false));
+  }
+  if (!address.empty()) {
+    COVEY_ASSIGN_OR_RETURN(const Connection standing, Connection::ToStanding(address, given));
+    COVEY_ASSIGN_OR_RETURN(lists.emplace_back(), standing.client().List(false));
+  }
+  if (HeadIsNamed(given)) return lists;
+  for (const internal::HeadRecord& head : RunningHeads()) {
+    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToListed(head));
+    lists.push_back(connection.client().List(true).value_or(v1::ListResponse()));
+  }
+  return lists;
+}
+
+}  // namespace
+
+absl::StatusOr<int> ShowResources(const Options& options) {
+  return ShowClusters(options, FormatResourceTable, ResourcesJson);
+}
+
+absl::StatusOr<int> ShowStatus(const Options& options) {
+  return ShowClusters(options, FormatClusterStatus, ClusterStatusJson);
+}
+
+absl::StatusOr<int> ShowWhy(const Options& options) {
+  const Options target = SplitTrial(options);
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(target.name, target.head));
+  COVEY_ASSIGN_OR_RETURN(const std::string reason,
+                         found.connection.client().Why(found.status.folder(), target.trial));
+  Print(PrintableLines(reason) + "\n");
+  return kExitDone;
+}
+
+absl::StatusOr<int> ShowResults(const Options& options) {
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(options.name, options.head));
+  COVEY_RETURN_IF_ERROR(PrintResults(found.connection.client(), found.status, options.format));
+  return kExitDone;
+}
+
+absl::StatusOr<int> ShowLogs(const Options& options) {
+  const Options target = SplitTrial(options);
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(target.name, target.head));
+  v1::ReadLogsRequest request;
+  request.set_name(found.status.folder());
+  request.set_follow(target.follow);
+  if (target.trial) request.set_trial(*target.trial);
+
+  LogLabeller labeller;
+  int32_t attempt = 1;
+  const absl::Status status =
+      found.connection.client().ReadLogs(request, [&](const v1::LogChunk& chunk) {
+        if (target.trial && std::exchange(attempt, chunk.attempt()) != chunk.attempt()) {
+          Say(absl::StrCat("--- attempt ", attempt, " ---"));
+        }
+        Print(target.trial ? chunk.data() : labeller.Add(chunk));
+        if (target.follow) FlushResults().IgnoreError();  // It is still an error when main flushes.
+      });
+  Print(labeller.Finish());
+  COVEY_RETURN_IF_ERROR(status);
+  return kExitDone;
+}
+
+absl::StatusOr<int> ShowList(const Options& options) {
+  COVEY_ASSIGN_OR_RETURN(const std::vector<v1::ListResponse> lists, ListEverywhere(options.head));
+  std::map<std::pair<absl::Time, std::string>, const v1::ExperimentStatus*> by_age;
+  for (const v1::ListResponse& list : lists) {
+    for (const v1::ExperimentStatus& status : list.experiments()) {
+      by_age[{FromProto(status.submit_time()), status.id()}] = &status;
+    }
+  }
+  std::vector<v1::ExperimentStatus> experiments;
+  experiments.reserve(by_age.size());
+  for (const auto& [key, status] : by_age) experiments.push_back(*status);
+  if (experiments.empty()) {
+    Say("there are no experiments yet; start one with `covey run`");
+  } else {
+    Print(FormatExperiments(experiments, absl::LocalTimeZone()));
+  }
+  return kExitDone;
+}
+
+}  // namespace covey::cli

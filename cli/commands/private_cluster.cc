@@ -1,0 +1,112 @@
+#include "cli/commands/private_cluster.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+#include <vector>
+
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+
+namespace covey::cli {
+namespace {
+
+struct Pipe {
+  Fd reader;
+  Fd writer;
+};
+
+absl::StatusOr<Pipe> MakePipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+// Runs this program again, in a session of its own, which the terminal's Ctrl-C does not reach.
+absl::StatusOr<pid_t> SpawnSelf(std::vector<std::string> words, const Fd& input, const Fd& output) {
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+
+  pid_t pid = 0;
+  const int error =
+      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return absl::ErrnoToStatus(error, "cannot start a private cluster");
+  return pid;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
+    const std::optional<ResourceMap>& offer) {
+  std::vector<std::string> words = {"covey", kPrivateClusterCommand};
+  if (!offer) words.emplace_back("--no-worker");
+  for (const auto& [name, amount] : offer.value_or(ResourceMap())) {
+    words.push_back(absl::StrCat("--resource=", name, "=", FormatNumber(amount)));
+  }
+  COVEY_ASSIGN_OR_RETURN(Pipe lifeline, MakePipe());
+  COVEY_ASSIGN_OR_RETURN(Pipe report, MakePipe());
+  COVEY_ASSIGN_OR_RETURN(const pid_t pid,
+                         SpawnSelf(std::move(words), lifeline.reader, report.writer));
+  return std::unique_ptr<PrivateCluster>(
+      new PrivateCluster(pid, std::move(lifeline.writer), std::move(report.reader)));
+}
+
+PrivateCluster::PrivateCluster(pid_t pid, Fd lifeline, Fd report)
+    : pid_(pid), lifeline_(std::move(lifeline)), report_(std::move(report)) {}
+
+PrivateCluster::~PrivateCluster() {
+  lifeline_ = Fd();
+  if (WaitForEnd(patience_)) waitpid(pid_, nullptr, 0);
+}
+
+// A report is a status code in one byte, then the record or the error's message. It is short enough
+// for a pipe to pass it in one piece.
+void ReportToParent(const absl::StatusOr<internal::HeadRecord>& report) {
+  std::string bytes(1, static_cast<char>(report.status().code()));
+  bytes += report.ok() ? report->SerializeAsString() : std::string(report.status().message());
+  WriteAll(STDOUT_FILENO, bytes.substr(0, PIPE_BUF)).IgnoreError();  // The parent has gone.
+}
+
+absl::StatusOr<internal::HeadRecord> PrivateCluster::WaitUntilReady() {
+  std::array<char, PIPE_BUF> bytes{};
+  const ssize_t count = TEMP_FAILURE_RETRY(read(report_.get(), bytes.data(), bytes.size()));
+  if (count <= 0) return absl::InternalError("the private cluster died as it started");
+  const std::string body(bytes.data() + 1, count - 1);
+  internal::HeadRecord record;
+  if (bytes[0] == 0 && record.ParseFromString(body)) return record;
+  const auto code =
+      bytes[0] ? static_cast<absl::StatusCode>(bytes[0]) : absl::StatusCode::kInternal;
+  return absl::Status(code, "cannot start a private cluster: " + body);
+}
+
+bool PrivateCluster::HasEnded() const { return WaitForEnd({}); }
+
+// The pipe hangs up when the last process that holds it has exited.
+bool PrivateCluster::WaitForEnd(Duration limit) const {
+  pollfd hangup = {.fd = report_.get()};
+  return TEMP_FAILURE_RETRY(poll(&hangup, 1, ToMillis(limit))) > 0;
+}
+
+}  // namespace covey::cli
