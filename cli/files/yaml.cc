@@ -340,7 +340,11 @@ std::optional<std::vector<Node>> ParseYaml(Draft& draft, absl::string_view bytes
   } catch (const Refusal& refusal) {
     draft.Fault(builder.PlaceOf(refusal.line), refusal.message);
   } catch (const YAML::Exception& error) {
-    draft.Fault(builder.PlaceOf(error.mark.line), ExplainSyntax(source, error));
+    // An odd space after a key's colon shows only at the next key.
+    const int line = error.mark.line;
+    const bool above = HasOddSpace(source.Line(line - 1));
+    draft.Fault(builder.PlaceOf(above ? line - 1 : line),
+                above ? kOddSpace : ExplainSyntax(source, error));
   }
   if (draft.fault_count() > faults_before) return std::nullopt;
   return builder.TakeDocuments();
