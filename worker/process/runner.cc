@@ -1,0 +1,320 @@
+#include "worker/process/runner.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/archive.h"
+#include "common/check.h"
+#include "common/loop.h"
+#include "common/text.h"
+#include "common/thread_pool.h"
+#include "worker/process/folders.h"
+#include "worker/process/kept_files.h"
+#include "worker/process/launcher.h"
+#include "worker/process/workspace_pool.h"
+
+namespace covey::worker {
+namespace {
+
+using internal::Exit;
+
+constexpr Duration kKeepUnusedFor = std::chrono::minutes(1);
+constexpr size_t kDiskThreads = 16;
+constexpr size_t kOutputBlockBytes = 64 * 1024;
+
+// Far more than Linux lets a program be given.
+constexpr size_t kLargestProgram = FramedSocket::kLargestMessage / 2;
+
+constexpr absl::string_view kLauncherDied = "the worker's launcher process died";
+
+Exit EndedWithout(Exit::Cause cause, absl::string_view error = "") {
+  Exit exit;
+  exit.set_cause(cause);
+  exit.set_error(ToUtf8(error));
+  return exit;
+}
+
+// What is left to do about a working directory that has been tidied.
+struct Tidied {
+  bool clean = false;
+
+  // The archive of the files to keep, if there are any.
+  std::string archive;
+
+  std::string warning;
+};
+
+std::string NotKept(const absl::Status& why) {
+  return absl::StrCat("the trial's files were not kept: ", why.message());
+}
+
+absl::Status Pack(const Workspace& workspace, const KeptFiles& kept, const std::string& archive) {
+  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(archive, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  absl::Status packed = PackArchive(workspace.path(), kept.paths, file.get());
+  if (!packed.ok()) unlink(archive.c_str());
+  return packed;
+}
+
+// All the disk work that follows an attempt, in one piece, since each hand-off to a thread delays
+// the next trial.
+Tidied Tidy(Workspace& workspace, LeaseId lease, bool keep_files) {
+  const absl::StatusOr<Workspace::Changes> changes = workspace.Scan();
+  if (!changes.ok()) return {.warning = keep_files ? NotKept(changes.status()) : ""};
+  Tidied tidied;
+  if (keep_files && !changes->written.empty()) {
+    const KeptFiles kept = ChooseKeptFiles(workspace.path(), changes->written, kKeptFileLimits);
+    tidied.warning = kept.warning;
+    if (!kept.paths.empty()) {
+      const std::string archive = absl::StrCat(workspace.path(), "-", Raw(lease), ".tar");
+      if (const absl::Status packed = Pack(workspace, kept, archive); packed.ok()) {
+        tidied.archive = archive;
+      } else {
+        tidied.warning = NotKept(packed);
+      }
+    }
+  }
+  tidied.clean = workspace.Restore(*changes).ok();
+  return tidied;
+}
+
+// Each lease has a fiber, which takes it through Run.
+class ProcessRunner final : public Runner {
+ public:
+  ProcessRunner(WorkFolder folder, std::unique_ptr<Launcher> launcher)
+      : folder_(std::move(folder)), launcher_(std::move(launcher)) {}
+
+  ~ProcessRunner() override {
+    closing_ = true;
+    for (const auto& entry : leases_) Kill(entry.first);
+    lease_fibers_.Join();
+    workspaces_.reset();
+    launcher_->Dismiss();
+    if (!listener_) launcher_->Reap();
+    fibers_.Join();
+    folder_.Remove();  // In case the launcher did not live to do it.
+  }
+
+  void Attach(Listener& listener, Transfers& transfers) override {
+    listener_ = &listener;
+    transfers_ = &transfers;
+    workspaces_.emplace(folder_.path(), transfers, kKeepUnusedFor);
+    fibers_.Spawn([this] { FollowLauncher(); });
+    fibers_.Spawn([this] { disk_.Run([this] { folder_.RemoveAbandoned(); }); });
+  }
+
+  void Start(LeaseId id, internal::Launch launch) override {
+    auto lease = std::make_unique<Lease>(id, std::move(launch));
+    COVEY_CHECK(leases_.emplace(id, lease.get()).second);
+    lease_fibers_.Spawn([this, lease = std::move(lease)] {
+      Exit exit = Run(*lease);
+      leases_.erase(lease->id);
+      if (!closing_) listener_->OnExit(lease->id, std::move(exit));
+    });
+  }
+
+  void Terminate(LeaseId id) override { Stop(id, false); }
+  void Kill(LeaseId id) override { Stop(id, true); }
+
+  void OutputWanted() override {
+    for (Lease* lease : held_back_) lease->wake.Notify();
+  }
+
+ private:
+  struct Lease {
+    Lease(LeaseId lease_id, internal::Launch what) : id(lease_id), launch(std::move(what)) {}
+
+    const LeaseId id;
+    internal::Launch launch;
+    Event wake;
+    bool stopped = false;
+    bool killed = false;
+    bool launched = false;
+    bool in_mid_line = false;
+
+    // Set once its tree is gone.
+    std::optional<Exit> exit;
+  };
+
+  void Stop(LeaseId id, bool kill) {
+    const auto found = leases_.find(id);
+    if (found == leases_.end()) return;
+    Lease& lease = *found->second;
+    lease.stopped = true;
+    lease.killed |= kill;
+    lease.wake.Notify();
+    if (!lease.launched || lease.exit) return;
+    internal::LauncherRequest request;
+    request.set_lease(Raw(id));
+    if (kill) {
+      request.set_kill(true);
+    } else {
+      request.set_terminate(true);
+    }
+    launcher_->Send(request);
+  }
+
+  void FollowLauncher() {
+    launcher_->Serve([this](internal::LauncherReport& report) {
+      Lease& lease = *leases_.at(LeaseId{report.lease()});
+      lease.exit = std::move(*report.mutable_exit());
+      lease.wake.Notify();
+    });
+    broken_ = true;
+    disk_.Run([this] { launcher_->Reap(); });
+    for (const auto& [id, lease] : leases_) {
+      if (lease->launched && !lease->exit)
+        lease->exit = EndedWithout(Exit::NODE_FAULT, kLauncherDied);
+      lease->stopped = lease->killed = true;
+      lease->wake.Notify();
+    }
+    if (closing_) return;
+    listener_->OnBroken(absl::InternalError(
+        absl::StrCat(kLauncherDied, ", and its trials with it; start the worker again")));
+  }
+
+  // Why the lease's program should not be started, if there is a reason.
+  std::optional<Exit> Refusal(const Lease& lease) const {
+    if (broken_) return EndedWithout(Exit::NODE_FAULT, kLauncherDied);
+    if (lease.stopped) return EndedWithout(Exit::STOPPED);
+    return std::nullopt;
+  }
+
+  Exit Run(Lease& lease) {
+    if (std::optional<Exit> refusal = Refusal(lease)) return *std::move(refusal);
+    if (lease.launch.program().ByteSizeLong() > kLargestProgram) {
+      return EndedWithout(Exit::NOT_STARTED, "the command is too long; pass long values in a file");
+    }
+    const std::string& snapshot_id = lease.launch.snapshot_id();
+    WorkspacePool::Taken taken = workspaces_->Take(snapshot_id, lease.wake, lease.stopped);
+    if (!taken.ok()) {
+      return Refusal(lease).value_or(EndedWithout(Exit::NODE_FAULT, taken.status().message()));
+    }
+    Workspace& workspace = **taken;
+    Exit exit = Execute(lease, workspace);
+    for (const std::string& path : workspace.manifest().missing_paths) exit.add_missing_paths(path);
+
+    Tidied tidied = {.clean = !lease.launched};
+    if (lease.launched && !closing_) {
+      tidied = disk_.Run([&] { return Tidy(workspace, lease.id, lease.launch.keep_files()); });
+    }
+    workspaces_->Return(snapshot_id, *std::move(taken), tidied.clean);
+    if (!tidied.warning.empty()) Warn(lease, tidied.warning);
+    if (!tidied.archive.empty()) StoreFiles(lease, tidied.archive);
+    return exit;
+  }
+
+  // Returns once the tree is gone and its output has been passed on.
+  Exit Execute(Lease& lease, const Workspace& workspace) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+      return EndedWithout(Exit::NODE_FAULT, ErrnoError("the worker cannot make a pipe").message());
+    }
+    // The launcher's report marks the end of the output, not the pipe's closing: that could come
+    // early or never, and would wake the loop once more. So the writing end stays open here too.
+    const Fd output(ends[0]);
+    const Fd writing_end(ends[1]);
+    fcntl(output.get(), F_SETFL, O_NONBLOCK);
+
+    if (!Refusal(lease)) listener_->OnStarted(lease.id);
+    if (std::optional<Exit> refusal = Refusal(lease)) return *std::move(refusal);
+    internal::LauncherRequest request;
+    request.set_lease(Raw(lease.id));
+    request.mutable_start()->mutable_program()->Swap(lease.launch.mutable_program());
+    request.mutable_start()->set_working_directory(workspace.path());
+    launcher_->Send(request, writing_end.get());
+    lease.launched = true;
+
+    FollowOutput(lease, output);
+    return *lease.exit;
+  }
+
+  void FollowOutput(Lease& lease, const Fd& output) {
+    const FdWatch watch(output.get(), lease.wake);
+    lease.wake.Wait();
+    while (!lease.exit) {
+      if (!closing_ && !listener_->WantsOutput(lease.id)) {
+        held_back_.insert(&lease);
+        lease.wake.Wait();
+        held_back_.erase(&lease);
+      } else if (ReadOutput(lease, output) == block_.size()) {
+        Yield();
+      } else {
+        lease.wake.Wait();  // A short read has emptied the pipe.
+      }
+    }
+    // Only what is there now, in case the tree gave the pipe to some process outside it.
+    int left = 0;
+    ioctl(output.get(), FIONREAD, &left);
+    while (left > 0) {
+      const size_t count = ReadOutput(lease, output);
+      left = count > 0 ? left - static_cast<int>(count) : 0;
+    }
+  }
+
+  size_t ReadOutput(Lease& lease, const Fd& output) {
+    const ssize_t count = read(output.get(), block_.data(), block_.size());
+    if (count <= 0) return 0;
+    Emit(lease, absl::string_view(block_.data(), count));
+    return count;
+  }
+
+  void Emit(Lease& lease, absl::string_view bytes) {
+    lease.in_mid_line = bytes.back() != '\n';
+    if (!closing_) listener_->OnOutput(lease.id, bytes);
+  }
+
+  void Warn(Lease& lease, absl::string_view warning) {
+    Emit(lease, absl::StrCat(lease.in_mid_line ? "\n" : "", "[covey] ", warning, "\n"));
+  }
+
+  // A killed lease gets one try: a trial that timed out has files worth seeing too.
+  void StoreFiles(Lease& lease, const std::string& archive) {
+    absl::Status stored;
+    while (!closing_) {
+      stored = transfers_->StoreFiles(lease.id, archive);
+      if (!absl::IsUnavailable(stored) || lease.killed) break;
+      lease.wake.Wait(Clock::now() + kTransferRetry);
+    }
+    if (!stored.ok() && !absl::IsNotFound(stored)) Warn(lease, NotKept(stored));
+    disk_.Run([&] { unlink(archive.c_str()); });
+  }
+
+  const WorkFolder folder_;
+  const std::unique_ptr<Launcher> launcher_;
+  Listener* listener_ = nullptr;
+  Transfers* transfers_ = nullptr;
+  std::optional<WorkspacePool> workspaces_;
+  ThreadPool disk_{kDiskThreads};
+
+  // Each is owned by its fiber.
+  absl::flat_hash_map<LeaseId, Lease*> leases_;
+  absl::flat_hash_set<Lease*> held_back_;
+
+  std::array<char, kOutputBlockBytes> block_;
+  bool broken_ = false;
+  bool closing_ = false;
+  FiberGroup lease_fibers_;
+  FiberGroup fibers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(const fs::path& work_root) {
+  COVEY_ASSIGN_OR_RETURN(WorkFolder folder, WorkFolder::Create(work_root));
+  absl::StatusOr<std::unique_ptr<Launcher>> launcher = Launcher::Fork(folder);
+  if (!launcher.ok()) {
+    folder.Remove();
+    return launcher.status();
+  }
+  return std::make_unique<ProcessRunner>(std::move(folder), *std::move(launcher));
+}
+
+}  // namespace covey::worker
