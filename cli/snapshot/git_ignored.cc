@@ -1,0 +1,123 @@
+#include "cli/snapshot/git_ignored.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <optional>
+#include <vector>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+namespace covey::cli {
+namespace {
+
+using Paths = absl::flat_hash_set<std::string>;
+
+// Under a git hook, these point at the hook's repository, whichever folder is asked about.
+std::vector<char*> EnvironmentForGit() {
+  std::vector<char*> variables;
+  for (char** variable = environ; *variable; ++variable) {
+    const absl::string_view name = *absl::StrSplit(*variable, '=').begin();
+    if (name != "GIT_DIR" && name != "GIT_WORK_TREE" && name != "GIT_INDEX_FILE") {
+      variables.push_back(*variable);
+    }
+  }
+  variables.push_back(nullptr);
+  return variables;
+}
+
+std::optional<pid_t> SpawnGit(std::vector<std::string> args, const Fd& output) {
+  std::vector<char*> argv;
+  argv.reserve(args.size() + 1);
+  for (std::string& arg : args) argv.push_back(arg.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+
+  // With the caller's blocked signals, git would outlast a Ctrl-C.
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  pid_t pid = 0;
+  const int error =
+      posix_spawnp(&pid, argv[0], &files, &attributes, argv.data(), EnvironmentForGit().data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error == 0 ? std::optional(pid) : std::nullopt;
+}
+
+// Nothing if git fails.
+std::optional<Paths> AskGit(const fs::path& folder, const std::vector<std::string>& options) {
+  std::vector<std::string> args = {"git", "-C", folder, "-c", "core.fsmonitor=false"};
+  args.insert(args.end(), options.begin(), options.end());
+  args.insert(args.end(),
+              {"ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"});
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
+  const Fd listing(ends[0]);
+  const std::optional<pid_t> git = SpawnGit(std::move(args), Fd(ends[1]));
+  if (!git) return std::nullopt;
+  const std::string text = ReadUpTo(listing.get(), SIZE_MAX).value_or("");
+  int wait_status = 0;
+  TEMP_FAILURE_RETRY(waitpid(*git, &wait_status, 0));
+  if (wait_status != 0) return std::nullopt;
+
+  Paths paths;
+  for (const absl::string_view path : absl::StrSplit(text, '\0', absl::SkipEmpty())) {
+    paths.emplace(absl::StripSuffix(path, "/"));
+  }
+  return paths;
+}
+
+// Git reads .gitignore files only for a repository, so it is lent the least that passes for one.
+std::optional<Paths> AskGitWithoutRepository(const fs::path& folder) {
+  std::error_code error;
+  std::string name = fs::temp_directory_path(error) / "covey-git-XXXXXX";
+  if (error || !mkdtemp(name.data())) return std::nullopt;
+  const fs::path repository = fs::absolute(name, error);
+  const absl::Cleanup remove = [&] { fs::remove_all(repository, error); };
+  if (!MakeFolders(repository / "objects").ok() || !MakeFolders(repository / "refs").ok() ||
+      !WriteFile(repository / "HEAD", "ref: refs/heads/main\n").ok()) {
+    return std::nullopt;
+  }
+  return AskGit(folder, {"--git-dir", repository, "--work-tree", folder});
+}
+
+bool Exists(const fs::path& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool InRepository(fs::path folder) {
+  while (!Exists(folder / ".git")) {
+    if (!folder.has_relative_path()) return false;
+    folder = folder.parent_path();
+  }
+  return true;
+}
+
+}  // namespace
+
+Paths GitIgnoredPaths(const fs::path& folder) {
+  if (InRepository(folder)) {
+    // For an ignored folder git prints "./", and for one below an ignored folder it fails.
+    std::optional<Paths> paths = AskGit(folder, {});
+    if (paths && !paths->contains(".")) return *std::move(paths);
+  }
+  if (!Exists(folder / ".gitignore")) return {};
+  return AskGitWithoutRepository(folder).value_or(Paths());
+}
+
+}  // namespace covey::cli
