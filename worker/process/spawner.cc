@@ -47,6 +47,10 @@ std::string Resolve(const std::string& directory, const std::string& path) {
   return path.starts_with('/') ? path : absl::StrCat(directory, "/", path);
 }
 
+const char* Where(const std::string& path) {
+  return path.starts_with('/') ? " on the worker" : " in the trial's directory";
+}
+
 bool HasNul(const std::string& text) { return absl::StrContains(text, '\0'); }
 
 absl::Status CheckProgram(const internal::Program& program) {
@@ -115,9 +119,7 @@ absl::Status ExplainExec(const Child& child, int error) {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0) {
     if (errno == EACCES) return ProgramError("the worker's user may not reach ", child.file);
-    return ProgramError(
-        "there is no file ", child.file,
-        child.file.starts_with('/') ? " on the worker" : " in the trial's directory");
+    return ProgramError("there is no file ", child.file, Where(child.file));
   }
   if (S_ISDIR(info.st_mode)) return ProgramError(child.file, " is a folder, not a program");
   if (access(path.c_str(), X_OK) == 0) return ExplainInterpreter(child, error);
@@ -129,14 +131,15 @@ absl::Status ExplainExec(const Child& child, int error) {
 }
 
 absl::Status ExplainDirectory(const Child& child, int error) {
-  if (child.in_working_directory) {
+  const std::string& given = child.directory_as_given;
+  if (given.empty()) {
     return absl::InternalError(absl::StrCat("cannot enter the working directory ", child.directory,
                                             ": ", std::strerror(error)));
   }
   if (error == ENOENT) {
-    return ProgramError("there is no directory ", child.directory, " on the worker");
+    return ProgramError("there is no directory ", given, Where(given));
   }
-  return ProgramError("cannot enter the directory ", child.directory, ": ", std::strerror(error));
+  return ProgramError("cannot enter the directory ", given, ": ", std::strerror(error));
 }
 
 }  // namespace
@@ -169,9 +172,8 @@ absl::StatusOr<Child> Spawner::Spawn(uint64_t lease, const internal::StartTree& 
   COVEY_RETURN_IF_ERROR(CheckProgram(program));
   if (!output.valid()) return absl::ResourceExhaustedError("the worker has too many open files");
 
-  Child child = {.directory = start.working_directory(),
-                 .in_working_directory = program.directory().empty()};
-  if (!child.in_working_directory) child.directory = Resolve(child.directory, program.directory());
+  Child child = {.directory = start.working_directory(), .directory_as_given = program.directory()};
+  if (!program.directory().empty()) child.directory = Resolve(child.directory, program.directory());
   const std::string pwd = "PWD=" + child.directory;
   Plan plan = {.directory = child.directory.c_str(),
                .environment = Environment(program, pwd),

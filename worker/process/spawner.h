@@ -22,8 +22,8 @@ struct Child {
   std::string file;
   std::string directory;
 
-  // The directory is the working directory itself, not one that the user named.
-  bool in_working_directory = false;
+  // As in Program.directory.
+  std::string directory_as_given;
 };
 
 // Starts programs, for the launcher: a process with one thread, no signal handlers, and /dev/null
