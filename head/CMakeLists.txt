@@ -3,8 +3,8 @@ covey_library(head_cluster cluster DEPENDS common)
 covey_library(head_search search DEPENDS common)
 covey_library(head_spec spec DEPENDS head_search PkgConfig::RE2)
 covey_library(head_tune tune DEPENDS head_cluster head_spec)
+covey_library(head_core . DEPENDS head_tune)
 
 # The shell.
 covey_library(head_store store DEPENDS head_tune SQLite::SQLite3)
-covey_library(head . DEPENDS head_store)
-covey_library(head_rpc rpc DEPENDS head common_rpc proto_grpc)
+covey_library(head_rpc rpc DEPENDS head_core head_store common_rpc)

@@ -4,5 +4,5 @@ covey_library(worker_core core DEPENDS worker_output)
 
 # The shell.
 covey_library(worker_process process DEPENDS common ${CMAKE_DL_LIBS})
-covey_library(worker_link link DEPENDS common_rpc proto_grpc)
+covey_library(worker_link link DEPENDS common_rpc)
 covey_library(worker . DEPENDS worker_core worker_process worker_link)

@@ -15,6 +15,9 @@ namespace covey {
 // The largest message in either direction: a whole snapshot, and room to spare.
 inline constexpr int kLargestMessage = 384 << 20;
 
+// Files travel in pieces of this size.
+inline constexpr size_t kTransferChunk = 1 << 20;
+
 // A channel with a connection of its own. It uses no proxy, and reconnects within a second.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
 

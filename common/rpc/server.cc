@@ -1,0 +1,92 @@
+#include "common/rpc/server.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <google/protobuf/descriptor.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/server_builder.h>
+
+#include "common/rpc/token_guard.h"
+#include "common/socket.h"
+#include "common/thread_pool.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+
+namespace covey {
+
+namespace health = grpc::health::v1;
+
+bool Call::Sleep(Instant deadline) {
+  if (!over_.done) over_.event.Wait(deadline);
+  return !over_.done;
+}
+
+std::string Call::PeerHost() const {
+  // "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
+  const std::string peer = absl::StrReplaceAll(context_.peer(), {{"%5B", "["}, {"%5D", "]"}});
+  return ParseAddress(peer.substr(peer.find(':') + 1), 0).value_or(Address()).host;
+}
+
+class Server::Health : public health::Health::AsyncService {
+ public:
+  void HandleOn(Server& server) {
+    server.Handle(*this, &Health::RequestCheck,
+                  [](const health::HealthCheckRequest& request) -> absl::StatusOr<Response> {
+                    const Response response = Answer(request);
+                    if (response.status() == Response::SERVING) return response;
+                    return absl::NotFoundError("there is no such service");
+                  });
+    server.Handle(*this, &Health::RequestWatch,
+                  [](const health::HealthCheckRequest& request, WriteCall<Response>& call) {
+                    if (call.Write(Answer(request))) call.Sleep(kNever);
+                    return absl::OkStatus();
+                  });
+  }
+
+ private:
+  using Response = health::HealthCheckResponse;
+
+  static Response Answer(const health::HealthCheckRequest& request) {
+    const bool known =
+        request.service().empty() ||
+        google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(request.service());
+    Response response;
+    response.set_status(known ? Response::SERVING : Response::SERVICE_UNKNOWN);
+    return response;
+  }
+};
+
+Server::Server() : health_(std::make_unique<Health>()) {}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
+    const Address& address, std::string token, const std::vector<grpc::Service*>& services) {
+  std::unique_ptr<Server> server(new Server());
+  const Address bound = {address.host.empty() ? "::" : address.host, address.port};
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(bound.ToString(), TokenGuard(std::move(token)), &server->port_);
+  // By default, gRPC would let two daemons share one port without a word.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.SetMaxReceiveMessageSize(kLargestMessage);
+  builder.RegisterService(server->health_.get());
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  server->queue_ = builder.AddCompletionQueue();
+  server->pump_.emplace(*server->queue_);
+  server->server_ = builder.BuildAndStart();
+  if (!server->server_) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", address.ToString(), ": ", WhyCannotListen(bound)));
+  }
+  server->health_->HandleOn(*server);
+  return server;
+}
+
+Server::~Server() {
+  if (!server_) return;
+  stopping_ = true;
+  // Shutdown returns only once the handlers have, so the loop must run meanwhile.
+  ThreadPool(1).Run([this] { server_->Shutdown(std::chrono::system_clock::now()); });
+  fibers_.Join();
+}
+
+}  // namespace covey

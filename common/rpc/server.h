@@ -1,0 +1,181 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+#include <grpcpp/support/async_unary_call.h>
+
+#include "common/address.h"
+#include "common/loop.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/queue.h"
+
+namespace covey {
+
+// One call, as its handler sees it.
+class Call {
+ public:
+  // Waits until `deadline`. False, at once, if the client has gone or the server is stopping.
+  bool Sleep(Instant deadline);
+
+  bool IsOver() const { return over_.done; }
+
+  // Makes the call's reads and writes fail.
+  void Cancel() { context_.TryCancel(); }
+
+  // The client's IP address.
+  std::string PeerHost() const;
+
+ protected:
+  friend class Server;
+
+  grpc::ServerContext context_;
+  Completion over_;
+};
+
+// A call with a stream in one direction or both. One fiber may read while another writes.
+template <typename Responder>
+class StreamCall : public Call {
+ public:
+  // False at the end of the stream.
+  template <typename Message>
+  bool Read(Message& message) {
+    return Await([&](void* tag) { responder_.Read(&message, tag); });
+  }
+
+  // False if the client has gone.
+  template <typename Message>
+  bool Write(const Message& message) {
+    return Await([&](void* tag) { responder_.Write(message, tag); });
+  }
+
+ private:
+  friend class Server;
+
+  Responder responder_{&context_};
+};
+
+template <typename Response>
+using WriteCall = StreamCall<grpc::ServerAsyncWriter<Response>>;
+template <typename Request, typename Response>
+using ReadCall = StreamCall<grpc::ServerAsyncReader<Response, Request>>;
+template <typename Request, typename Response>
+using DuplexCall = StreamCall<grpc::ServerAsyncReaderWriter<Response, Request>>;
+
+// A gRPC server that runs each call on a fiber of its own, with reflection and the health service.
+// Every call of every service needs the token, and is refused before its body is read.
+// Create, use and destroy it on one loop.
+class Server {
+ public:
+  // `services` are generated AsyncServices, which must outlive the server. Before the calling fiber
+  // next waits, pass each of their methods to Handle.
+  static absl::StatusOr<std::unique_ptr<Server>> Listen(
+      const Address& address, std::string token, const std::vector<grpc::Service*>& services);
+
+  // Cancels every call, and waits for the handlers to return.
+  ~Server();
+
+  int port() const { return port_; }
+
+  // Handle(service, &AsyncService::RequestFoo, handler), for each of the four kinds of method.
+  template <typename Service, typename Base, typename Request, typename Response, typename Handler>
+  void Handle(Service& service,
+              void (Base::*request)(grpc::ServerContext*, Request*,
+                                    grpc::ServerAsyncResponseWriter<Response>*,
+                                    grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*),
+              Handler handler /* (Request&) -> StatusOr<Response> */) {
+    Accept<grpc::ServerAsyncResponseWriter<Response>, Request>(
+        service, request, [=](auto& call, Request& message) { Reply(call, handler(message)); });
+  }
+
+  template <typename Service, typename Base, typename Request, typename Response, typename Handler>
+  void Handle(Service& service,
+              void (Base::*request)(grpc::ServerContext*, Request*,
+                                    grpc::ServerAsyncWriter<Response>*, grpc::CompletionQueue*,
+                                    grpc::ServerCompletionQueue*, void*),
+              Handler handler /* (Request&, WriteCall<Response>&) -> Status */) {
+    Accept<grpc::ServerAsyncWriter<Response>, Request>(
+        service, request,
+        [=](auto& call, Request& message) { Finish(call, handler(message, call)); });
+  }
+
+  template <typename Service, typename Base, typename Request, typename Response, typename Handler>
+  void Handle(Service& service,
+              void (Base::*request)(grpc::ServerContext*,
+                                    grpc::ServerAsyncReader<Response, Request>*,
+                                    grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*),
+              Handler handler /* (ReadCall<Request, Response>&) -> StatusOr<Response> */) {
+    Accept<grpc::ServerAsyncReader<Response, Request>>(
+        service, request, [=](auto& call) { Reply(call, handler(call)); });
+  }
+
+  template <typename Service, typename Base, typename Request, typename Response, typename Handler>
+  void Handle(Service& service,
+              void (Base::*request)(grpc::ServerContext*,
+                                    grpc::ServerAsyncReaderWriter<Response, Request>*,
+                                    grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*),
+              Handler handler /* (DuplexCall<Request, Response>&) -> Status */) {
+    Accept<grpc::ServerAsyncReaderWriter<Response, Request>>(
+        service, request, [=](auto& call) { Finish(call, handler(call)); });
+  }
+
+ private:
+  class Health;
+
+  Server();
+
+  // Keeps one fiber waiting for the method's next call. `Request` is there if the method takes one
+  // message from the client.
+  template <typename Responder, typename... Request, typename Service, typename Method,
+            typename Serve>
+  void Accept(Service& service, Method method, Serve serve) {
+    fibers_.Spawn([=, this, &service] {
+      if (stopping_) return;
+      StreamCall<Responder> call;
+      call.context_.AsyncNotifyWhenDone(&call.over_);
+      const auto run = [&](Request... message) {
+        const bool started = Await([&](void* tag) {
+          (service.*method)(&call.context_, &message..., &call.responder_, queue_.get(),
+                            queue_.get(), tag);
+        });
+        if (!started) return;
+        Accept<Responder, Request...>(service, method, serve);
+        serve(call, message...);
+        while (!call.over_.done) call.over_.event.Wait();
+      };
+      run(Request()...);
+    });
+  }
+
+  template <typename Responder, typename Response>
+  static void Reply(StreamCall<Responder>& call, const absl::StatusOr<Response>& response) {
+    Await([&](void* tag) {
+      if (response.ok()) {
+        call.responder_.Finish(*response, grpc::Status::OK, tag);
+      } else {
+        call.responder_.FinishWithError(ToGrpc(response.status()), tag);
+      }
+    });
+  }
+
+  template <typename Responder>
+  static void Finish(StreamCall<Responder>& call, const absl::Status& status) {
+    Await([&](void* tag) { call.responder_.Finish(ToGrpc(status), tag); });
+  }
+
+  std::unique_ptr<Health> health_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::optional<CompletionPump> pump_;
+  std::unique_ptr<grpc::Server> server_;
+  FiberGroup fibers_;
+  int port_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace covey

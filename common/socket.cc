@@ -1,0 +1,67 @@
+#include "common/socket.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include <absl/strings/str_cat.h>
+
+#include "common/file.h"
+#include "common/loop.h"
+
+namespace covey {
+namespace {
+
+using Endpoints = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+absl::StatusOr<Endpoints> Resolve(const Address& address) {
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error =
+      getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &found);
+  if (error != 0) return absl::NotFoundError(gai_strerror(error));
+  return Endpoints(found, freeaddrinfo);
+}
+
+Fd SocketFor(const addrinfo& endpoint) {
+  return Fd(socket(endpoint.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+bool Refuses(const addrinfo& endpoint) {
+  const Fd fd = SocketFor(endpoint);
+  if (connect(fd.get(), endpoint.ai_addr, endpoint.ai_addrlen) == 0) return false;
+  int error = errno;
+  if (error == EINPROGRESS) {
+    Event settled;
+    const FdWatch watch(fd.get(), settled);
+    settled.Wait(Clock::now() + std::chrono::seconds(1));
+    socklen_t size = sizeof(error);
+    getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  }
+  return error == ECONNREFUSED;
+}
+
+}  // namespace
+
+std::string WhyCannotListen(const Address& address) {
+  const absl::StatusOr<Endpoints> endpoints = Resolve(address);
+  if (!endpoints.ok()) return std::string(endpoints.status().message());
+  const addrinfo& endpoint = **endpoints;
+  const Fd fd = SocketFor(endpoint);
+  const bool bound = bind(fd.get(), endpoint.ai_addr, endpoint.ai_addrlen) == 0;
+  return bound ? "it was in use a moment ago" : std::strerror(errno);
+}
+
+bool PortRefuses(const Address& address, ThreadPool& resolver) {
+  const absl::StatusOr<Endpoints> endpoints = resolver.Run([&] { return Resolve(address); });
+  if (!endpoints.ok()) return false;
+  for (const addrinfo* endpoint = endpoints->get(); endpoint; endpoint = endpoint->ai_next) {
+    if (!Refuses(*endpoint)) return false;
+  }
+  return true;
+}
+
+}  // namespace covey

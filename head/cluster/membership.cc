@@ -1,0 +1,198 @@
+#include "head/cluster/membership.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "common/check.h"
+#include "common/protocol.h"
+#include "common/resources.h"
+#include "common/text.h"
+
+namespace covey::head {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kProbeInterval = 200ms;
+constexpr Duration kLostNodesAreShown = 1h;
+constexpr Duration kFirstQuarantine = 5s;
+constexpr int kMostQuarantineDoublings = 6;
+
+absl::Status CheckHello(const internal::WorkerMessage& message) {
+  const internal::Hello& hello = message.hello();
+  if (hello.protocol_version() != kProtocolVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("the worker speaks protocol %d and the head (Covey %s) speaks %d; run the "
+                        "same release on both",
+                        hello.protocol_version(), COVEY_VERSION, kProtocolVersion));
+  }
+  const Resources total = Resources::FromProto(hello.node().total());
+  COVEY_RETURN_IF_ERROR(Resources::FromMap(total.ToMap()).status());
+  if (hello.node().id() == 0 || !message.has_heartbeat() ||
+      total.Get(kGpu) != hello.node().gpus_size() * kWhole) {
+    return absl::InvalidArgumentError("the worker's greeting is malformed");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string Node::name() const { return absl::StrCat("n", record.number()); }
+
+std::string Node::ClosedReason() const {
+  if (draining) return "is shutting down";
+  if (link == LinkId{}) return "is not connected";
+  if (has_superseded_work) return "is ending work that no longer counts";
+  if (fault) return absl::StrCat("is quarantined: ", *fault);
+  return "";
+}
+
+Membership::Membership(Duration node_timeout, const std::vector<internal::NodeRecord>& recorded,
+                       int last_number, Instant now, Effects& effects)
+    : node_timeout_(node_timeout), effects_(effects), last_number_(last_number) {
+  for (const internal::NodeRecord& record : recorded) {
+    nodes_.emplace(NodeId{record.info().id()}, Node{.record = record, .last_heard = now});
+  }
+}
+
+absl::StatusOr<Node*> Membership::Receive(LinkId link, const internal::WorkerMessage& message,
+                                          Instant now) {
+  const auto known = links_.find(link);
+  const Node* sender =
+      Find(known == links_.end() ? NodeId{message.hello().node().id()} : known->second.node);
+  if (sender && message.number() <= sender->last_message) return nullptr;
+  if (known == links_.end()) {
+    // A link that the head has given up may deliver a little more before it closes.
+    if (!message.has_hello()) return nullptr;
+    COVEY_RETURN_IF_ERROR(CheckHello(message));
+    Greet(link, message.hello().node());
+  }
+
+  Node& node = nodes_.at(links_.at(link).node);
+  node.last_message = message.number();
+  node.last_heard = now;
+  if (message.has_hello()) {
+    internal::HeadMessage reply;
+    reply.mutable_welcome()->set_node_name(node.name());
+    reply.mutable_welcome()->set_heartbeat_ms(ToMillis(HeartbeatInterval()));
+    Send(node, std::move(reply));
+  }
+  return &node;
+}
+
+void Membership::Greet(LinkId link, const internal::NodeInfo& info) {
+  const auto [place, is_new] = nodes_.try_emplace(NodeId{info.id()});
+  Node& node = place->second;
+  if (is_new) {
+    *node.record.mutable_info() = info;
+    node.record.set_number(++last_number_);
+  }
+  if (is_new || node.lost_reason) {
+    node.lost_reason.reset();
+    *effects_.writes.add_nodes()->mutable_node() = node.record;
+    effects_.log.push_back(absl::StrFormat(
+        "%s %s from %s (pid %d) with %s", node.name(), is_new ? "joined" : "returned", info.host(),
+        info.pid(), FormatResources(Resources::FromProto(info.total()).ToMap())));
+  }
+  Disconnect(node);
+  node.link = link;
+  links_.emplace(link, Link{node.id()});
+}
+
+void Membership::Disconnect(Node& node) {
+  if (node.link == LinkId{}) return;
+  effects_.closes.push_back(node.link);
+  links_.erase(std::exchange(node.link, {}));
+}
+
+Node* Membership::OnLinkClosed(LinkId link) {
+  const auto found = links_.find(link);
+  if (found == links_.end()) return nullptr;
+  Node& node = nodes_.at(found->second.node);
+  Disconnect(node);
+  effects_.probes.emplace_back(node.id(), node.record.info().address());
+  probing_ = true;
+  return &node;
+}
+
+Node* Membership::OnPortRefused(NodeId id) {
+  Node* node = Find(id);
+  if (!node || node->lost_reason || node->link != LinkId{}) return nullptr;
+  Lose(*node, node->draining ? "it has shut down" : "its worker is gone");
+  return node;
+}
+
+std::vector<Node*> Membership::Tick(Instant now) {
+  std::erase_if(nodes_, [&](const auto& entry) {
+    return entry.second.lost_reason && now - entry.second.last_heard > kLostNodesAreShown;
+  });
+  probing_ = false;
+  std::vector<Node*> changed;
+  for (auto& [id, node] : nodes_) {
+    if (node.lost_reason) continue;
+    if (now - node.last_heard >= node_timeout_) {
+      Lose(node, absl::StrCat("it was silent for ", FormatDuration(node_timeout_)));
+      changed.push_back(&node);
+    } else if (node.link == LinkId{}) {
+      // Again and again, since a dying process may close its link a moment before its port.
+      effects_.probes.emplace_back(id, node.record.info().address());
+      probing_ = true;
+    } else if (node.fault && now >= node.quarantine_end) {
+      node.fault.reset();
+      changed.push_back(&node);
+    }
+  }
+  return changed;
+}
+
+Duration Membership::HeartbeatInterval() const {
+  return std::min<Duration>(1s, node_timeout_ / 10);
+}
+
+Duration Membership::TickInterval() const {
+  return probing_ ? std::min(kProbeInterval, HeartbeatInterval()) : HeartbeatInterval();
+}
+
+void Membership::Lose(Node& node, std::string reason) {
+  effects_.log.push_back(absl::StrCat(node.name(), " is lost: ", reason));
+  internal::StoreBatch::NodeWrite& write = *effects_.writes.add_nodes();
+  *write.mutable_node() = node.record;
+  write.set_lost(true);
+  node.lost_reason = std::move(reason);
+  Disconnect(node);
+}
+
+void Membership::Quarantine(Node& node, const std::string& fault, Instant now) {
+  if (node.fault) return;
+  const Duration length =
+      kFirstQuarantine * (1 << std::min(node.faults_in_a_row++, kMostQuarantineDoublings));
+  node.fault = fault;
+  node.quarantine_end = now + length;
+  effects_.log.push_back(
+      absl::StrCat(node.name(), " is quarantined for ", FormatDuration(length), ": ", fault));
+}
+
+void Membership::Send(const Node& node, internal::HeadMessage message) {
+  if (node.link == LinkId{}) return;
+  message.set_number(++links_.at(node.link).last_sent);
+  effects_.sends.emplace_back(node.link, std::move(message));
+}
+
+Node* Membership::Find(NodeId id) {
+  const auto found = nodes_.find(id);
+  return found == nodes_.end() ? nullptr : &found->second;
+}
+
+void Membership::CheckInvariants() const {
+  size_t connected = 0;
+  for (const auto& [id, node] : nodes_) {
+    if (node.link == LinkId{}) continue;
+    COVEY_CHECK(!node.lost_reason && links_.at(node.link).node == id);
+    ++connected;
+  }
+  COVEY_CHECK(connected == links_.size());
+}
+
+}  // namespace covey::head

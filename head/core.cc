@@ -1,0 +1,63 @@
+#include "head/core.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/check.h"
+#include "head/cluster/cluster_status.h"
+#include "head/tune/why.h"
+
+namespace covey::head {
+
+Core::Core(const ClusterOptions& options, bool is_private, Instant now)
+    : cluster_(options, now, effects_), tune_{cluster_, is_private} {}
+
+void Core::SetTime(Instant now, absl::Time date) {
+  cluster_.SetTime(now);
+  tune_.date = date;
+}
+
+void Core::Run(ExperimentKey key, ExperimentState state) {
+  effects_.log.push_back(absl::StrCat(key.id, " is running"));
+  std::unique_ptr<Experiment>& slot = experiments_[key.folder];
+  COVEY_CHECK(!slot);
+  slot = std::make_unique<Experiment>(std::move(key), std::move(state), tune_);
+}
+
+Experiment* Core::Find(const std::string& folder) {
+  return const_cast<Experiment*>(std::as_const(*this).Find(folder));
+}
+
+const Experiment* Core::Find(const std::string& folder) const {
+  const auto found = experiments_.find(folder);
+  return found == experiments_.end() ? nullptr : found->second.get();
+}
+
+void Core::StopEverything() {
+  for (const auto& [folder, experiment] : experiments_) experiment->Stop(true, "its cluster ended");
+  cluster_.LoseAllNodes();
+}
+
+Effects Core::Flush() {
+  cluster_.Flush();
+  for (const auto& [folder, experiment] : experiments_) {
+    experiment->TakeWrites(effects_.writes);
+    if (experiment->ended()) effects_.log.push_back(WhyExperiment(experiment->Status()));
+  }
+  std::erase_if(experiments_, [](const auto& entry) { return entry.second->ended(); });
+  return std::exchange(effects_, {});
+}
+
+v1::ClusterStatus Core::Describe() const {
+  absl::flat_hash_map<OwnerId, std::string> reasons;
+  for (const auto& [folder, experiment] : experiments_) {
+    reasons.emplace(experiment->owner(), experiment->WaitReason());
+  }
+  return DescribeCluster(cluster_, [&](OwnerId owner) { return reasons[owner]; });
+}
+
+void Core::CheckInvariants() const {
+  cluster_.CheckInvariants();
+  for (const auto& [folder, experiment] : experiments_) experiment->CheckInvariants();
+}
+
+}  // namespace covey::head

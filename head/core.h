@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include <absl/time/time.h>
+
+#include "covey/v1/cluster.pb.h"
+#include "head/cluster/cluster.h"
+#include "head/cluster/effects.h"
+#include "head/tune/experiment.h"
+
+namespace covey::head {
+
+// All of the head's decisions, with no I/O: events go in, and Flush gives the effects. The daemon
+// and the simulator drive the same class. Not thread-safe.
+class Core {
+ public:
+  // By folder.
+  using Experiments = std::map<std::string, std::unique_ptr<Experiment>>;
+
+  Core(const ClusterOptions& options, bool is_private, Instant now);
+
+  // Call before each event.
+  void SetTime(Instant now, absl::Time date);
+
+  // Takes the events of links, probes and the clock.
+  Cluster& cluster() { return cluster_; }
+  const Cluster& cluster() const { return cluster_; }
+
+  // Runs an experiment that is new, resumed, or left running by the previous head. It is in
+  // `experiments` until the Flush that stores its end.
+  void Run(ExperimentKey key, ExperimentState state);
+
+  const Experiments& experiments() const { return experiments_; }
+  Experiment* Find(const std::string& folder);
+  const Experiment* Find(const std::string& folder) const;
+
+  // For a head whose workers end with it: stops every experiment, without waiting for them.
+  void StopEverything();
+
+  // Schedules, and returns all that has come of the events since the last call. Events may go on
+  // arriving while the shell stores it, and then share the next commit.
+  Effects Flush();
+
+  v1::ClusterStatus Describe() const;
+
+  void CheckInvariants() const;
+
+ private:
+  Effects effects_;
+  Cluster cluster_;
+  TuneContext tune_;
+  Experiments experiments_;
+};
+
+}  // namespace covey::head

@@ -1,0 +1,79 @@
+#include "head/rpc/daemon.h"
+
+#include "common/text.h"
+#include "covey/v1/cluster.grpc.pb.h"
+#include "head/cluster/cluster_status.h"
+#include "head/rpc/experiments_service.h"
+#include "head/rpc/link_service.h"
+
+namespace covey::head {
+namespace {
+
+// covey.v1.Cluster. It answers from the core alone, so it works while the disk does not.
+class ClusterService : public v1::Cluster::AsyncService {
+ public:
+  explicit ClusterService(Shell& shell) : shell_(shell) {}
+
+  void HandleOn(Server& server) {
+    using Empty = google::protobuf::Empty;
+    server.Handle(*this, &ClusterService::RequestClusterResources,
+                  [this](Empty&) { return Table(TotalResources(shell_.core().cluster())); });
+    server.Handle(*this, &ClusterService::RequestAvailableResources, [this](Empty&) {
+      return Table(head::AvailableResources(shell_.core().cluster()));
+    });
+    server.Handle(*this, &ClusterService::RequestStatus, [this](Empty&) {
+      v1::ClusterStatus status = shell_.core().Describe();
+      status.set_storage_error(ToUtf8(shell_.storage_status().message()));
+      return absl::StatusOr<v1::ClusterStatus>(std::move(status));
+    });
+  }
+
+ private:
+  static absl::StatusOr<v1::ResourceTable> Table(ResourceMap resources) {
+    v1::ResourceTable table;
+    *table.mutable_resources() = std::move(resources);
+    return table;
+  }
+
+  Shell& shell_;
+};
+
+class HeadDaemon final : public Daemon {
+ public:
+  explicit HeadDaemon(std::unique_ptr<Shell> shell) : shell_(std::move(shell)) {}
+
+  absl::Status Listen(const DaemonOptions& options) {
+    COVEY_ASSIGN_OR_RETURN(
+        server_, Server::Listen(options.listen, options.token, {&cluster_, &experiments_, &link_}));
+    cluster_.HandleOn(*server_);
+    experiments_.HandleOn(*server_);
+    link_.HandleOn(*server_);
+    return absl::OkStatus();
+  }
+
+  int port() const override { return server_->port(); }
+
+  bool WaitForNode(Instant deadline) override {
+    const auto joined = [&] { return !shell_->core().cluster().table().nodes().empty(); };
+    while (!joined() && Clock::now() < deadline) shell_->committed().Wait(deadline);
+    return joined();
+  }
+
+ private:
+  std::unique_ptr<Shell> shell_;
+  ClusterService cluster_{*shell_};
+  ExperimentsService experiments_{*shell_};
+  LinkService link_{*shell_};
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
+  COVEY_ASSIGN_OR_RETURN(std::unique_ptr<Shell> shell, Shell::Open(options));
+  auto daemon = std::make_unique<HeadDaemon>(std::move(shell));
+  COVEY_RETURN_IF_ERROR(daemon->Listen(options));
+  return daemon;
+}
+
+}  // namespace covey::head

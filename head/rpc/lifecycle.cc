@@ -1,0 +1,164 @@
+#include "head/rpc/lifecycle.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/random/random.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include "common/archive.h"
+#include "common/home.h"
+#include "common/text.h"
+#include "head/spec/experiment_check.h"
+
+namespace covey::head {
+namespace {
+
+constexpr size_t kLongestIdempotencyKey = 200;
+
+// The message travels in a header, and clients take only 8 KiB of those by default.
+constexpr size_t kLongestFaultList = 2000;
+
+absl::Status CheckRequest(const v1::SubmitRequest& request) {
+  std::string faults;
+  for (const Problem& problem : CheckExperiment(request.experiment())) {
+    if (problem.notice) continue;
+    absl::StrAppend(&faults, faults.empty() ? "" : "\n", "experiment.", problem.field, ": ",
+                    problem.message);
+  }
+  if (!faults.empty()) return absl::InvalidArgumentError(faults.substr(0, kLongestFaultList));
+  if (request.snapshot().archive().empty()) return absl::OkStatus();
+  return WithContext(CheckArchive(request.snapshot().archive(), kSnapshotLimits),
+                     "snapshot.archive");
+}
+
+internal::ExperimentRecord MakeRecord(v1::SubmitRequest& request) {
+  internal::ExperimentRecord record;
+  // Small enough to type, and for any JSON reader to keep exact.
+  const uint32_t seed = absl::Uniform<uint32_t>(absl::BitGen());
+  *record.mutable_experiment() = CompleteExperiment(std::move(*request.mutable_experiment()), seed);
+  if (!request.snapshot().archive().empty()) record.set_snapshot_id(RandomKey());
+  *record.mutable_origin() = request.snapshot().origin();
+  *record.mutable_submit_time() = ToProto(absl::Now());
+  return record;
+}
+
+}  // namespace
+
+auto Lifecycle::Claim(std::string claim) {
+  while (!claims_.insert(claim).second) released_.Wait();
+  return absl::Cleanup([this, claim = std::move(claim)] {
+    claims_.erase(claim);
+    released_.NotifyAll();
+  });
+}
+
+absl::StatusOr<ExperimentKey> Lifecycle::Find(const std::string& name) {
+  for (const auto& [folder, experiment] : shell_.core().experiments()) {
+    // One that was resumed from a folder elsewhere is in no catalog.
+    const ExperimentKey& key = experiment->key();
+    if (name == key.id || (key.id == folder && name == experiment->record().experiment().name()))
+      return key;
+  }
+  return shell_.pool().Run([&] { return shell_.catalog().Find(name); });
+}
+
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key) {
+  // An end is told only once it is on disk.
+  const Experiment* experiment = shell_.core().Find(key.folder);
+  if (experiment && !experiment->ended()) {
+    v1::ExperimentStatus status = experiment->Status();
+    if (const absl::Status& disk = shell_.storage_status(); !disk.ok()) {
+      status.set_wait_reason(
+          absl::StrCat("the head cannot write to its disk: ", ToUtf8(disk.message())));
+    }
+    return status;
+  }
+  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, Read(key));
+  COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status,
+                         shell_.pool().Run([&] { return reader.Status(); }));
+  Locate(key, status);
+  return status;
+}
+
+absl::StatusOr<ExperimentReader> Lifecycle::Read(const ExperimentKey& key) {
+  shell_.Commit().IgnoreError();
+  return shell_.pool().Run([&] { return ExperimentReader::Open(key.folder); });
+}
+
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& request) {
+  const std::string& idempotency_key = request.idempotency_key();
+  if (idempotency_key.size() > kLongestIdempotencyKey) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("idempotency_key is longer than ", kLongestIdempotencyKey, " bytes"));
+  }
+  const auto claim = Claim(absl::StrCat("key ", idempotency_key));
+  COVEY_ASSIGN_OR_RETURN(const std::string earlier, shell_.WithStore([&](Store& store) {
+    return store.FindSubmission(idempotency_key);
+  }));
+  if (!earlier.empty()) return Status(shell_.catalog().KeyOf(earlier));
+
+  ExperimentKey key;
+  internal::ExperimentRecord record;
+  const auto create = [&]() -> absl::StatusOr<ExperimentWriter> {
+    COVEY_RETURN_IF_ERROR(CheckRequest(request));
+    record = MakeRecord(request);
+    COVEY_ASSIGN_OR_RETURN(key, shell_.catalog().NewRun(record.experiment().name()));
+    absl::StatusOr<ExperimentWriter> writer =
+        ExperimentWriter::Create(key.folder, record, request.snapshot().archive());
+    if (std::error_code ignored; !writer.ok()) fs::remove_all(key.folder, ignored);
+    return writer;
+  };
+  COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, shell_.pool().Run(create));
+  return Run(key, std::move(writer), ExperimentState(std::move(record)), idempotency_key);
+}
+
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Stop(const v1::StopRequest& request) {
+  COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, Find(request.name()));
+  Experiment* experiment = shell_.Change().Find(key.folder);
+  if (experiment) {
+    experiment->Stop(request.force(), "it was told to stop");
+    COVEY_RETURN_IF_ERROR(shell_.Commit());
+    return Status(key);
+  }
+  COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status, Status(key));
+  if (HasEnded(status.state())) return status;
+  return absl::FailedPreconditionError(absl::StrCat("another head is running ", key.id));
+}
+
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& request) {
+  COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, Find(request.name()));
+  const auto claim = Claim(absl::StrCat("folder ", key.folder));
+  if (const Experiment* experiment = shell_.core().Find(key.folder);
+      experiment && !experiment->ended()) {
+    if (experiment->Status().state() == v1::ExperimentStatus::RUNNING) return Status(key);
+    return absl::FailedPreconditionError(
+        absl::StrCat(key.id, " is still stopping; resume it once it has ended"));
+  }
+  // If it has only just ended, this head still has its lock.
+  COVEY_RETURN_IF_ERROR(shell_.Commit());
+  ThreadPool& pool = shell_.pool();
+  {
+    COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer,
+                           pool.Run([&] { return ExperimentWriter::Open(key.folder); }));
+    COVEY_ASSIGN_OR_RETURN(ExperimentState state, pool.Run([&] { return writer.Load(); }));
+    if (state.CanResume()) {
+      state.Reopen();
+      return Run(key, std::move(writer), std::move(state), "");
+    }
+  }
+  return Status(key);
+}
+
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Run(const ExperimentKey& key,
+                                                    ExperimentWriter writer, ExperimentState state,
+                                                    const std::string& idempotency_key) {
+  COVEY_RETURN_IF_ERROR(shell_.WithStore([&](Store& store) {
+    return store.Activate(key.folder, std::move(writer), idempotency_key);
+  }));
+  shell_.Change().Run(key, std::move(state));
+  COVEY_RETURN_IF_ERROR(shell_.Commit());
+  return Status(key);
+}
+
+}  // namespace covey::head

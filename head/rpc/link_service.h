@@ -1,0 +1,27 @@
+#pragma once
+
+#include "common/rpc/server.h"
+#include "covey/internal/link_service.grpc.pb.h"
+#include "head/rpc/shell.h"
+
+namespace covey::head {
+
+// covey.internal.Link: the head's end of its workers' connections.
+class LinkService : public internal::Link::AsyncService {
+ public:
+  explicit LinkService(Shell& shell) : shell_(shell) {}
+
+  void HandleOn(Server& server);
+
+ private:
+  using Empty = google::protobuf::Empty;
+
+  absl::Status OnJoin(DuplexCall<internal::WorkerMessage, internal::HeadMessage>& call);
+  absl::Status OnFetchSnapshot(const internal::FetchSnapshotRequest& request,
+                               WriteCall<v1::Snapshot>& call);
+  absl::StatusOr<Empty> OnStoreFiles(ReadCall<internal::FilesChunk, Empty>& call);
+
+  Shell& shell_;
+};
+
+}  // namespace covey::head

@@ -1,0 +1,177 @@
+#include "head/rpc/shell.h"
+
+#include <algorithm>
+
+#include <absl/random/random.h>
+#include <absl/time/clock.h>
+#include <spdlog/spdlog.h>
+
+#include "common/socket.h"
+
+namespace covey::head {
+namespace {
+
+constexpr Duration kSyncInterval = std::chrono::seconds(1);
+constexpr Duration kWriteRetryInterval = std::chrono::milliseconds(500);
+
+// Opens a folder that the previous head was running.
+absl::StatusOr<ExperimentState> Reclaim(Store& store, const std::string& folder) {
+  COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, ExperimentWriter::Open(folder));
+  COVEY_ASSIGN_OR_RETURN(ExperimentState state, writer.Load());
+  if (HasEnded(state.progress.state())) return absl::FailedPreconditionError("it has ended");
+  COVEY_RETURN_IF_ERROR(store.Activate(folder, std::move(writer)));
+  return state;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options) {
+  std::error_code error;
+  if (!options.is_private) COVEY_RETURN_IF_ERROR(MakeFolders(options.state_dir));
+  const fs::path root =
+      fs::weakly_canonical(fs::absolute(options.state_dir, error) / "experiments", error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot use " + options.state_dir.native());
+  COVEY_ASSIGN_OR_RETURN(
+      Store store,
+      Store::Open(options.is_private ? std::nullopt : std::optional(options.state_dir)));
+  std::unique_ptr<Shell> shell(new Shell(std::move(store), Catalog(root), options.is_private));
+  COVEY_RETURN_IF_ERROR(shell->Recover(options.node_timeout));
+  shell->fibers_.Spawn([&shell = *shell] { shell.RunEffects(); });
+  shell->fibers_.Spawn([&shell = *shell] { shell.RunTicks(); });
+  shell->fibers_.Spawn([&shell = *shell] { shell.RunSyncs(); });
+  return shell;
+}
+
+Shell::Shell(Store store, Catalog catalog, bool is_private)
+    : is_private_(is_private), catalog_(std::move(catalog)), store_(std::move(store)) {}
+
+// Nothing else runs on the loop yet, so this may block it.
+absl::Status Shell::Recover(Duration node_timeout) {
+  ClusterOptions options = {.node_timeout = node_timeout,
+                            .incarnation = absl::Uniform<uint64_t>(absl::BitGen())};
+  COVEY_RETURN_IF_ERROR(store_.LoadNodes(options));
+  COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> folders, store_.ActiveFolders());
+  core_.emplace(options, is_private_, Clock::now());
+  for (const std::string& folder : folders) {
+    if (absl::StatusOr<ExperimentState> state = Reclaim(store_, folder); state.ok()) {
+      Change().Run(catalog_.KeyOf(folder), *std::move(state));
+    } else {
+      spdlog::warn("not going on with {}: {}", folder, std::string(state.status().message()));
+      COVEY_RETURN_IF_ERROR(store_.Deactivate(folder));
+    }
+  }
+  return absl::OkStatus();
+}
+
+Shell::~Shell() {
+  if (core_ && is_private_) Change().StopEverything();
+  closing_ = true;
+  changed_.Notify();
+  written_.Notify();
+  closed_.NotifyAll();
+  fibers_.Join();
+  Sync();
+}
+
+Core& Shell::Change() {
+  ++changes_;
+  changed_.Notify();
+  core_->SetTime(Clock::now(), absl::Now());
+  return *core_;
+}
+
+absl::Status Shell::Commit() {
+  const uint64_t wanted = changes_;
+  while (changes_stored_ < wanted && storage_status_.ok()) committed_.Wait();
+  return WithContext(storage_status_, "the head cannot write to its disk");
+}
+
+LinkId Shell::Attach(Outlet& outlet) {
+  last_link_ = LinkId{Raw(last_link_) + 1};
+  outlets_.emplace(last_link_, &outlet);
+  return last_link_;
+}
+
+void Shell::Detach(LinkId link) {
+  outlets_.erase(link);
+  Change().cluster().OnLinkClosed(link);
+}
+
+void Shell::RunEffects() {
+  while (!closing_ || changes_stored_ < changes_) {
+    changed_.Wait();
+    const uint64_t changes = changes_;
+    Effects effects = core_->Flush();
+    for (const std::string& line : effects.log) spdlog::info("{}", line);
+    Write(effects.writes);
+    for (auto& [link, message] : effects.sends) {
+      if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {
+        outlet->second->messages.push_back(std::move(message));
+        outlet->second->filled.Notify();
+      }
+    }
+    for (const LinkId link : effects.closes) {
+      if (const auto outlet = outlets_.find(link); outlet != outlets_.end())
+        outlet->second->close();
+    }
+    for (const auto& [node, address] : effects.probes) Probe(node, address);
+    changes_stored_ = changes;
+    committed_.NotifyAll();
+    if (std::ranges::any_of(effects.writes.experiments(),
+                            &internal::ExperimentWrite::has_final_status)) {
+      ended_.NotifyAll();
+    }
+  }
+}
+
+void Shell::Write(const internal::StoreBatch& writes) {
+  if (writes.nodes().empty() && writes.experiments().empty()) return;
+  // No later write may be stored without this one. A head that closes before it is stored has sent
+  // nothing that depends on it, just as if it had been killed.
+  while (!closing_ || storage_status_.ok()) {
+    const absl::Status status = WithStore([&](Store& store) { return store.Apply(writes); });
+    if (status != std::exchange(storage_status_, status)) {
+      spdlog::warn("{}",
+                   status.ok() ? "the disk takes writes again" : std::string(status.message()));
+    }
+    if (status.ok()) return written_.Notify();
+    committed_.NotifyAll();
+    SleepUntil(Clock::now() + kWriteRetryInterval);
+  }
+}
+
+void Shell::Probe(NodeId node, const std::string& address) {
+  const absl::StatusOr<Address> parsed = ParseAddress(address, 0);
+  if (closing_ || !parsed.ok() || !probing_.insert(node).second) return;
+  fibers_.Spawn([this, node, target = *parsed] {
+    if (PortRefuses(target, resolver_) && !closing_) Change().cluster().OnPortRefused(node);
+    probing_.erase(node);
+  });
+}
+
+void Shell::RunTicks() {
+  while (!closing_) {
+    Change().cluster().Tick();
+    SleepUntil(Clock::now() + core_->cluster().TickInterval());
+  }
+}
+
+void Shell::RunSyncs() {
+  while (written_.Wait() && SleepUntil(Clock::now() + kSyncInterval)) Sync();
+}
+
+void Shell::Sync() {
+  const std::set<std::string> folders =
+      WithStore([](Store& store) { return store.TakeUnsynced(); });
+  for (const std::string& folder : folders) {
+    const absl::Status status = pool_.Run([&] { return SyncExperiment(folder); });
+    if (!status.ok()) spdlog::warn("{}", std::string(status.message()));
+  }
+}
+
+bool Shell::SleepUntil(Instant deadline) {
+  if (!closing_) closed_.Wait(deadline);
+  return !closing_;
+}
+
+}  // namespace covey::head

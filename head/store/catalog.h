@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "common/status.h"
+#include "head/tune/folder_layout.h"
+
+namespace covey::head {
+
+// The experiment folders below one root, as NAME/RUN. The folders are their own index, so several
+// heads may share a root. All but KeyOf block. Thread-safe.
+class Catalog {
+ public:
+  // `root` must be canonical. It is created with the first experiment.
+  explicit Catalog(fs::path root) : root_(std::move(root)) {}
+
+  // Claims an empty folder for the next run of `name`.
+  absl::StatusOr<ExperimentKey> NewRun(const std::string& name) const;
+
+  // By name (its latest run), by id, or by the absolute path of any experiment folder.
+  absl::StatusOr<ExperimentKey> Find(const std::string& name) const;
+
+  std::vector<ExperimentKey> All() const;
+
+  // The id of a folder that is not below the root is its path.
+  ExperimentKey KeyOf(const fs::path& folder) const;
+
+ private:
+  // Ascending.
+  std::vector<int64_t> Runs(const std::string& name) const;
+  ExperimentKey KeyOf(const std::string& name, int64_t run) const;
+
+  fs::path root_;
+};
+
+}  // namespace covey::head

@@ -1,0 +1,81 @@
+// A thin layer over SQLite. All of it blocks, and an object is used by one thread at a time.
+
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
+#include <google/protobuf/message_lite.h>
+
+#include "common/file.h"
+#include "common/status.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace covey::head {
+
+// One row of a query's result.
+class Row {
+ public:
+  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+
+  int64_t Int(int column) const;
+  absl::string_view Bytes(int column) const;
+
+  // DATA_LOSS if the column does not hold such a message.
+  absl::Status Parse(int column, google::protobuf::MessageLite& message) const;
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+// A database in write-ahead mode: a commit survives the death of the process at once, and a power
+// cut once WalPath has been synced. Readers in other processes do not hold the writer up.
+class Database {
+ public:
+  // A number, text, or a message as a blob.
+  using Value =
+      std::variant<int64_t, double, absl::string_view, const google::protobuf::MessageLite*>;
+
+  enum class Mode { kRead, kWrite, kCreate };
+
+  struct Format {
+    int version;
+    const char* schema;
+  };
+
+  // kCreate gives a new or empty file the schema. A newer format is refused untouched.
+  static absl::StatusOr<Database> Open(const fs::path& path, Mode mode, const Format& format);
+
+  static fs::path WalPath(const fs::path& path) { return path.native() + "-wal"; }
+
+  // `sql` must be a literal: it is prepared once, and found again by its address.
+  absl::Status Run(const char* sql, std::initializer_list<Value> values = {});
+  absl::Status Query(const char* sql, std::initializer_list<Value> values,
+                     absl::FunctionRef<absl::Status(const Row&)> each_row);
+
+  // Commits what `body` does, or none of it. Reads within it all see the same moment.
+  absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
+
+ private:
+  struct Close {
+    void operator()(sqlite3* database) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+
+  absl::Status Prepare(Mode mode, const Format& format);
+  absl::Status Execute(const std::string& script);
+  absl::Status Error() const;
+
+  fs::path path_;
+  std::unique_ptr<sqlite3, Close> database_;
+  absl::flat_hash_map<const void*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+};
+
+}  // namespace covey::head

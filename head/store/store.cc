@@ -1,0 +1,117 @@
+#include "head/store/store.h"
+
+#include <absl/strings/str_cat.h>
+
+namespace covey::head {
+namespace {
+
+// `nodes` has the live nodes only. AUTOINCREMENT remembers the highest number all the same.
+constexpr Database::Format kFormat = {.version = 1, .schema = R"sql(
+  CREATE TABLE nodes (number INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB NOT NULL);
+  CREATE TABLE active (folder TEXT PRIMARY KEY) WITHOUT ROWID;
+  CREATE TABLE submissions (key TEXT PRIMARY KEY, folder TEXT NOT NULL) WITHOUT ROWID
+)sql"};
+
+}  // namespace
+
+absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
+  std::optional<fs::path> path;
+  absl::StatusOr<Fd> lock = Fd();
+  if (state_dir) {
+    path = *state_dir / "head.db";
+    lock = LockFile(*state_dir / "head.lock");
+    if (absl::IsFailedPrecondition(lock.status())) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "another head is using ", state_dir->native(), "; give this one its own --state-dir"));
+    }
+    COVEY_RETURN_IF_ERROR(lock.status());
+  }
+  COVEY_ASSIGN_OR_RETURN(Database database, Database::Open(path.value_or(":memory:"),
+                                                           Database::Mode::kCreate, kFormat));
+  return Store(std::move(path), *std::move(lock), std::move(database));
+}
+
+absl::Status Store::LoadNodes(ClusterOptions& options) {
+  COVEY_RETURN_IF_ERROR(database_.Query("SELECT seq FROM sqlite_sequence", {}, [&](const Row& row) {
+    options.last_node_number = static_cast<int>(row.Int(0));
+    return absl::OkStatus();
+  }));
+  return database_.Query("SELECT record FROM nodes", {}, [&](const Row& row) {
+    return row.Parse(0, options.nodes.emplace_back());
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> Store::ActiveFolders() {
+  std::vector<std::string> folders;
+  COVEY_RETURN_IF_ERROR(database_.Query("SELECT folder FROM active", {}, [&](const Row& row) {
+    folders.emplace_back(row.Bytes(0));
+    return absl::OkStatus();
+  }));
+  return folders;
+}
+
+absl::StatusOr<std::string> Store::FindSubmission(const std::string& key) {
+  std::string folder;
+  COVEY_RETURN_IF_ERROR(database_.Query("SELECT folder FROM submissions WHERE key = ?",
+                                        {absl::string_view(key)}, [&](const Row& row) {
+                                          folder = std::string(row.Bytes(0));
+                                          return absl::OkStatus();
+                                        }));
+  return folder;
+}
+
+absl::Status Store::Activate(const std::string& folder, ExperimentWriter writer,
+                             const std::string& idempotency_key) {
+  const auto record = [&] {
+    COVEY_RETURN_IF_ERROR(
+        database_.Run("REPLACE INTO active VALUES (?)", {absl::string_view(folder)}));
+    if (idempotency_key.empty()) return absl::OkStatus();
+    return database_.Run("REPLACE INTO submissions VALUES (?, ?)",
+                         {absl::string_view(idempotency_key), absl::string_view(folder)});
+  };
+  COVEY_RETURN_IF_ERROR(Commit(record));
+  writers_.emplace(folder, std::move(writer));
+  return absl::OkStatus();
+}
+
+absl::Status Store::Deactivate(const std::string& folder) {
+  COVEY_RETURN_IF_ERROR(Commit([&] {
+    return database_.Run("DELETE FROM active WHERE folder = ?", {absl::string_view(folder)});
+  }));
+  writers_.erase(folder);
+  unsynced_.erase(folder);
+  return absl::OkStatus();
+}
+
+absl::Status Store::Apply(const internal::StoreBatch& batch) {
+  // Nodes first: a stored attempt whose node is not recorded counts as lost.
+  const auto write_nodes = [&] {
+    for (const auto& write : batch.nodes()) COVEY_RETURN_IF_ERROR(WriteNode(write));
+    return absl::OkStatus();
+  };
+  if (!batch.nodes().empty()) COVEY_RETURN_IF_ERROR(Commit(write_nodes));
+  for (const internal::ExperimentWrite& write : batch.experiments()) {
+    const auto writer = writers_.find(write.folder());
+    if (writer == writers_.end()) continue;  // An earlier try of this batch closed it.
+    COVEY_RETURN_IF_ERROR(writer->second.Apply(write));
+    unsynced_.insert(write.folder());
+    if (!write.has_final_status()) continue;
+    const absl::Status synced = SyncExperiment(write.folder());
+    if (!absl::IsNotFound(synced)) COVEY_RETURN_IF_ERROR(synced);  // Else it has been deleted.
+    COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Store::Commit(absl::FunctionRef<absl::Status()> body) {
+  COVEY_RETURN_IF_ERROR(database_.Transaction(body));
+  return path_ ? SyncPath(Database::WalPath(*path_)) : absl::OkStatus();
+}
+
+absl::Status Store::WriteNode(const internal::StoreBatch::NodeWrite& write) {
+  const int64_t number = write.node().number();
+  return write.lost() ? database_.Run("DELETE FROM nodes WHERE number = ?", {number})
+                      : database_.Run("REPLACE INTO nodes VALUES (?, ?)", {number, &write.node()});
+}
+
+}  // namespace covey::head

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "head/cluster/cluster.h"
+#include "head/store/experiment_folder.h"
+
+namespace covey::head {
+
+// All that one head writes: head.db, with its nodes and which experiments it runs, and the folders
+// of those experiments. It blocks, and is used by one thread at a time.
+class Store {
+ public:
+  // Locks `state_dir`. With none, the head's own state is kept in memory.
+  static absl::StatusOr<Store> Open(const std::optional<fs::path>& state_dir);
+
+  // Fills in what the previous head recorded of its nodes.
+  absl::Status LoadNodes(ClusterOptions& options);
+
+  // The folders of the experiments that the previous head was running.
+  absl::StatusOr<std::vector<std::string>> ActiveFolders();
+
+  // The folder that was submitted with this idempotency key, or "".
+  absl::StatusOr<std::string> FindSubmission(const std::string& key);
+
+  // Records, durably, that this head runs the folder, and keeps `writer` until its final write.
+  absl::Status Activate(const std::string& folder, ExperimentWriter writer,
+                        const std::string& idempotency_key = "");
+  absl::Status Deactivate(const std::string& folder);
+
+  // After an error, call it again with the same batch.
+  absl::Status Apply(const internal::StoreBatch& batch);
+
+  // The folders written since the last call. Pass each to SyncExperiment, on any thread.
+  std::set<std::string> TakeUnsynced() { return std::exchange(unsynced_, {}); }
+
+ private:
+  Store(std::optional<fs::path> path, Fd lock, Database database)
+      : path_(std::move(path)), lock_(std::move(lock)), database_(std::move(database)) {}
+
+  // Commits to head.db and syncs it, which is affordable since it changes rarely.
+  absl::Status Commit(absl::FunctionRef<absl::Status()> body);
+  absl::Status WriteNode(const internal::StoreBatch::NodeWrite& write);
+
+  std::optional<fs::path> path_;
+  Fd lock_;
+  Database database_;
+  std::map<std::string, ExperimentWriter> writers_;
+  std::set<std::string> unsynced_;
+};
+
+}  // namespace covey::head

@@ -1,0 +1,47 @@
+#include "head/tune/why.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+
+namespace covey::head {
+
+std::string WhyExperiment(const v1::ExperimentStatus& status) {
+  const int64_t running = status.counts().running();
+  const std::string busy =
+      absl::StrCat(Plural(running, "trial"), running == 1 ? " is" : " are", " running");
+  switch (status.state()) {
+    case v1::ExperimentStatus::RUNNING:
+      if (status.wait_reason().empty()) return absl::StrCat("nothing waits; ", busy);
+      return running == 0 ? status.wait_reason() : absl::StrCat(status.wait_reason(), "; ", busy);
+    case v1::ExperimentStatus::STOPPING:
+      return absl::StrCat(status.id(), " is ending, since ", status.state_reason(), "; ", busy);
+    case v1::ExperimentStatus::SUCCEEDED:
+      return absl::StrCat(status.id(), " has succeeded: ", status.state_reason());
+    case v1::ExperimentStatus::FAILED:
+      return absl::StrCat(status.id(), " has failed: ", status.state_reason());
+    default:
+      return absl::StrCat(status.id(), " is not running: ", status.state_reason());
+  }
+}
+
+std::string WhyTrial(const v1::ExperimentStatus& status, int64_t id, const v1::Trial* trial) {
+  const std::string name = absl::StrCat("trial ", id, " ");
+  switch (trial ? trial->state() : v1::Trial::PENDING) {
+    case v1::Trial::RUNNING:
+      return absl::StrCat(name, "does not wait: it is running on ", trial->node());
+    case v1::Trial::SUCCEEDED:
+      return name + "has succeeded";
+    case v1::Trial::STOPPED:
+      return name + "was stopped early";
+    case v1::Trial::FAILED:
+      return absl::StrCat(name, "has failed: it ", trial->error().message());
+    default:
+      if (status.wait_reason().starts_with(name)) return status.wait_reason();
+      const bool queued = status.state() == v1::ExperimentStatus::RUNNING;
+      return absl::StrCat(
+          name, queued ? "waits behind earlier trials: " : "has not run: ", WhyExperiment(status));
+  }
+}
+
+}  // namespace covey::head

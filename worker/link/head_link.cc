@@ -1,0 +1,160 @@
+#include "worker/link/head_link.h"
+
+#include <fcntl.h>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "common/rpc/server.h"
+#include "common/thread_pool.h"
+#include "covey/internal/link_service.grpc.pb.h"
+
+namespace covey::worker {
+namespace {
+
+// Whatever cut a transfer short, the head may be there for another try.
+absl::Status AsTransferResult(const absl::Status& status) {
+  const bool cut_short = absl::IsCancelled(status) || absl::IsUnauthenticated(status) ||
+                         absl::IsUnknown(status) || absl::IsResourceExhausted(status);
+  return cut_short ? absl::UnavailableError(status.message()) : status;
+}
+
+class GrpcHeadLink final : public HeadLink {
+ public:
+  absl::StatusOr<int> Listen(const Address& address, const std::string& token) override {
+    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(address, token, {}));
+    return server_->port();
+  }
+
+  absl::Status Join(const std::string& address, const std::string& token, Peer& peer) override {
+    address_ = address;
+    token_ = token;
+    transfers_.reset();
+    // A new channel has no back-off left over from earlier failures.
+    const auto stub = internal::Link::NewStub(OpenChannel(address));
+    ClientCall call(*this);
+    const auto stream = stub->PrepareAsyncJoin(&call.context, &queue_);
+    if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, peer);
+    return Finish(*stream);
+  }
+
+  void Wake() override { wake_.Notify(); }
+
+  void Close() override {
+    closed_ = true;
+    for (grpc::ClientContext* context : calls_) context->TryCancel();
+  }
+
+  absl::StatusOr<v1::SnapshotOrigin> FetchSnapshot(const std::string& snapshot_id,
+                                                   const fs::path& archive) override {
+    COVEY_ASSIGN_OR_RETURN(
+        const Fd file, disk_.Run([&] { return OpenFile(archive, O_WRONLY | O_CREAT | O_TRUNC); }));
+    internal::FetchSnapshotRequest request;
+    request.set_snapshot_id(snapshot_id);
+    const std::shared_ptr<Stub> stub = TransferStub();
+    ClientCall call(*this);
+    const auto stream = stub->PrepareAsyncFetchSnapshot(&call.context, request, &queue_);
+    v1::SnapshotOrigin origin;
+    v1::Snapshot piece;
+    absl::Status written;
+    bool open = Await([&](void* tag) { stream->StartCall(tag); });
+    while (open && Await([&](void* tag) { stream->Read(&piece, tag); })) {
+      if (piece.has_origin()) origin = piece.origin();
+      written = disk_.Run([&] { return WriteAll(file.get(), piece.archive()); });
+      open = written.ok();
+    }
+    if (!written.ok()) call.context.TryCancel();
+    const absl::Status status = AsTransferResult(Finish(*stream));
+    COVEY_RETURN_IF_ERROR(written);
+    COVEY_RETURN_IF_ERROR(status);
+    return origin;
+  }
+
+  absl::Status StoreFiles(LeaseId lease, const fs::path& archive) override {
+    COVEY_ASSIGN_OR_RETURN(const Fd file, disk_.Run([&] { return OpenFile(archive, O_RDONLY); }));
+    const std::shared_ptr<Stub> stub = TransferStub();
+    ClientCall call(*this);
+    google::protobuf::Empty response;
+    const auto stream = stub->PrepareAsyncStoreFiles(&call.context, &response, &queue_);
+    internal::FilesChunk chunk;
+    chunk.set_lease(Raw(lease));
+    absl::StatusOr<std::string> data = "";
+    bool open = Await([&](void* tag) { stream->StartCall(tag); });
+    while (open && !chunk.last()) {
+      data = disk_.Run([&] { return ReadUpTo(file.get(), kTransferChunk); });
+      if (!data.ok()) break;
+      chunk.set_last(data->size() < kTransferChunk);
+      chunk.mutable_data()->swap(*data);
+      open = Await([&](void* tag) { stream->Write(chunk, tag); });
+    }
+    if (!data.ok()) call.context.TryCancel();
+    const absl::Status status = AsTransferResult(Finish(*stream));
+    return data.ok() ? status : data.status();
+  }
+
+ private:
+  using Stub = internal::Link::Stub;
+  using Stream = grpc::ClientAsyncReaderWriter<internal::WorkerMessage, internal::HeadMessage>;
+
+  // A call that presents the token, and that Close can cancel.
+  struct ClientCall {
+    explicit ClientCall(GrpcHeadLink& owner) : link(owner) {
+      Authorize(context, link.token_);
+      link.calls_.insert(&context);
+      if (link.closed_) context.TryCancel();
+    }
+    ~ClientCall() { link.calls_.erase(&context); }
+
+    GrpcHeadLink& link;
+    grpc::ClientContext context;
+  };
+
+  template <typename AnyStream>
+  static absl::Status Finish(AnyStream& stream) {
+    grpc::Status status;
+    Await([&](void* tag) { stream.Finish(&status, tag); });
+    return FromGrpc(status);
+  }
+
+  void Converse(Stream& stream, Peer& peer) {
+    peer.OnConnected();
+    bool reading = true;
+    FiberGroup writer;
+    writer.Spawn([&] {
+      while (reading) {
+        const std::optional<internal::WorkerMessage> message = peer.TakeMessage();
+        if (!message) {
+          wake_.Wait();
+        } else if (!Await([&](void* tag) { stream.Write(*message, tag); })) {
+          return;
+        }
+      }
+    });
+    internal::HeadMessage message;
+    while (Await([&](void* tag) { stream.Read(&message, tag); })) peer.OnMessage(message);
+    reading = false;
+    wake_.Notify();
+  }
+
+  // On a connection of its own, opened when it is first needed.
+  std::shared_ptr<Stub> TransferStub() {
+    if (!transfers_) transfers_ = internal::Link::NewStub(OpenChannel(address_));
+    return transfers_;
+  }
+
+  std::unique_ptr<Server> server_;
+  grpc::CompletionQueue queue_;
+  CompletionPump pump_{queue_};
+  ThreadPool disk_{2};
+  std::string address_;
+  std::string token_;
+  std::shared_ptr<Stub> transfers_;
+  absl::flat_hash_set<grpc::ClientContext*> calls_;
+  Event wake_;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<HeadLink> HeadLink::Create() { return std::make_unique<GrpcHeadLink>(); }
+
+}  // namespace covey::worker

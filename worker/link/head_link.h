@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/address.h"
+#include "covey/internal/link.pb.h"
+#include "worker/process/runner.h"
+
+namespace covey::worker {
+
+// A worker's gRPC: its stream to the head, its transfers, and its own port. Used on one loop.
+class HeadLink : public Runner::Transfers {
+ public:
+  // The worker's end of the stream. Called on the loop; must not wait.
+  class Peer {
+   public:
+    virtual ~Peer() = default;
+    virtual void OnConnected() = 0;
+    virtual void OnMessage(const internal::HeadMessage& message) = 0;
+
+    // Asked whenever the stream can take a message, and after each Wake.
+    virtual std::optional<internal::WorkerMessage> TakeMessage() = 0;
+  };
+
+  static std::unique_ptr<HeadLink> Create();
+
+  // Opens the worker's own port, and returns its number. It closes when this is destroyed, which is
+  // how the head tells a worker that is gone from one that is out of reach.
+  virtual absl::StatusOr<int> Listen(const Address& address, const std::string& token) = 0;
+
+  // Connects, and carries messages until the stream ends. Returns why it did.
+  virtual absl::Status Join(const std::string& address, const std::string& token, Peer& peer) = 0;
+
+  // The peer may have something to send.
+  virtual void Wake() = 0;
+
+  // Ends every call, and makes later ones fail. They must return before this is destroyed.
+  virtual void Close() = 0;
+};
+
+}  // namespace covey::worker
