@@ -125,10 +125,11 @@ class TrialParameters {
         draft_.Fault(place, absl::StrCat(Quoted(PlaceholderFor(name)),
                                          " is not declared in \"trialParameters\"",
                                          Suggest(name, std::views::keys(entries_))));
-      } else if ((added_bytes_ += found->second.text.size()) > kMostTemplateBytes) {
+      } else if (added_bytes_ > kMostTemplateBytes) {
         draft_.Fault(job_.place, "the template's parameters expand to more than 4 MiB");
       } else {
         filled += found->second.text;
+        added_bytes_ += found->second.text.size();
         found->second.used = true;
       }
       text = absl::ClippedSubstr(text, name.size() + 1);

@@ -70,7 +70,8 @@ class Variables {
       const auto [length, replacement] = Next(rest);
       expanded.append(replacement.data(), replacement.size());
       rest.remove_prefix(length);
-      if ((size_ += replacement.size()) > kLargestCommand) {
+      size_ += replacement.size();
+      if (size_ > kLargestCommand) {
         draft_.Fault(node->place, "the command and env come to over 2 MiB; move some into a file");
         return "";
       }

@@ -298,6 +298,10 @@ void SetResource(Draft& draft, Place place, const std::string& name, double amou
   if (const absl::Status status = Resources::FromMap(alone).status(); !status.ok()) {
     return draft.Fault(place, status.message());
   }
+  if (name == kMemory && amount > 0 && amount < 1e6) {
+    draft.Notice(place, absl::StrCat("memory is only ", FormatBytes(amount),
+                                     "; if that is a slip, write a size such as 512Mi or 2Gi"));
+  }
   draft.Record("resources", place);
   (*experiment.mutable_resources())[name] = amount;
 }

@@ -10,6 +10,7 @@
 #include <re2/re2.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/node/node.h>
 #include <yaml-cpp/parser.h>
 
 #include "common/text.h"
@@ -86,6 +87,8 @@ std::string ExplainSyntax(const Source& source, const YAML::Exception& error) {
   const std::string line = source.Line(error.mark.line);
   if (RE2::PartialMatch(line, "^ *\t")) return "this line is indented with a tab; use spaces";
   if (HasOddSpace(line)) return kOddSpace;
+  if (RE2::PartialMatch(line, "\r.")) return "the lines end in CR alone; save with LF or CRLF";
+  if (line.starts_with("```")) return "``` is Markdown, not YAML; remove the lines that have it";
   if (error.msg == YAML::ErrorMsg::MAP_VALUE && RE2::PartialMatch(line, R"(:\s.*:(\s|$))")) {
     return "YAML takes the second \": \" on this line for a key's; put the whole value in quotes, "
            "or write \"|\" after the key and the value on the next line";

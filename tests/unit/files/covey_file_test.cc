@@ -107,6 +107,11 @@ TEST(CoveyFile, TellsWholeRangesFromContinuousOnes) {
                           "\"max: 9.0\" for a continuous range"));
 }
 
+TEST(CoveyFile, MemoryWithNoUnitGetsANotice) {
+  EXPECT_THAT(Notices(With("resources: {memory: 4}")),
+              ElementsAre(StartsWith("sweep.yaml:3: memory is only 4 B")));
+}
+
 TEST(CoveyFile, ReportsAllFaultsTogetherInOrder) {
   const std::vector<std::string> faults = absl::StrSplit(Faults(R"(command: echo {x} {y}
 paralel: 4
@@ -154,6 +159,8 @@ TEST(CoveyFile, NamesTheLineAndTheCause) {
       {With("name: caf\xe9"), "not UTF-8"},
       {With("name: \"svm\nseed: 1\n"), "never closed"},
       {With("directory: a: b"), "put the whole value in quotes"},
+      {With("name: a\rseed: 1\r"), "CR alone"},
+      {With("```"), "Markdown"},
       {With("include: *.csv"), "alias"},
       {With("include: [--lr={x}]"), "needs quotes"},
       {With("include: {{x}}"), "one pair of braces"},
@@ -197,8 +204,7 @@ TEST(CoveyFile, ReadsFilesAsPeopleSaveThem) {
       little_endian,
       big_endian,
       "# caf\xe9\n---\n" + clean + "---\n...\n---\n",
-      "{\n\t\"command\": \"echo {x}\\necho {y}\\n\",\n\t\"parameters\": "
-      "{\"x\":[\"Null\",1],\"y\":{\"min\":1,\"max\":2}}\n}",
+      R"({"command": "echo {x}\necho {y}\n","parameters":{"x":["Null",1],"y":{"min":1,"max":2}}})",
   };
   for (const std::string& form : forms) EXPECT_EQ(Load(form).DebugString(), expected) << form;
 }
