@@ -1,0 +1,275 @@
+#include "tests/sim/sim_cluster.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <absl/strings/str_cat.h>
+
+#include "common/check.h"
+#include "head/cluster/cluster_status.h"
+#include "head/spec/experiment_check.h"
+#include "tests/support/proto.h"
+
+namespace covey::sim {
+
+constexpr Duration kReconnectDelay = 100ms;
+
+SimCluster::SimCluster(const Options& options)
+    : program([](const Started& trial) { return Script{.last_output = "y=" + trial.x}; }),
+      options_(options) {
+  StartHead();
+  for (int i = 0; i < options.nodes; ++i) AddNode({{"CPU", options.cpus}, {"GPU", options.gpus}});
+}
+
+void SimCluster::Submit(const std::string& name, int points, const std::string& more) {
+  auto experiment = Proto<v1::Experiment>(
+      absl::StrCat(R"(command { args: "trial" args: "{x}" } objective { maximize: "y" })",
+                   R"(parameters { name: "x" range { integer: true min: 1 max: )", points, "}}"));
+  experiment.set_name(name);
+  experiment.MergeFrom(Proto<v1::Experiment>(more));
+  for (const head::Problem& problem : head::CheckExperiment(experiment)) {
+    if (!problem.notice) Crash(problem.message);
+  }
+  SimDisk::Folder& folder = disk_.folders[name];
+  *folder.record.mutable_experiment() = head::CompleteExperiment(experiment, 1);
+  SyncDisk();
+  Head().Run({name, name}, folder.Load());
+  Settle();
+}
+
+void SimCluster::Stop(const std::string& name, bool force) {
+  if (head::Experiment* experiment = Head().Find(name))
+    experiment->Stop(force, "it was told to stop");
+  Settle();
+}
+
+void SimCluster::Resume(const std::string& name) {
+  head::ExperimentState state = disk_.folders.at(name).Load();
+  if (Head().Find(name) || !state.CanResume()) return;
+  state.Reopen();
+  Head().Run({name, name}, std::move(state));
+  Settle();
+}
+
+int SimCluster::AddNode(const Amounts& resources) {
+  const int index = static_cast<int>(hosts_.size());
+  const Resources total = *Resources::FromMap(ResourceMap(resources.begin(), resources.end()));
+  internal::NodeInfo node;
+  node.set_id(index + 1);
+  *node.mutable_total() = total.ToProto();
+  for (int gpu = 0; gpu < total.Get(kGpu) / kWhole; ++gpu) node.add_gpus(absl::StrCat("GPU-", gpu));
+  hosts_.emplace_back().worker =
+      std::make_unique<SimWorker>(index, node, [this](const Started& trial) {
+        started_.push_back(trial);
+        return program(trial);
+      });
+  Settle();
+  return index;
+}
+
+void SimCluster::KillNode(int node) {
+  hosts_[node].worker.reset();
+  BreakLink(node);
+}
+
+void SimCluster::DrainNode(int node) {
+  if (hosts_[node].worker) hosts_[node].worker->core().Drain(now_);
+  Settle();
+}
+
+void SimCluster::BreakLink(int node) {
+  CloseLink(hosts_[node]);
+  Settle();
+}
+
+void SimCluster::FreezeNode(int node, bool frozen) {
+  hosts_[node].frozen = frozen;
+  Settle();
+}
+
+void SimCluster::FreezeHead(bool frozen) {
+  head_frozen_ = frozen;
+  Settle();
+}
+
+void SimCluster::KillHead() {
+  head_.reset();
+  head_frozen_ = false;
+  for (Host& host : hosts_) CloseLink(host);
+  closed_links_.clear();
+  Settle();
+}
+
+void SimCluster::CutHeadsPower() {
+  KillHead();
+  for (auto& [name, folder] : disk_.folders) {
+    // The end of an experiment is synced as it is written.
+    if (!head::HasEnded(folder.Load().progress.state())) folder = synced_folders_.at(name);
+  }
+}
+
+void SimCluster::StartHead() {
+  head::ClusterOptions options = {.incarnation = ++head_lives_ << 32,
+                                  .last_node_number = disk_.last_node_number};
+  for (const auto& [number, node] : disk_.nodes) options.nodes.push_back(node);
+  head_ = std::make_unique<head::Core>(options, options_.is_private, now_);
+  next_head_tick_ = now_;
+  for (const auto& [name, folder] : disk_.folders) {
+    head::ExperimentState state = folder.Load();
+    if (!head::HasEnded(state.progress.state())) Head().Run({name, name}, std::move(state));
+  }
+  Settle();
+}
+
+head::Core& SimCluster::Head() {
+  head_->SetTime(now_, absl::UnixEpoch() + absl::FromChrono(now_.time_since_epoch()));
+  return *head_;
+}
+
+void SimCluster::CloseLink(Host& host) {
+  if (std::exchange(host.link_is_open, false)) closed_links_.push_back(host.link);
+  host.up = {};
+  host.down = {};
+}
+
+template <typename Message>
+void SimCluster::Wire<Message>::Send(const Message& message,
+                                     const std::function<Fate(const Message&)>& fate) {
+  const Fate chosen = fate ? fate(message) : Fate::kDeliver;
+  if (chosen == Fate::kDeliverAfterNext) held_back = message;
+  if (chosen == Fate::kDrop || chosen == Fate::kDeliverAfterNext) return;
+  messages.insert(messages.end(), chosen == Fate::kRepeat ? 2 : 1, message);
+  if (held_back) messages.push_back(*std::exchange(held_back, std::nullopt));
+}
+
+bool SimCluster::StepHead() {
+  if (!HeadRuns()) return false;
+  head::Cluster& cluster = Head().cluster();
+  // The timer comes first, which is the worst order for a head that has been stalled.
+  if (now_ >= next_head_tick_) {
+    cluster.Tick();
+    next_head_tick_ = now_ + cluster.TickInterval();
+  }
+  for (const LinkId link : std::exchange(closed_links_, {})) cluster.OnLinkClosed(link);
+  for (Host& host : hosts_) {
+    for (const internal::WorkerMessage& message : std::exchange(host.up.messages, {})) {
+      COVEY_CHECK(cluster.OnMessage(host.link, message).ok());
+      head_->CheckInvariants();
+    }
+  }
+
+  const head::Effects effects = head_->Flush();
+  head_->CheckInvariants();
+  disk_.Apply(effects.writes);
+  for (Host& host : hosts_) {
+    for (const auto& [link, message] : effects.sends) {
+      if (link == host.link && host.link_is_open) host.down.Send(message, to_worker);
+    }
+    if (std::ranges::count(effects.closes, host.link) > 0) CloseLink(host);
+  }
+  for (const auto& [node, address] : effects.probes) {
+    if (!hosts_[Raw(node) - 1].worker) cluster.OnPortRefused(node);
+  }
+  return !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
+}
+
+bool SimCluster::StepHost(Host& host) {
+  if (!host.worker || host.frozen) return false;
+  worker::Core& core = host.worker->core();
+  if (host.link != LinkId{} && !host.link_is_open) {
+    core.OnDisconnected();
+    host.link = {};
+    host.next_connect = now_ + kReconnectDelay;
+  }
+  if (host.link == LinkId{} && head_ && now_ >= host.next_connect) {
+    host.link = LinkId{++last_link_};
+    host.link_is_open = true;
+    core.OnConnected();
+  }
+  for (const internal::HeadMessage& message : std::exchange(host.down.messages, {})) {
+    core.OnMessage(message, now_);
+    core.CheckInvariants();
+  }
+  host.worker->Run(now_);
+  const std::optional<internal::WorkerMessage> message = core.TakeMessage();
+  if (message) host.up.Send(*message, to_head);
+  if (!core.Drained()) return message.has_value();
+  host.worker.reset();
+  CloseLink(host);
+  return true;
+}
+
+void SimCluster::Settle() {
+  for (bool busy = true; busy;) {
+    busy = StepHead();
+    for (Host& host : hosts_) busy |= StepHost(host);
+  }
+}
+
+void SimCluster::RunFor(Duration duration) {
+  for (const Instant end = now_ + duration; now_ < end; Settle()) {
+    Instant next = HeadRuns() ? std::min(end, next_head_tick_) : end;
+    for (const Host& host : hosts_) {
+      if (!host.worker || host.frozen) continue;
+      next = std::min(next, host.worker->NextEvent());
+      if (host.link == LinkId{} && head_) next = std::min(next, host.next_connect);
+    }
+    now_ = std::max(now_, next);
+  }
+}
+
+void SimCluster::RunToEnd(const std::string& name) {
+  for (const Instant limit = now_ + 24h; head_->Find(name); RunFor(500ms)) {
+    if (now_ > limit) Crash("it never ends: " + Status(name).DebugString());
+  }
+}
+
+Amounts SimCluster::Total() const {
+  const ResourceMap total = head::TotalResources(head_->cluster());
+  return {total.begin(), total.end()};
+}
+
+Amounts SimCluster::Available() const {
+  const ResourceMap available = head::AvailableResources(head_->cluster());
+  return {available.begin(), available.end()};
+}
+
+v1::ExperimentStatus SimCluster::Status(const std::string& name) const {
+  const head::Experiment* experiment = head_ ? head_->Find(name) : nullptr;
+  return experiment ? experiment->Status() : disk_.folders.at(name).Load().Describe();
+}
+
+std::vector<v1::Trial> SimCluster::Trials(const std::string& name) const {
+  std::vector<v1::Trial> trials;
+  for (const auto& [id, record] : disk_.folders.at(name).trials) trials.push_back(record.trial());
+  return trials;
+}
+
+std::string SimCluster::Log(const std::string& name, int64_t trial, int attempt) const {
+  return disk_.folders.at(name).logs.at({trial, attempt});
+}
+
+size_t SimCluster::Processes() const {
+  size_t count = 0;
+  for (const Host& host : hosts_) count += host.worker ? host.worker->processes() : 0;
+  return count;
+}
+
+std::vector<int> Results(const SimCluster& cluster, const std::string& name) {
+  std::vector<int> values;
+  for (const v1::Trial& trial : cluster.Trials(name)) {
+    if (trial.state() != v1::Trial::SUCCEEDED) continue;
+    values.push_back(static_cast<int>(trial.metrics().at("y")));
+    COVEY_CHECK(values.back() == trial.parameters().values(0).value().integer());
+  }
+  std::ranges::sort(values);
+  return values;
+}
+
+std::vector<int> OneTo(int n) {
+  std::vector<int> values(n);
+  std::iota(values.begin(), values.end(), 1);
+  return values;
+}
+
+}  // namespace covey::sim

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "head/core.h"
+#include "tests/sim/sim_disk.h"
+#include "tests/sim/sim_worker.h"
+
+namespace covey::sim {
+
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+
+using Amounts = std::map<std::string, double>;
+
+// The real cores of a head and its workers, on a fake clock, network and disk. Their invariants are
+// checked after every event. Nodes are numbered from 0, and the head calls node 0 "n1".
+class SimCluster {
+ public:
+  struct Options {
+    int nodes = 1;
+    double cpus = 2;
+    int gpus = 0;
+    bool is_private = false;
+  };
+
+  // What the network does with one message.
+  enum class Fate { kDeliver, kDrop, kRepeat, kDeliverAfterNext };
+
+  explicit SimCluster(const Options& options);
+
+  // What each trial does. By default it runs for a second and prints y=X.
+  SimWorker::Program program;
+
+  std::function<Fate(const internal::HeadMessage&)> to_worker;
+  std::function<Fate(const internal::WorkerMessage&)> to_head;
+
+  // An experiment over x = 1..points, which runs `trial {x}` and maximizes y, with `more` merged in
+  // from Protobuf's text format. Its name is its folder.
+  void Submit(const std::string& name, int points, const std::string& more = "");
+  void Stop(const std::string& name, bool force = false);
+  void Resume(const std::string& name);
+
+  int AddNode(const Amounts& resources);
+  void KillNode(int node);
+  void DrainNode(int node);
+  void BreakLink(int node);
+
+  // As SIGSTOP and SIGCONT: connections stay open, and messages wait.
+  void FreezeNode(int node, bool frozen);
+  void FreezeHead(bool frozen);
+
+  void KillHead();
+  void StartHead();
+
+  // Kills the head, and takes back what it wrote of its experiments since the last SyncDisk.
+  void CutHeadsPower();
+  void SyncDisk() { synced_folders_ = disk_.folders; }
+
+  // Delivers messages until none is left, without moving the clock.
+  void Settle();
+  void RunFor(Duration duration);
+
+  // Until the experiment has ended. Crashes if that takes a day.
+  void RunToEnd(const std::string& name);
+
+  Instant now() const { return now_; }
+  bool head_is_up() const { return head_ != nullptr; }
+  Amounts Total() const;
+  Amounts Available() const;
+  v1::ClusterStatus Describe() const { return head_->Describe(); }
+  v1::ExperimentStatus Status(const std::string& name) const;
+
+  // As stored.
+  std::vector<v1::Trial> Trials(const std::string& name) const;
+  std::string Log(const std::string& name, int64_t trial, int attempt) const;
+
+  // Every process that was ever started, in order.
+  const std::vector<Started>& started() const { return started_; }
+
+  // On live nodes.
+  size_t Processes() const;
+
+ private:
+  template <typename Message>
+  struct Wire {
+    std::deque<Message> messages;
+    std::optional<Message> held_back;
+
+    void Send(const Message& message, const std::function<Fate(const Message&)>& fate);
+  };
+
+  struct Host {
+    std::unique_ptr<SimWorker> worker;  // Null once it is dead.
+    bool frozen = false;
+    Instant next_connect;
+
+    // Each end learns for itself that the link has closed.
+    LinkId link{};
+    bool link_is_open = false;
+    Wire<internal::WorkerMessage> up;
+    Wire<internal::HeadMessage> down;
+  };
+
+  head::Core& Head();
+  bool HeadRuns() const { return head_ && !head_frozen_; }
+  void CloseLink(Host& host);
+
+  // Each returns whether anything happened.
+  bool StepHead();
+  bool StepHost(Host& host);
+
+  const Options options_;
+  Instant now_{1h};
+  SimDisk disk_;
+  std::map<std::string, SimDisk::Folder> synced_folders_;
+  std::unique_ptr<head::Core> head_;
+  uint64_t head_lives_ = 0;
+  bool head_frozen_ = false;
+  Instant next_head_tick_;
+  std::vector<LinkId> closed_links_;
+  uint64_t last_link_ = 0;
+  std::deque<Host> hosts_;
+  std::vector<Started> started_;
+};
+
+// The y of each succeeded trial, ascending: {1, 2, ..., n} if every point has its one right result.
+std::vector<int> Results(const SimCluster& cluster, const std::string& name);
+std::vector<int> OneTo(int n);
+
+}  // namespace covey::sim
