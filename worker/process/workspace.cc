@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <numeric>
 
 #include <absl/strings/match.h>
@@ -106,17 +107,20 @@ absl::StatusOr<std::unique_ptr<Workspace>> Workspace::Create(
 
 // An entry is looked at only once its parents are known to be real folders, so no link is followed.
 absl::StatusOr<Workspace::Changes> Workspace::Scan() const {
+  // Short paths from here are quicker to look up than whole ones.
+  const Fd top(open(path_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (!top.valid() && errno != ENOENT) return WithContext(ErrnoError("cannot open"), path_);
   Changes changes;
-  std::string path;
   for (size_t index = 0; index < stamps_.size();) {
     const Manifest::Entry& entry = manifest_->entries[index];
-    path.assign(path_).append(entry.path);
+    const char* relative = index == 0 ? "" : &entry.path[1];
     struct stat info{};
-    const bool present = lstat(path.c_str(), &info) == 0;
+    const bool present =
+        fstatat(top.get(), relative, &info, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
     if (present && Stamp(info) == stamps_[index]) {
       ++index;
     } else if (present && S_ISDIR(info.st_mode) && S_ISDIR(entry.mode)) {
-      if (info.st_mode != entry.mode) chmod(path.c_str(), entry.mode & ALLPERMS);
+      if (info.st_mode != entry.mode) chmod((path_ + entry.path).c_str(), entry.mode & ALLPERMS);
       COVEY_RETURN_IF_ERROR(FindNewEntries(entry.path, changes));
       changes.touched.push_back(index++);
     } else {
