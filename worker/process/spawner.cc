@@ -235,7 +235,7 @@ std::vector<const char*> Spawner::Environment(const internal::Program& program,
 
 // posix_spawn cannot set what Become sets, and fork would copy page tables for every trial.
 pid_t Spawner::Fork(const Plan& plan) const {
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (pid == 0) Become(plan);
   return pid;
 }

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "common/text.h"
 #include "tests/unit/process/test_worker.h"
 
 namespace covey::worker {
@@ -261,7 +262,22 @@ TEST_F(Trees, DieWithTheRunnerInSilence) {
   EXPECT_TRUE(fs::is_empty(work_root));
 }
 
-// The worker that is killed is a second copy of this program, running only this test.
+// A shell line that runs the current test in a second copy of this program.
+std::string ThisTestAgain() {
+  return absl::StrCat(ShellQuote(fs::read_symlink("/proc/self/exe").native()), " --gtest_filter=*.",
+                      testing::UnitTest::GetInstance()->current_test_info()->name());
+}
+
+TEST_F(Trees, GetTheDescriptorLimitThatTheWorkerStartedWith) {
+  if (std::getenv("STARTED_WITH_100")) {
+    for (int i = 0; i < 100; ++i) Start(Shell("ulimit -n; exec sleep 100"));
+    for (const auto& entry : trials) EXPECT_EQ(AwaitOutput(entry.first, "\n").output, "100\n");
+    return;
+  }
+  const Trial& trial = Run(Shell("ulimit -S -n 100; STARTED_WITH_100=yes " + ThisTestAgain()));
+  EXPECT_THAT(trial.output, HasSubstr("[  PASSED  ] 1 test"));
+}
+
 TEST_F(Trees, DieWithAWorkerThatIsKilled) {
   if (const char* root = std::getenv("VICTIM_WORK_ROOT")) {
     TestWorker victim(root);
@@ -270,8 +286,7 @@ TEST_F(Trees, DieWithAWorkerThatIsKilled) {
     Await([] { return false; });
   }
   const fs::path root = scratch.path() / "victim";
-  internal::Launch launch = Shell(absl::StrCat(fs::read_symlink("/proc/self/exe").native(),
-                                               " --gtest_filter=*AWorkerThatIsKilled; ", Gate()));
+  internal::Launch launch = Shell(ThisTestAgain() + "; " + Gate());
   launch.mutable_program()->add_env("VICTIM_WORK_ROOT=" + root.native());
   launch.mutable_program()->add_env("TMPDIR=" + scratch.path().native());
   const std::vector<pid_t> pids = AwaitOutput(Start(launch), "ready").Pids();
