@@ -30,6 +30,11 @@ void WriteToError(absl::string_view bytes) {
 
 void Print(absl::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stdout); }
 
+void PrintText(absl::string_view text) {
+  static const bool terminal = isatty(STDOUT_FILENO);
+  terminal ? Print(PrintableLines(text)) : Print(text);
+}
+
 absl::Status FlushResults() {
   if (std::fflush(stdout) != 0) return ErrnoError("cannot write to standard output");
   return std::ferror(stdout) ? absl::DataLossError("cannot write to standard output")

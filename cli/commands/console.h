@@ -14,6 +14,9 @@ namespace covey::cli {
 // Adds `bytes`, as they are, to the results. They may wait in a buffer until FlushResults or Say.
 void Print(absl::string_view bytes);
 
+// As Print, but made printable if it goes to a terminal.
+void PrintText(absl::string_view text);
+
 // An error if any result could not be written.
 absl::Status FlushResults();
 

@@ -103,10 +103,11 @@ absl::Status Supervise(worker::Daemon& worker, Event& news, absl::FunctionRef<vo
   return status;
 }
 
-// A private cluster's daemons, in the order that they start. They end in the reverse order.
+// The head ends before the worker, and so records its experiments as stopped. If it saw the worker
+// go, it would fail them for want of a node.
 struct PrivateDaemons {
-  std::unique_ptr<head::Daemon> head;
   std::unique_ptr<worker::Daemon> worker;
+  std::unique_ptr<head::Daemon> head;
   std::optional<HeadListing> listing;
 
   // With no `runner` there is no worker, and nothing that others would want to find.
@@ -125,14 +126,23 @@ struct PrivateDaemons {
     const worker::HeadContact contact = {record.address(), token};
     COVEY_ASSIGN_OR_RETURN(
         worker,
-        worker::Daemon::Start({.find_head = [contact] { return contact; }, .resources = offer},
-                              std::move(runner)));
+        worker::Daemon::Start(
+            {.find_head = [contact] { return worker::HeadContact(contact); }, .resources = offer},
+            std::move(runner)));
     if (!head->WaitForNode(Clock::now() + kLongestJoin)) {
       return absl::DeadlineExceededError("its worker did not join");
     }
     COVEY_ASSIGN_OR_RETURN(HeadListing published, HeadListing::Publish(record));
     listing.emplace(std::move(published));
     return record;
+  }
+
+  // Nobody is left to wait for a grace period, so trials are killed.
+  void BeginToEnd() {
+    listing.reset();
+    head.reset();
+    worker->Drain();
+    worker->Drain();
   }
 };
 
@@ -216,10 +226,7 @@ absl::StatusOr<int> ServePrivateCluster(const Options& options) {
     return kExitDone;
   }
   COVEY_RETURN_IF_ERROR(Supervise(*daemons.worker, news, [&] {
-    if (!over()) return;
-    // Nobody is left to wait for a grace period.
-    daemons.worker->Drain();
-    daemons.worker->Drain();
+    if (over()) daemons.BeginToEnd();
   }));
   return kExitDone;
 }

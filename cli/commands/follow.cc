@@ -98,14 +98,11 @@ class Follower {
     if (HasEnded(first)) return absl::OkStatus();
 
     Loop& loop = Loop::Current();
-    COVEY_RETURN_IF_ERROR(Persist(kNever, [&](Client& client) {
+    return Persist(kNever, [&](Client& client) {
       return client.Watch(folder_, [&](const v1::ExperimentStatus& status) {
         loop.Post([this, status] { OnStatus(status); });
       });
-    }));
-    if (HasEnded(view_->status())) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        absl::StrCat(first.id(), " is run by another head; name that one with --head"));
+    });
   }
 
   void OnStatus(const v1::ExperimentStatus& status) {
@@ -134,12 +131,21 @@ class Follower {
 
   void SendStop(bool force) {
     while (!view_ && !leaving_) changed_.Wait();
+    if (leaving_) return;
+    view_->ExpectStop();
     const absl::Status status =
         Persist(kNever, [&](Client& client) { return client.Stop(folder_, force).status(); });
     if (!status.ok()) Note(absl::StrCat("cannot stop it: ", status.message()), Tone::kBad);
   }
 
   void SayHowToResume() const {
+    const auto unplaced = [](const v1::FailureGroup& group) {
+      return group.first().error().kind() == v1::TrialError::UNPLACEABLE;
+    };
+    if (std::ranges::any_of(view_->status().failures(), unplaced)) {
+      Say("on a cluster that is large enough, resume it with: " + hints_.Command("resume"));
+      return;
+    }
     std::string sizes;
     for (const std::string& name : ResourceNames(options_.offer)) {
       absl::StrAppend(&sizes, " --", absl::AsciiStrToLower(name), "s ",

@@ -145,7 +145,7 @@ absl::StatusOr<int> ShowLogs(const Options& options) {
         if (target.trial && std::exchange(attempt, chunk.attempt()) != chunk.attempt()) {
           Say(absl::StrCat("--- attempt ", attempt, " ---"));
         }
-        Print(target.trial ? chunk.data() : labeller.Add(chunk));
+        target.trial ? Print(chunk.data()) : PrintText(labeller.Add(chunk));
         if (target.follow) FlushResults().IgnoreError();  // It is still an error when main flushes.
       });
   Print(labeller.Finish());

@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "cli/commands/console.h"
-#include "cli/view/layout.h"
 #include "common/text.h"
 
 namespace covey::cli {
@@ -14,12 +13,8 @@ absl::Status PrintResults(Client& client, const v1::ExperimentStatus& status,
                           ResultsFormat format) {
   constexpr size_t kPipedWidth = 200;
   const std::optional<ScreenSize> terminal = TerminalSize(STDOUT_FILENO);
-  // CSV has no way to escape a control character.
-  const auto output = [&](absl::string_view text) {
-    terminal ? Print(PrintableLines(text)) : Print(text);
-  };
   const auto writer =
-      ResultsWriter::Make(format, status, terminal ? terminal->columns : kPipedWidth, output);
+      ResultsWriter::Make(format, status, terminal ? terminal->columns : kPipedWidth, PrintText);
   COVEY_RETURN_IF_ERROR(
       client.ListTrials(status.folder(), [&](const v1::Trial& trial) { writer->Add(trial); }));
   if (const size_t left_out = writer->Finish(); left_out > 0) {

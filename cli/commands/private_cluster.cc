@@ -96,9 +96,11 @@ absl::StatusOr<internal::HeadRecord> PrivateCluster::WaitUntilReady() {
   const std::string body(bytes.data() + 1, count - 1);
   internal::HeadRecord record;
   if (bytes[0] == 0 && record.ParseFromString(body)) return record;
-  const auto code =
-      bytes[0] ? static_cast<absl::StatusCode>(bytes[0]) : absl::StatusCode::kInternal;
-  return absl::Status(code, "cannot start a private cluster: " + body);
+  // Of the child's errors, only an offer that it refuses is the user's mistake.
+  const std::string message = "cannot start a private cluster: " + body;
+  return static_cast<absl::StatusCode>(bytes[0]) == absl::StatusCode::kInvalidArgument
+             ? absl::InvalidArgumentError(message)
+             : absl::InternalError(message);
 }
 
 bool PrivateCluster::HasEnded() const { return WaitForEnd({}); }

@@ -26,6 +26,9 @@ constexpr size_t kWidestBar = 32;
 constexpr size_t kNarrowestBar = 8;
 constexpr size_t kIdsListed = 5;
 
+// A group past these holds all other failures, whatever their cause.
+constexpr int kMostFailureGroups = 50;
+
 // In whole seconds, which keeps a ticking clock steady.
 std::string ClockText(Duration duration) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
@@ -49,6 +52,22 @@ std::string DescribeMembers(const v1::FailureGroup& group) {
     words.push_back(absl::StrCat(rest, " more"));
   }
   return absl::StrCat(group.count() == 1 ? "trial " : "trials ", JoinWords(words));
+}
+
+// Enough to tell which of the failures shown earlier is meant, without its advice all over again.
+std::string Recap(const v1::TrialError& error) {
+  switch (error.kind()) {
+    case v1::TrialError::NOT_STARTED:
+      return "could not start";
+    case v1::TrialError::NO_METRIC:
+      return "gave no value for the objective";
+    case v1::TrialError::NODES_LOST:
+      return "lost their nodes";
+    case v1::TrialError::UNPLACEABLE:
+      return "fit on no node";
+    default:
+      return DescribeError(error);
+  }
 }
 
 Tone EndTone(v1::ExperimentStatus::State state) {
@@ -146,15 +165,17 @@ void ProgressView::NoteEnd(Instant now) {
 
   const std::string& reason = status_.state_reason();
   const auto repeats = [&](const std::string& shown) { return absl::StrContains(reason, shown); };
-  if (!reason.empty() && std::ranges::none_of(shown_messages_, repeats)) {
+  const bool obvious = (status_.state() == v1::ExperimentStatus::SUCCEEDED &&
+                        Finished(counts) == counts.planned()) ||
+                       (status_.state() == v1::ExperimentStatus::STOPPED && stop_expected_);
+  if (!reason.empty() && !obvious && std::ranges::none_of(shown_messages_, repeats)) {
     notices_.push_back({absl::StrCat("  ", reason)});
   }
-  for (const v1::FailureGroup& group : status_.failures()) {
-    const v1::TrialError& error = group.first().error();
+  for (int i = 0; i < status_.failures_size(); ++i) {
+    const v1::FailureGroup& group = status_.failures(i);
     if (group.count() == 1) continue;
-    const std::string cause = error.kind() == v1::TrialError::CRASHED
-                                  ? DescribeError(error)
-                                  : absl::StrCat("failed like trial ", group.first().id());
+    const std::string cause =
+        i < kMostFailureGroups ? Recap(group.first().error()) : "failed in other ways";
     notices_.push_back(
         {Fit(absl::StrCat("  ", DescribeMembers(group), " ", cause), kWidestNotice)});
   }
@@ -258,7 +279,7 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
     add(absl::StrCat("  and ", rest, " more"), Tone::kFaint);
   }
   if (status_.state() == v1::ExperimentStatus::STOPPING) {
-    add(absl::StrCat("stopping: ", status_.state_reason()), Tone::kWarning);
+    add(stop_expected_ ? "" : "stopping: " + status_.state_reason(), Tone::kWarning);
   } else {
     add(status_.wait_reason(), Tone::kFaint);
   }

@@ -36,6 +36,9 @@ class ProgressView {
 
   void Update(v1::ExperimentStatus status, Instant now);
 
+  // This command has asked for a stop, so the user needs no telling why it stops.
+  void ExpectStop() { stop_expected_ = true; }
+
   // What there is to say since the last call. Call it every second or so, with or without updates.
   Lines TakeNotices(Instant now);
 
@@ -63,6 +66,7 @@ class ProgressView {
   v1::ExperimentStatus status_;
   Instant updated_;
   Lines notices_;
+  bool stop_expected_ = options_.opening == Opening::kStopping;
 
   // Failure groups by their first trial, and the messages of those that were shown.
   std::set<int64_t> known_failures_;

@@ -71,6 +71,17 @@ TEST(Progress, TheEndDoesNotRepeatAFailureAsItsReason) {
       ElementsAre("trial 1 needs 3 CPU", "svm/1 failed after 1 s: 1/1 trials done (1 failed)"));
 }
 
+TEST(Progress, AStopIsExplainedOnlyToThoseWhoDidNotAskForIt) {
+  const std::string end =
+      R"(state: STOPPED state_reason: "it was told to stop" counts {planned: 2})";
+  ProgressView onlooker = Open("", /*live=*/false, Opening::kWatching);
+  EXPECT_THAT(After(onlooker, end, 1),
+              ElementsAre("svm/1 stopped: 0/2 trials done", "  it was told to stop"));
+  ProgressView asker = Open("");
+  asker.ExpectStop();
+  EXPECT_THAT(After(asker, end, 1), ElementsAre("svm/1 stopped after 1 s: 0/2 trials done"));
+}
+
 TEST(Progress, ResumingDoesNotShowOldFailuresAsNews) {
   const std::string old = absl::StrCat("failures {count: 1", kCrash, "}");
   ProgressView view = Open(old, /*live=*/false, Opening::kResumed);
