@@ -8,4 +8,4 @@ if(COVEY_SANITIZE)
     LINKER:--wrap=make_fcontext,--wrap=jump_fcontext,--wrap=ontop_fcontext)
 endif()
 
-covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto "${GRPC_REFLECTION}")
+covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto absl::synchronization "${GRPC_REFLECTION}")

@@ -112,7 +112,7 @@ std::string DidYouMean(absl::string_view typed, const std::vector<std::string>& 
   constexpr size_t kLongestWord = 200;
   if (typed.size() > kLongestWord) return "";
   const std::string lower = absl::AsciiStrToLower(typed);
-  const size_t allowed = std::max<size_t>(1, lower.size() / 3);
+  const size_t allowed = lower.size() < 2 ? 0 : std::max<size_t>(1, lower.size() / 3);
   const std::string* best = nullptr;
   size_t best_distance = allowed + 1;
   for (const std::string& word : known) {

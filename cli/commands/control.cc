@@ -41,12 +41,14 @@ class Destination {
       }
       COVEY_ASSIGN_OR_RETURN(destination.own_, PrivateCluster::Start(options.offer));
     } else if (!options.offer.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--cpus and --gpus size a private cluster, but this would run on the head at ",
-          destination.address_, "; leave them out, and limit a sweep with `covey run --parallel`"));
+      Say(absl::StrCat(
+          "--cpus and --gpus size only a private cluster, and this runs on the head at ",
+          destination.address_, "; to limit a sweep there, use `covey run --parallel`"));
     }
     return destination;
   }
+
+  bool is_private() const { return own_ != nullptr; }
 
   // Calls `begin` there, and follows the experiment unless the user detaches.
   absl::StatusOr<int> Launch(const Options& options, Opening opening, const Begin& begin) && {
@@ -96,8 +98,16 @@ absl::StatusOr<int> Run(const Options& options) {
 
 absl::StatusOr<int> Resume(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(Destination destination, Destination::Choose(options));
+  std::string name = ApiName(options.name);
+  if (!destination.is_private()) {
+    // A head with a state directory of its own knows the home folder's experiments only by path.
+    // Signals are blocked first, since finding it starts threads.
+    const Fd interrupts = options.detach ? Fd() : CatchInterrupts();
+    COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(name, options.head));
+    name = found.status.folder();
+  }
   return std::move(destination).Launch(options, Opening::kResumed, [&](Client& client) {
-    return client.Resume(ApiName(options.name));
+    return client.Resume(name);
   });
 }
 

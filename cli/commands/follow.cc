@@ -139,10 +139,7 @@ class Follower {
   }
 
   void SayHowToResume() const {
-    const auto unplaced = [](const v1::FailureGroup& group) {
-      return group.first().error().kind() == v1::TrialError::UNPLACEABLE;
-    };
-    if (std::ranges::any_of(view_->status().failures(), unplaced)) {
+    if (FoundNoNode(view_->status())) {
       Say("on a cluster that is large enough, resume it with: " + hints_.Command("resume"));
       return;
     }

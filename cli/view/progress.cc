@@ -293,11 +293,17 @@ std::string FormatBest(const v1::ExperimentStatus& status) {
                       {"metrics", DescribeMetrics(best, status.objective(), FormatNumber)}});
 }
 
+bool FoundNoNode(const v1::ExperimentStatus& status) {
+  return std::ranges::any_of(status.failures(), [](const v1::FailureGroup& group) {
+    return group.first().error().kind() == v1::TrialError::UNPLACEABLE;
+  });
+}
+
 bool HasWorkLeft(const v1::ExperimentStatus& status) {
   const v1::TrialCounts& counts = status.counts();
   return status.state() != v1::ExperimentStatus::SUCCEEDED &&
          (status.state() != v1::ExperimentStatus::FAILED || !counts.has_planned() ||
-          Finished(counts) < counts.planned());
+          Finished(counts) < counts.planned() || FoundNoNode(status));
 }
 
 }  // namespace covey::cli

@@ -87,6 +87,9 @@ class ProgressView {
 // The best trial's settings and metrics, in full.
 std::string FormatBest(const v1::ExperimentStatus& status);
 
+// Whether it failed because no node could hold a trial.
+bool FoundNoNode(const v1::ExperimentStatus& status);
+
 // Whether resuming would run anything.
 bool HasWorkLeft(const v1::ExperimentStatus& status);
 

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
@@ -43,6 +44,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 void StartGrpc() {
   if (!std::getenv("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args*) {});
+  // Debian builds Abseil with lock-order tracking on, which gRPC would pay for at every message.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc_init();
 }
 

@@ -23,7 +23,7 @@ struct DaemonOptions {
 
   // A private head has no head.db, so it starts empty and runs beside any others. It expects one
   // worker: once that has joined, what does not fit fails at once. When it is destroyed, its
-  // experiments are stopped.
+  // experiments are stopped, so destroy it before its worker.
   bool is_private = false;
 };
 

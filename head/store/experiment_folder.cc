@@ -89,7 +89,9 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Create(const fs::path& folder
 absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) {
   absl::StatusOr<Fd> lock = LockFile(LockPath(folder));
   if (absl::IsFailedPrecondition(lock.status())) {
-    return absl::FailedPreconditionError(absl::StrCat("another head is running ", folder.native()));
+    return absl::FailedPreconditionError(
+        absl::StrCat("another head is running ", folder.native(),
+                     "; watch it with `covey watch`, or stop it first with `covey stop`"));
   }
   COVEY_RETURN_IF_ERROR(lock.status());
   COVEY_ASSIGN_OR_RETURN(Database database,

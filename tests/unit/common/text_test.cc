@@ -47,6 +47,7 @@ TEST(Text, SuggestsOnlyWhatIsClose) {
   EXPECT_EQ(DidYouMean("nmae", known), "; did you mean \"name\"?");
   EXPECT_EQ(DidYouMean("acc", known), "; did you mean \"accuracy\"?");
   EXPECT_EQ(DidYouMean("zebra", known), "");
+  EXPECT_EQ(DidYouMean("z", {"y"}), "");
 }
 
 TEST(Text, UsersTextStaysText) {
