@@ -1,0 +1,28 @@
+"""End-to-end tests: real daemons on loopback. COVEY_BINARY names the program to test."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "processes")
+
+from harness import BINARY, Sandbox  # noqa: E402
+from processes import adopt_orphans, kill_descendants  # noqa: E402
+
+
+def pytest_sessionstart():
+    if not BINARY.is_file():
+        raise pytest.UsageError(f"there is no {BINARY}; run scripts/build")
+    adopt_orphans()
+
+
+@pytest.fixture
+def covey(tmp_path):
+    sandbox = Sandbox(tmp_path)
+    yield sandbox
+    try:
+        sandbox.close()
+    finally:
+        kill_descendants()
+        # Shown only if the test has failed.
+        for process in sandbox.processes:
+            if process.err:
+                print("$", *process.args, f"\n{process.err}")
