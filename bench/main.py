@@ -1,0 +1,141 @@
+"""Measures what Covey itself costs, on two CPUs. Each figure is the median of several rounds."""
+
+import argparse
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import machine
+from installation import Installation, wait_for
+
+CPUS = 2
+IDLE_SECONDS = 10
+STARTUPS_PER_ROUND = 5
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A row of the table."""
+
+    label: str
+    unit: str
+    decimals: int = 0
+
+
+Samples = Iterator[tuple[Figure, float]]
+
+
+def seconds_for(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def sweep(covey: Installation, trials: int) -> None:
+    options = [f"--cpus={CPUS}", "--name=echo", f"--parameter=x=1..{trials}", "--maximize=y"]
+    covey.run("run", *options, "--", "echo y={x}")
+
+
+def xargs(trials: int) -> None:
+    points = "".join(f"{x}\n" for x in range(1, trials + 1))
+    command = ["xargs", f"-P{CPUS}", "-n1", "sh", "-c", "echo y=$0"]
+    subprocess.run(command, input=points, text=True, stdout=subprocess.DEVNULL, check=True)
+
+
+def check_all_was_kept(covey: Installation, trials: int) -> None:
+    points = range(1, trials + 1)
+    results = json.loads(covey.run("results", "echo", "--format=json"))["trials"]
+    if [(t["state"], t["metrics"]) for t in results] != [("succeeded", {"y": x}) for x in points]:
+        raise SystemExit("a result is missing or wrong")
+    if covey.run("logs", "echo").splitlines() != [f"[{x}] y={x}" for x in points]:
+        raise SystemExit("a log is missing or wrong")
+
+
+def throughput(covey: Installation, trials: int) -> Samples:
+    """Whole commands, one after the other, so that both meet the machine in the same state."""
+    theirs = trials / seconds_for(lambda: xargs(trials))
+    ours = trials / seconds_for(lambda: sweep(covey, trials))
+    check_all_was_kept(covey, trials)
+    yield Figure(f"covey run, {trials:,} trials, all kept", "trials/s"), ours
+    yield Figure(f"xargs -P{CPUS} -n1 sh -c, nothing kept", "trials/s"), theirs
+    yield Figure("Covey's rate as a share of that", "%"), 100 * ours / theirs
+
+
+def startup(covey: Installation) -> Samples:
+    for _ in range(STARTUPS_PER_ROUND):
+        yield Figure("covey run, one trial", "ms"), 1000 * seconds_for(lambda: sweep(covey, 1))
+
+
+def idle(covey: Installation) -> Samples:
+    with covey.cluster() as (head, worker):
+        pids = machine.process_tree(head) + machine.process_tree(worker)
+        before = machine.cpu_seconds(pids)
+        time.sleep(IDLE_SECONDS)
+        share = (machine.cpu_seconds(pids) - before) / IDLE_SECONDS
+        label = "idle head, worker and launcher"
+        yield Figure(f"{label}, PSS", "MB", 1), machine.memory_bytes(pids, "Pss") / 1e6
+        yield Figure(f"{label}, RSS", "MB", 1), machine.memory_bytes(pids, "Rss") / 1e6
+        yield Figure(f"{label}, CPU over {IDLE_SECONDS} s", "% of one", 1), 100 * share
+
+
+def loss(covey: Installation) -> Samples:
+    """An upper bound: it includes the `covey resources` that sees the change."""
+    with covey.cluster() as (_, worker):
+        os.kill(worker, signal.SIGKILL)
+        seconds = seconds_for(lambda: wait_for(lambda: covey.total_cpus() == 0, "the node's loss"))
+        yield Figure("a killed worker leaves the totals within", "ms"), 1000 * seconds
+
+
+def print_table(samples: dict[Figure, list[float]]) -> None:
+    width = max(len(figure.label) for figure in samples)
+    print(f"{'':{width}}  {'median':>8}  {'least':>8}  {'most':>8}")
+    for figure, values in samples.items():
+        summary = (statistics.median(values), min(values), max(values))
+        cells = "  ".join(f"{value:8,.{figure.decimals}f}" for value in summary)
+        print(f"{figure.label:{width}}  {cells}  {figure.unit}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--covey", type=Path, required=True, help="the binary to measure")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=5000, help="for throughput")
+    parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="default: all")
+    options = parser.parse_args()
+    benchmarks: dict[str, Callable[[Installation], Samples]] = {
+        "throughput": lambda covey: throughput(covey, options.trials),
+        "startup": startup,
+        "idle": idle,
+        "loss": loss,
+    }
+    if not set(options.names) <= set(benchmarks):
+        parser.error(f"the benchmarks are {', '.join(benchmarks)}")
+    if min(options.rounds, options.trials) < 1:
+        parser.error("--rounds and --trials must be at least 1")
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CPUS])
+    binary = options.covey.resolve()
+    samples: dict[Figure, list[float]] = defaultdict(list)
+    # /tmp may be in memory, which would flatter a program that keeps its results.
+    with tempfile.TemporaryDirectory(prefix="covey-bench-", dir="/var/tmp") as scratch:
+        for number in range(1, options.rounds + 1):
+            print(f"round {number} of {options.rounds}", file=sys.stderr)
+            for name in options.names or benchmarks:
+                covey = Installation(binary, Path(tempfile.mkdtemp(dir=scratch)))
+                for figure, value in benchmarks[name](covey):
+                    samples[figure].append(value)
+        print(machine.describe_hardware(Path(scratch)))
+    print_table(samples)
+
+
+if __name__ == "__main__":
+    main()
