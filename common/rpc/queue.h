@@ -5,6 +5,7 @@
 #include <memory>
 #include <thread>
 
+#include <absl/functional/function_ref.h>
 #include <grpcpp/completion_queue.h>
 
 #include "common/loop.h"
@@ -18,28 +19,24 @@ struct Completion {
   bool ok = false;
 };
 
-// Calls `start(tag)`, which starts an operation on a CompletionPump's queue, and waits for it.
-// Returns gRPC's "ok".
-template <typename Start>
-bool Await(Start start) {
-  Completion completion;
-  start(static_cast<void*>(&completion));
-  completion.event.Wait();
-  return completion.ok;
-}
-
-// A thread that hands a queue's completions to the loop on which this was created.
-class CompletionPump {
+// A completion queue, with a thread that hands its events to the loop on which this was created.
+class Queue {
  public:
-  explicit CompletionPump(grpc::CompletionQueue& queue);
-  CompletionPump(const CompletionPump&) = delete;
-  CompletionPump& operator=(const CompletionPump&) = delete;
+  explicit Queue(std::unique_ptr<grpc::ServerCompletionQueue> queue);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
 
-  // Shuts the queue down. Every operation must have completed.
-  ~CompletionPump();
+  // Every operation must have completed.
+  ~Queue();
+
+  grpc::ServerCompletionQueue* get() { return queue_.get(); }
+
+  // Calls `start(tag)`, which starts an operation on this queue, and waits for it if it does not
+  // complete at once. Returns gRPC's "ok".
+  bool Await(absl::FunctionRef<void(void*)> start);
 
  private:
-  grpc::CompletionQueue& queue_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::thread thread_;
 };
 

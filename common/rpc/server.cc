@@ -70,8 +70,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
   builder.SetMaxReceiveMessageSize(kLargestMessage);
   builder.RegisterService(server->health_.get());
   for (grpc::Service* service : services) builder.RegisterService(service);
-  server->queue_ = builder.AddCompletionQueue();
-  server->pump_.emplace(*server->queue_);
+  server->queue_.emplace(builder.AddCompletionQueue());
   server->server_ = builder.BuildAndStart();
   if (!server->server_) {
     return absl::UnavailableError(

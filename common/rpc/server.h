@@ -43,21 +43,24 @@ class Call {
 template <typename Responder>
 class StreamCall : public Call {
  public:
+  explicit StreamCall(Queue& queue) : queue_(queue) {}
+
   // False at the end of the stream.
   template <typename Message>
   bool Read(Message& message) {
-    return Await([&](void* tag) { responder_.Read(&message, tag); });
+    return queue_.Await([&](void* tag) { responder_.Read(&message, tag); });
   }
 
   // False if the client has gone.
   template <typename Message>
   bool Write(const Message& message) {
-    return Await([&](void* tag) { responder_.Write(message, tag); });
+    return queue_.Await([&](void* tag) { responder_.Write(message, tag); });
   }
 
  private:
   friend class Server;
 
+  Queue& queue_;
   Responder responder_{&context_};
 };
 
@@ -82,6 +85,10 @@ class Server {
   ~Server();
 
   int port() const { return port_; }
+
+  // For the process's own calls as a client. With one queue there is one polling thread, and no
+  // message is read by one such thread only to be handed to another.
+  Queue& queue() { return *queue_; }
 
   // Handle(service, &AsyncService::RequestFoo, handler), for each of the four kinds of method.
   template <typename Service, typename Base, typename Request, typename Response, typename Handler>
@@ -137,12 +144,12 @@ class Server {
   void Accept(Service& service, Method method, Serve serve) {
     fibers_.Spawn([=, this, &service] {
       if (stopping_) return;
-      StreamCall<Responder> call;
+      StreamCall<Responder> call(*queue_);
       call.context_.AsyncNotifyWhenDone(&call.over_);
       const auto run = [&](Request... message) {
-        const bool started = Await([&](void* tag) {
-          (service.*method)(&call.context_, &message..., &call.responder_, queue_.get(),
-                            queue_.get(), tag);
+        const bool started = queue_->Await([&](void* tag) {
+          (service.*method)(&call.context_, &message..., &call.responder_, queue_->get(),
+                            queue_->get(), tag);
         });
         if (!started) return;
         Accept<Responder, Request...>(service, method, serve);
@@ -155,7 +162,7 @@ class Server {
 
   template <typename Responder, typename Response>
   static void Reply(StreamCall<Responder>& call, const absl::StatusOr<Response>& response) {
-    Await([&](void* tag) {
+    call.queue_.Await([&](void* tag) {
       if (response.ok()) {
         call.responder_.Finish(*response, grpc::Status::OK, tag);
       } else {
@@ -166,12 +173,11 @@ class Server {
 
   template <typename Responder>
   static void Finish(StreamCall<Responder>& call, const absl::Status& status) {
-    Await([&](void* tag) { call.responder_.Finish(ToGrpc(status), tag); });
+    call.queue_.Await([&](void* tag) { call.responder_.Finish(ToGrpc(status), tag); });
   }
 
   std::unique_ptr<Health> health_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  std::optional<CompletionPump> pump_;
+  std::optional<Queue> queue_;
   std::unique_ptr<grpc::Server> server_;
   FiberGroup fibers_;
   int port_ = 0;

@@ -68,6 +68,7 @@ absl::Status LinkService::OnJoin(DuplexCall<internal::WorkerMessage, internal::H
   while (status.ok() && call.Read(message)) {
     if (message.has_hello()) FillInHost(*message.mutable_hello()->mutable_node(), call);
     status = shell_.Change().cluster().OnMessage(link, message);
+    Yield();  // A read costs a system call, which need not delay the commit.
   }
   shell_.Detach(link);
   reading = false;

@@ -12,7 +12,7 @@ def test_one_ctrl_c_lets_trials_save_and_prints_how_to_resume(covey):
     covey.write(
         "train.sh",
         f"""
-        trap 'echo saving; {GATE}; echo saved; exit' TERM
+        trap 'trap "" TERM; echo saving; {GATE}; echo saved; exit' TERM
         {START}
         [ $1 = 1 ] || {{ {GATE} & wait; }}
         echo y=$1

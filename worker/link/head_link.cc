@@ -32,7 +32,7 @@ class GrpcHeadLink final : public HeadLink {
     // A new channel has no back-off left over from earlier failures.
     const auto stub = internal::Link::NewStub(OpenChannel(address));
     ClientCall call(*this);
-    const auto stream = stub->PrepareAsyncJoin(&call.context, &queue_);
+    const auto stream = stub->PrepareAsyncJoin(&call.context, server_->queue().get());
     if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, peer);
     return Finish(*stream);
   }
@@ -52,7 +52,8 @@ class GrpcHeadLink final : public HeadLink {
     request.set_snapshot_id(snapshot_id);
     const std::shared_ptr<Stub> stub = TransferStub();
     ClientCall call(*this);
-    const auto stream = stub->PrepareAsyncFetchSnapshot(&call.context, request, &queue_);
+    const auto stream =
+        stub->PrepareAsyncFetchSnapshot(&call.context, request, server_->queue().get());
     v1::SnapshotOrigin origin;
     v1::Snapshot piece;
     absl::Status written;
@@ -74,7 +75,8 @@ class GrpcHeadLink final : public HeadLink {
     const std::shared_ptr<Stub> stub = TransferStub();
     ClientCall call(*this);
     google::protobuf::Empty response;
-    const auto stream = stub->PrepareAsyncStoreFiles(&call.context, &response, &queue_);
+    const auto stream =
+        stub->PrepareAsyncStoreFiles(&call.context, &response, server_->queue().get());
     internal::FilesChunk chunk;
     chunk.set_lease(Raw(lease));
     absl::StatusOr<std::string> data = "";
@@ -108,8 +110,10 @@ class GrpcHeadLink final : public HeadLink {
     grpc::ClientContext context;
   };
 
+  bool Await(absl::FunctionRef<void(void*)> start) { return server_->queue().Await(start); }
+
   template <typename AnyStream>
-  static absl::Status Finish(AnyStream& stream) {
+  absl::Status Finish(AnyStream& stream) {
     grpc::Status status;
     Await([&](void* tag) { stream.Finish(&status, tag); });
     return FromGrpc(status);
@@ -130,7 +134,10 @@ class GrpcHeadLink final : public HeadLink {
       }
     });
     internal::HeadMessage message;
-    while (Await([&](void* tag) { stream.Read(&message, tag); })) peer.OnMessage(message);
+    while (Await([&](void* tag) { stream.Read(&message, tag); })) {
+      peer.OnMessage(message);
+      Yield();  // A read costs a system call, which need not delay what the message asked for.
+    }
     reading = false;
     wake_.Notify();
   }
@@ -142,8 +149,6 @@ class GrpcHeadLink final : public HeadLink {
   }
 
   std::unique_ptr<Server> server_;
-  grpc::CompletionQueue queue_;
-  CompletionPump pump_{queue_};
   ThreadPool disk_{2};
   std::string address_;
   std::string token_;

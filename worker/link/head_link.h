@@ -30,7 +30,7 @@ class HeadLink : public Runner::Transfers {
   // how the head tells a worker that is gone from one that is out of reach.
   virtual absl::StatusOr<int> Listen(const Address& address, const std::string& token) = 0;
 
-  // Connects, and carries messages until the stream ends. Returns why it did.
+  // After Listen. Connects, and carries messages until the stream ends. Returns why it did.
   virtual absl::Status Join(const std::string& address, const std::string& token, Peer& peer) = 0;
 
   // The peer may have something to send.

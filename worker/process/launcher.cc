@@ -8,7 +8,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
+
+#include <absl/strings/str_format.h>
 
 #include "common/check.h"
 #include "common/loop.h"
@@ -39,6 +42,15 @@ void LeaveSignals() {
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+}
+
+// Someone who kills every process that is named like the worker must not hit the one that cleans up
+// after it. The command line that others see is the memory of the original arguments.
+void Rename() {
+  constexpr absl::string_view kName = "trial-launcher";
+  prctl(PR_SET_NAME, std::string(kName).c_str());
+  const size_t size = ReadFile("/proc/self/cmdline", 1 << 20).value_or("").size();
+  if (size > 0) absl::SNPrintF(program_invocation_name, size, "%-*s", static_cast<int>(size), kName);
 }
 
 // Leaves only these two open, and /dev/null as the standard three.
@@ -86,7 +98,7 @@ void ServeWorker(FramedSocket& worker, rlimit descriptor_limit) {
 [[noreturn]] void LauncherMain(int socket, const WorkFolder& folder, rlimit descriptor_limit) {
   LeaveSignals();
   setsid();
-  prctl(PR_SET_NAME, "covey-launcher");
+  Rename();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::ignore = chdir("/");
 

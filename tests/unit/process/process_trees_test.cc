@@ -237,7 +237,7 @@ TEST_F(Trees, TheLauncherIgnoresOrdinarySignals) {
   const pid_t launcher = Run(Shell("echo pid=$PPID")).Pids().at(0);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) kill(launcher, signal);
   EXPECT_EQ(Run(Shell("cat /proc/$PPID/comm; readlink /proc/$PPID/fd/1")).output,
-            "covey-launcher\n/dev/null\n");
+            "trial-launcher\n/dev/null\n");
 }
 
 TEST_F(Trees, DieWithTheLauncherAndTheWorkerIsTold) {
