@@ -8,14 +8,11 @@ from harness import BINARY, Sandbox  # noqa: E402
 from processes import adopt_orphans, kill_descendants  # noqa: E402
 
 
-def pytest_sessionstart():
-    if not BINARY.is_file():
-        raise pytest.UsageError(f"there is no {BINARY}; run scripts/build")
-    adopt_orphans()
-
-
 @pytest.fixture
 def covey(tmp_path):
+    if not BINARY.is_file():
+        pytest.exit(f"there is no {BINARY}; run scripts/build", returncode=1)
+    adopt_orphans()
     sandbox = Sandbox(tmp_path)
     yield sandbox
     try:

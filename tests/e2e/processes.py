@@ -97,7 +97,8 @@ class Process:
 
     def wait(self, status=0):
         """Waits for its end, and checks its exit status."""
-        assert self._popen.wait(DEADLINE_SECONDS) == status, f"{self.args}:\n{self.err}"
+        ended_with = self._popen.wait(DEADLINE_SECONDS)
+        assert ended_with == status, f"{self.args}:\n{self.err}"
         return self
 
     def wait_to_say(self, pattern):

@@ -21,6 +21,14 @@ SCATTER = f"""\
     """
 
 
+def test_without_covey_those_processes_live_on_and_are_seen(covey):
+    script = covey.write("scatter.sh", SCATTER)
+    covey.spawn("sh", script).wait()
+    assert len(descendants()) >= 3
+    covey.spawn("sh", script).wait(9)
+    covey.open_gate()
+
+
 def test_a_daemonised_grandchild_is_gone_before_the_next_trial_gets_its_cpu(covey):
     covey.write("scatter.sh", SCATTER)
     covey.run("run", covey.sweep("sh scatter.sh && echo y={x}", count=10), "--cpus", 1)
