@@ -2,20 +2,46 @@
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
-pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(JSONCPP REQUIRED IMPORTED_TARGET jsoncpp)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 # Static, so that the linker can route Boost's stack switches through common/fiber_sanitizers.cc.
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
+
+# gRPC and what it is built on come as some 60 shared libraries, and loading them is a third of the
+# time of a short command. So they are linked statically where the system has them that way: all or
+# none, since two copies of one would clash. ThreadSanitizer's suppressions need them shared.
+find_library(GRPC_ARCHIVE libgrpc.a)
+if(GRPC_ARCHIVE AND NOT COVEY_SANITIZE)
+  set(static_pattern "^(absl_|address_sorting|gpr|grpc|protobuf|re2|upb)")
+else()
+  set(static_pattern "^$")
+endif()
+
+# import_modules(TARGET MODULES pkg-config-module... [LIBRARIES name...])
+function(import_modules target)
+  cmake_parse_arguments(ARG "" "" "MODULES;LIBRARIES" ${ARGN})
+  pkg_check_modules(${target} REQUIRED ${ARG_MODULES})
+  set(names ${ARG_LIBRARIES} ${${target}_STATIC_LIBRARIES})
+  list(REMOVE_DUPLICATES names)
+  list(TRANSFORM names REPLACE ".+" ":lib\\0.a" REGEX "${static_pattern}")
+  list(TRANSFORM names PREPEND -l)
+  list(JOIN names "," group)
+  add_library(${target} INTERFACE)
+  target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIRS})
+  target_link_directories(${target} INTERFACE ${${target}_LIBRARY_DIRS})
+  target_link_libraries(${target} INTERFACE "-Wl,--start-group,${group},--end-group")
+endfunction()
+
+import_modules(google_base MODULES
+  protobuf re2 absl_btree absl_flat_hash_map absl_random_random absl_statusor absl_str_format
+  absl_synchronization absl_time)
+import_modules(google_grpc MODULES grpc++ protobuf LIBRARIES grpc++_reflection)

@@ -1,11 +1,10 @@
 covey_library(common . DEPENDS
   proto Boost::fiber Boost::context LibArchive::LibArchive PkgConfig::JSONCPP spdlog::spdlog
-  Threads::Threads absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set
-  absl::random_random absl::status absl::statusor absl::str_format absl::strings absl::time)
+  Threads::Threads)
 target_compile_definitions(common PUBLIC COVEY_VERSION="${PROJECT_VERSION}")
 if(COVEY_SANITIZE)
   target_link_options(common INTERFACE
     LINKER:--wrap=make_fcontext,--wrap=jump_fcontext,--wrap=ontop_fcontext)
 endif()
 
-covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto absl::synchronization "${GRPC_REFLECTION}")
+covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto)

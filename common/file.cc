@@ -101,6 +101,17 @@ bool IsLocked(const fs::path& path) {
   return fd.ok() && fcntl(fd->get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+rlimit RaiseDescriptorLimit() {
+  static const rlimit kOriginal = [] {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit;
+  }();
+  const rlimit raised = {kOriginal.rlim_max, kOriginal.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+  return kOriginal;
+}
+
 std::string HostName() {
   utsname names{};
   uname(&names);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <filesystem>
@@ -61,6 +62,9 @@ absl::StatusOr<Fd> LockFile(const fs::path& path);
 
 // Whether someone holds that lock. Asking never makes a LockFile fail.
 bool IsLocked(const fs::path& path);
+
+// Lets this process open as many files as it may. Returns the limit as it first was.
+rlimit RaiseDescriptorLimit();
 
 // This host's name.
 std::string HostName();

@@ -30,18 +30,19 @@ Fd SocketFor(const addrinfo& endpoint) {
   return Fd(socket(endpoint.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
-bool Refuses(const addrinfo& endpoint) {
+// 0, or the error.
+int Connect(const addrinfo& endpoint) {
   const Fd fd = SocketFor(endpoint);
-  if (connect(fd.get(), endpoint.ai_addr, endpoint.ai_addrlen) == 0) return false;
+  if (connect(fd.get(), endpoint.ai_addr, endpoint.ai_addrlen) == 0) return 0;
   int error = errno;
   if (error == EINPROGRESS) {
     Event settled;
     const FdWatch watch(fd.get(), settled);
-    settled.Wait(Clock::now() + std::chrono::seconds(1));
+    if (!settled.Wait(Clock::now() + std::chrono::seconds(1))) return ETIMEDOUT;
     socklen_t size = sizeof(error);
     getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   }
-  return error == ECONNREFUSED;
+  return error;
 }
 
 }  // namespace
@@ -55,13 +56,16 @@ std::string WhyCannotListen(const Address& address) {
   return bound ? "it was in use a moment ago" : std::strerror(errno);
 }
 
-bool PortRefuses(const Address& address, ThreadPool& resolver) {
+std::optional<bool> PortAccepts(const Address& address, ThreadPool& resolver) {
   const absl::StatusOr<Endpoints> endpoints = resolver.Run([&] { return Resolve(address); });
-  if (!endpoints.ok()) return false;
+  if (!endpoints.ok()) return std::nullopt;
+  std::optional<bool> accepts = false;
   for (const addrinfo* endpoint = endpoints->get(); endpoint; endpoint = endpoint->ai_next) {
-    if (!Refuses(*endpoint)) return false;
+    const int error = Connect(*endpoint);
+    if (error == 0) return true;
+    if (error != ECONNREFUSED) accepts.reset();
   }
-  return true;
+  return accepts;
 }
 
 }  // namespace covey

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/address.h"
@@ -13,8 +14,8 @@ namespace covey {
 // Blocks.
 std::string WhyCannotListen(const Address& address);
 
-// Whether the host answers, within a second, that nothing listens on the port. Only the calling
-// fiber waits; names are looked up on `resolver`.
-bool PortRefuses(const Address& address, ThreadPool& resolver);
+// Whether the port accepts a connection or refuses it, or nothing if there is no answer in a
+// second. Only the calling fiber waits; names are looked up on `resolver`.
+std::optional<bool> PortAccepts(const Address& address, ThreadPool& resolver);
 
 }  // namespace covey

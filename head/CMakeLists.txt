@@ -1,7 +1,7 @@
 # The core, which does no I/O.
 covey_library(head_cluster cluster DEPENDS common)
 covey_library(head_search search DEPENDS common)
-covey_library(head_spec spec DEPENDS head_search PkgConfig::RE2)
+covey_library(head_spec spec DEPENDS head_search)
 covey_library(head_tune tune DEPENDS head_cluster head_spec)
 covey_library(head_core . DEPENDS head_tune)
 

@@ -11,7 +11,7 @@ function(generate sources_variable suffix)
     string(REGEX REPLACE "\\.proto$" "${suffix}" stem "${CMAKE_CURRENT_BINARY_DIR}/${proto}")
     add_custom_command(
       OUTPUT "${stem}.cc" "${stem}.h"
-      COMMAND protobuf::protoc ${ARG_OPTIONS} "${proto}"
+      COMMAND "${PROTOC}" ${ARG_OPTIONS} "${proto}"
       DEPENDS "${proto}"
       WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       VERBATIM)
@@ -23,9 +23,9 @@ endfunction()
 generate(message_sources .pb PROTOS ${protos} OPTIONS "--cpp_out=${CMAKE_CURRENT_BINARY_DIR}")
 add_library(proto STATIC ${message_sources})
 target_include_directories(proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(proto PUBLIC protobuf::libprotobuf)
+target_link_libraries(proto PUBLIC google_base)
 
 generate(stub_sources .grpc.pb PROTOS ${services}
   OPTIONS "--grpc_out=${CMAKE_CURRENT_BINARY_DIR}" "--plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}")
 add_library(proto_grpc STATIC ${stub_sources})
-target_link_libraries(proto_grpc PUBLIC proto PkgConfig::GRPC)
+target_link_libraries(proto_grpc PUBLIC proto google_grpc)

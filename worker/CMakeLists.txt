@@ -1,5 +1,5 @@
 # The core, which does no I/O.
-covey_library(worker_output output DEPENDS common PkgConfig::RE2)
+covey_library(worker_output output DEPENDS common)
 covey_library(worker_core core DEPENDS worker_output)
 
 # The shell.

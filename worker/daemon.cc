@@ -173,6 +173,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     Settle();
   }
   bool WantsOutput(LeaseId lease) override { return core_->WantsOutput(lease); }
+  void OnTreeGone(LeaseId lease) override { core_->OnTreeGone(lease); }
   void OnExit(LeaseId lease, internal::Exit exit) override {
     core_->OnExit(lease, std::move(exit));
     Settle();

@@ -116,10 +116,10 @@ absl::Status Connection::Recover() {
     own_ = std::move(reader.own_);
     kind_ = Kind::kOwn;
   }
-  if (kind_ == Kind::kStanding) {
-    const std::string address = FindHeadAddress("");
-    if (!address.empty() && address != endpoint.address)
-      client_->Connect({address, endpoint.token});
+  if (!is_private()) {
+    // A new channel even to the same address: one that no call is using is slow to connect again.
+    const std::string address = kind_ == Kind::kStanding ? FindHeadAddress("") : "";
+    client_->Connect({address.empty() ? endpoint.address : address, endpoint.token});
   }
   return absl::OkStatus();
 }
@@ -152,6 +152,12 @@ absl::StatusOr<FoundExperiment> FindExperiment(const std::string& name, const st
   auto found = Ask(Connection::ToReader(), api_name);
   if (absl::IsNotFound(found.status()) && !unknown.ok()) return unknown;
   return found;
+}
+
+absl::StatusOr<FoundExperiment> FindToRead(const std::string& name, const std::string& given) {
+  absl::StatusOr<FoundExperiment> found = FindExperiment(name, given);
+  if (!found.ok() || !found->connection.is_anothers()) return found;
+  return Ask(Connection::ToReader(), found->status.folder());
 }
 
 }  // namespace covey::cli

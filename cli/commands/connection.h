@@ -36,6 +36,8 @@ class Connection {
   Client& client() const { return *client_; }
   bool is_private() const { return kind_ == Kind::kOwn || kind_ == Kind::kOthers; }
 
+  bool is_anothers() const { return kind_ == Kind::kOthers; }
+
   // "a private cluster", "the head at 127.0.0.1:7450".
   std::string Describe() const;
 
@@ -68,5 +70,9 @@ struct FoundExperiment {
 // Asks the named head alone, if there is one. Otherwise the first that knows it of: the head that
 // is running it, the standing head, a reader.
 absl::StatusOr<FoundExperiment> FindExperiment(const std::string& name, const std::string& given);
+
+// The same, for a long read. Another's private cluster may end in the middle of it, so a reader
+// takes its place.
+absl::StatusOr<FoundExperiment> FindToRead(const std::string& name, const std::string& given);
 
 }  // namespace covey::cli

@@ -15,7 +15,8 @@ namespace {
 absl::StatusOr<LoadedExperiment> Load(const Options& options) {
   if (options.file.empty()) return LoadFlags(options.run);
   const absl::StatusOr<std::string> bytes = ReadFile(options.file, kLargestExperimentFile);
-  if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
+  if (!bytes.ok())
+    return absl::InvalidArgumentError(absl::StrCat("covey: ", bytes.status().message()));
   return LoadFile(options.file, *bytes, options.run);
 }
 
@@ -82,6 +83,11 @@ absl::StatusOr<int> Run(const Options& options) {
   }
   COVEY_ASSIGN_OR_RETURN(Destination destination, Destination::Choose(options));
   for (const std::string& notice : loaded->notices) Say(notice);
+  for (const auto& [from, to] : options.run.path_maps) {
+    if (std::error_code ignored; destination.is_private() && !fs::exists(to, ignored)) {
+      Say(absl::StrCat("--map-path ", from, ": there is no ", to));
+    }
+  }
 
   v1::SubmitRequest request;
   request.set_idempotency_key(RandomKey());

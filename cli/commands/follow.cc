@@ -143,6 +143,9 @@ class Follower {
       Say("on a cluster that is large enough, resume it with: " + hints_.Command("resume"));
       return;
     }
+    if (view_->status().state() == v1::ExperimentStatus::FAILED) {
+      Say("if you change the command or its files, run it again: a resume uses the old ones");
+    }
     std::string sizes;
     for (const std::string& name : ResourceNames(options_.offer)) {
       absl::StrAppend(&sizes, " --", absl::AsciiStrToLower(name), "s ",

@@ -125,14 +125,15 @@ absl::StatusOr<int> ShowWhy(const Options& options) {
 }
 
 absl::StatusOr<int> ShowResults(const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(options.name, options.head));
-  COVEY_RETURN_IF_ERROR(PrintResults(found.connection.client(), found.status, options.format));
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindToRead(options.name, options.head));
+  const ResultsFormat format = options.json ? ResultsFormat::kJson : options.format;
+  COVEY_RETURN_IF_ERROR(PrintResults(found.connection.client(), found.status, format));
   return kExitDone;
 }
 
 absl::StatusOr<int> ShowLogs(const Options& options) {
   const Options target = SplitTrial(options);
-  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(target.name, target.head));
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindToRead(target.name, target.head));
   v1::ReadLogsRequest request;
   request.set_name(found.status.folder());
   request.set_follow(target.follow);

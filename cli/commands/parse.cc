@@ -160,9 +160,12 @@ void DeclareRun(Syntax& syntax, Options& options) {
   syntax.Add("--map-path", "FROM=TO", "Point a path in a Katib file's image at a local one",
              [&run = options.run](const std::string& value) {
                COVEY_ASSIGN_OR_RETURN(const auto pair, SplitPair(value, "FROM=TO"));
+               // Not every shell expands a ~ after the =.
+               std::string to = pair.second;
+               if (to == "~" || to.starts_with("~/"))
+                 to.replace(0, 1, std::string(absl::NullSafeStringView(std::getenv("HOME"))));
                std::error_code ignored;
-               run.path_maps.emplace_back(pair.first,
-                                          fs::absolute(pair.second, ignored).lexically_normal());
+               run.path_maps.emplace_back(pair.first, fs::absolute(to, ignored).lexically_normal());
                return absl::OkStatus();
              });
   syntax.Setting("name", "NAME", "What to call the experiment");
@@ -198,6 +201,7 @@ void DeclareStop(Syntax& syntax, Options& options) {
 
 void DeclareResults(Syntax& syntax, Options& options) {
   syntax.Name();
+  syntax.Flag("--json", "The same as --format json", options.json);
   syntax.Add("--format", "FORMAT", "table (best first; the default), json or csv",
              [&format = options.format](const std::string& value) {
                const std::map<std::string, ResultsFormat> formats = {

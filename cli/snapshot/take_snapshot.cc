@@ -101,6 +101,11 @@ class Selection {
                        JsonQuote(ToUtf8(left_out_[left_out_.size() / 2])),
                        "; list their whole folder under `exclude` (or give --exclude)"));
     }
+    if (!included_link_.empty()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "include: ", JsonQuote(ToUtf8(included_link_)), " is a link that leads out of ",
+          folder_.native(), ", so it cannot be shipped; put a copy there instead"));
+    }
     for (const PathPattern& pattern : include_) {
       if (matched_.contains(&pattern) || pattern.Compare({}) == Match::kExact) continue;
       return absl::InvalidArgumentError(absl::StrCat("include: ", JsonQuote(ToUtf8(pattern.text())),
@@ -131,6 +136,7 @@ class Selection {
     const fs::path full = folder_ / path;
     struct stat info{};
     if (lstat(full.c_str(), &info) != 0 || IsHome(full) || !CanPack(path, info)) {
+      if (included == Match::kExact && S_ISLNK(info.st_mode)) included_link_ = path;
       return left_out_.push_back(path);
     }
     const bool wanted = included >= Match::kInside || (!in_left_out && !IsUnwanted(path, info));
@@ -215,6 +221,7 @@ class Selection {
   absl::flat_hash_set<const PathPattern*> matched_;
   std::vector<std::string> packed_;
   std::vector<std::string> left_out_;
+  std::string included_link_;
   Size total_;
   std::vector<Size> parts_;
   int64_t past_limit_ = 0;

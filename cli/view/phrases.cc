@@ -46,9 +46,15 @@ std::string DescribeCounts(const v1::TrialCounts& counts) {
   return absl::StrJoin(parts, ", ");
 }
 
-std::string DescribePoint(const v1::Point& point) {
-  return absl::StrJoin(point.values(), " ", [](std::string* out, const v1::Assignment& value) {
-    absl::StrAppend(out, value.name(), "=", ShellQuote(ValueText(value.value())));
+std::string ShortValue(const v1::Value& value) {
+  constexpr size_t kLongestTyped = 12;
+  std::string text = ValueText(value);
+  return value.has_real() && text.size() > kLongestTyped ? ShortNumber(value.real()) : text;
+}
+
+std::string DescribePoint(const v1::Point& point, std::string (*format)(const v1::Value&)) {
+  return absl::StrJoin(point.values(), " ", [&](std::string* out, const v1::Assignment& value) {
+    absl::StrAppend(out, value.name(), "=", ShellQuote(format(value.value())));
   });
 }
 

@@ -8,6 +8,7 @@
 #include <absl/strings/string_view.h>
 #include <google/protobuf/map.h>
 
+#include "common/value.h"
 #include "covey/v1/trial.pb.h"
 
 namespace covey::cli {
@@ -30,7 +31,11 @@ std::string FinishedOfPlanned(const v1::TrialCounts& counts);
 std::string DescribeCounts(const v1::TrialCounts& counts);
 
 // "c=0.3 kernel=rbf".
-std::string DescribePoint(const v1::Point& point);
+std::string DescribePoint(const v1::Point& point,
+                          std::string (*format)(const v1::Value&) = ValueText);
+
+// As ValueText, but with a drawn number rounded to six digits.
+std::string ShortValue(const v1::Value& value);
 
 // Six digits, or all of a whole number.
 std::string ShortNumber(double number);

@@ -65,8 +65,12 @@ std::string Recap(const v1::TrialError& error) {
       return "lost their nodes";
     case v1::TrialError::UNPLACEABLE:
       return "fit on no node";
-    default:
-      return DescribeError(error);
+    default: {
+      // The group's last lines may differ in their numbers.
+      const std::string detail = DescribeError(error).substr(error.message().size());
+      return detail.empty() ? error.message()
+                            : absl::StrCat(error.message(), "; the first printed", detail);
+    }
   }
 }
 
@@ -261,7 +265,7 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
   add(DescribeCounts(status_.counts()), Tone::kPlain);
   if (status_.has_best()) {
     add(absl::StrCat("best: ", DescribeBestValue(status_), " in trial ", status_.best().id(), "  ",
-                     DescribePoint(status_.best().parameters())),
+                     DescribePoint(status_.best().parameters(), ShortValue)),
         Tone::kGood);
   }
 
@@ -271,7 +275,7 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
   for (const v1::Trial& trial : status_.running()) {
     if (rows.size() == room) break;
     rows.push_back({absl::StrCat("  trial ", trial.id()), trial.node(), ClockText(Age(trial, now)),
-                    Fit(DescribePoint(trial.parameters()), size.columns * 2 / 5),
+                    Fit(DescribePoint(trial.parameters(), ShortValue), size.columns * 2 / 5),
                     DescribeMetrics(trial, status_.objective())});
   }
   for (std::string& line : FormatColumns(rows)) add(std::move(line), Tone::kPlain);
@@ -301,7 +305,7 @@ bool FoundNoNode(const v1::ExperimentStatus& status) {
 
 bool HasWorkLeft(const v1::ExperimentStatus& status) {
   const v1::TrialCounts& counts = status.counts();
-  return status.state() != v1::ExperimentStatus::SUCCEEDED &&
+  return status.state() != v1::ExperimentStatus::SUCCEEDED && !status.head_is_down() &&
          (status.state() != v1::ExperimentStatus::FAILED || !counts.has_planned() ||
           Finished(counts) < counts.planned() || FoundNoNode(status));
 }

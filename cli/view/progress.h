@@ -90,7 +90,7 @@ std::string FormatBest(const v1::ExperimentStatus& status);
 // Whether it failed because no node could hold a trial.
 bool FoundNoNode(const v1::ExperimentStatus& status);
 
-// Whether resuming would run anything.
+// Whether it is worth resuming.
 bool HasWorkLeft(const v1::ExperimentStatus& status);
 
 }  // namespace covey::cli

@@ -92,11 +92,11 @@ class Sheet {
     return names;
   }
 
-  Row ParameterCells(const v1::Trial& trial) const {
+  Row ParameterCells(const v1::Trial& trial, std::string (*format)(const v1::Value&)) const {
     Row cells(parameters_.size());
     for (const v1::Assignment& value : trial.parameters().values()) {
       const auto place = parameters_.find(value.name());
-      if (place != parameters_.end()) cells[place->second] = ValueText(value.value());
+      if (place != parameters_.end()) cells[place->second] = format(value.value());
     }
     return cells;
   }
@@ -171,7 +171,7 @@ class CsvWriter final : public ResultsWriter {
     for (size_t i = 0; i < sheet_.size(); ++i) {
       const v1::Trial trial = sheet_.Get(i);
       row = {absl::StrCat(trial.id()), StateName(trial.state())};
-      Append(row, sheet_.ParameterCells(trial));
+      Append(row, sheet_.ParameterCells(trial, ValueText));
       AppendMetrics(row, trial, metrics, FormatNumber);
       Append(row, {absl::StrCat(trial.attempts()), DescribeError(trial.error())});
       Write(row);
@@ -259,7 +259,7 @@ class TableWriter final : public ResultsWriter {
   Row Cells(const v1::Trial& trial) const {
     Row row = {absl::StrCat(trial.id()), StateName(trial.state())};
     AppendMetrics(row, trial, leading_metric_, ShortNumber);
-    Append(row, sheet_.ParameterCells(trial));
+    Append(row, sheet_.ParameterCells(trial, ShortValue));
     AppendMetrics(row, trial, other_metrics_, ShortNumber);
     return row;
   }

@@ -37,8 +37,8 @@ void Cluster::OnLinkClosed(LinkId link) {
   if (const Node* node = members_.OnLinkClosed(link)) Refresh(*node);
 }
 
-void Cluster::OnPortRefused(NodeId id) {
-  if (const Node* node = members_.OnPortRefused(id)) Refresh(*node);
+void Cluster::OnProbed(NodeId id, bool accepted) {
+  if (const Node* node = members_.OnProbed(id, accepted)) Refresh(*node);
 }
 
 void Cluster::Tick() {

@@ -43,7 +43,7 @@ class Cluster {
   // Events. An error from OnMessage is final for the link.
   absl::Status OnMessage(LinkId link, const internal::WorkerMessage& message);
   void OnLinkClosed(LinkId link);
-  void OnPortRefused(NodeId node);
+  void OnProbed(NodeId id, bool accepted);
   void Tick();
   Duration TickInterval() const { return members_.TickInterval(); }
 

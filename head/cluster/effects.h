@@ -20,7 +20,7 @@ struct Effects {
 
   std::vector<LinkId> closes;
 
-  // Nodes' addresses to connect to. The shell reports only a refusal.
+  // Nodes' addresses to connect to. The shell reports nothing if there is no answer.
   std::vector<std::pair<NodeId, std::string>> probes;
 
   // Lines for the daemon's log.

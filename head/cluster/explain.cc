@@ -94,6 +94,9 @@ std::string Explain(const Refusal& refusal, const Resources& request, const Reso
     case Refusal::Kind::kClosed:
       return absl::StrCat("waits for a node: ", node->name, " is large enough, but ",
                           node->closed_reason);
+    case Refusal::Kind::kCrowded:
+      return absl::StrCat("waits for a node: ", node->name, " has room, but holds ",
+                          kMostLeasesOnANode, " leases, the most that a node may");
     case Refusal::Kind::kBusy:
       return waits_for + ExplainBusy(refusal.resource, request, table, tree);
     case Refusal::Kind::kReserved:

@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kProbeInterval = 200ms;
+constexpr int kProbesAtGreeting = 5;
 constexpr Duration kLostNodesAreShown = 1h;
 constexpr Duration kFirstQuarantine = 5s;
 constexpr int kMostQuarantineDoublings = 6;
@@ -99,6 +100,17 @@ void Membership::Greet(LinkId link, const internal::NodeInfo& info) {
   Disconnect(node);
   node.link = link;
   links_.emplace(link, Link{node.id()});
+  node.probes_left = kProbesAtGreeting;
+  Probe(node);
+}
+
+// A connected node's port is tried until it answers, and a disconnected one's until it refuses: a
+// dying process may close its link a moment before its port.
+void Membership::Probe(Node& node) {
+  const bool connected = node.link != LinkId{};
+  if (connected == node.record.port_answered() || (connected && node.probes_left-- <= 0)) return;
+  effects_.probes.emplace_back(node.id(), node.record.info().address());
+  probing_ = true;
 }
 
 void Membership::Disconnect(Node& node) {
@@ -112,15 +124,23 @@ Node* Membership::OnLinkClosed(LinkId link) {
   if (found == links_.end()) return nullptr;
   Node& node = nodes_.at(found->second.node);
   Disconnect(node);
-  effects_.probes.emplace_back(node.id(), node.record.info().address());
-  probing_ = true;
+  if (node.draining) {
+    Lose(node, "it has shut down");
+  } else {
+    Probe(node);
+  }
   return &node;
 }
 
-Node* Membership::OnPortRefused(NodeId id) {
+Node* Membership::OnProbed(NodeId id, bool accepted) {
   Node* node = Find(id);
-  if (!node || node->lost_reason || node->link != LinkId{}) return nullptr;
-  Lose(*node, node->draining ? "it has shut down" : "its worker is gone");
+  if (!node || node->lost_reason) return nullptr;
+  if (accepted && !node->record.port_answered()) {
+    node->record.set_port_answered(true);
+    *effects_.writes.add_nodes()->mutable_node() = node->record;
+  }
+  if (accepted || !node->record.port_answered() || node->link != LinkId{}) return nullptr;
+  Lose(*node, "its worker is gone");
   return node;
 }
 
@@ -135,11 +155,10 @@ std::vector<Node*> Membership::Tick(Instant now) {
     if (now - node.last_heard >= node_timeout_) {
       Lose(node, absl::StrCat("it was silent for ", FormatDuration(node_timeout_)));
       changed.push_back(&node);
-    } else if (node.link == LinkId{}) {
-      // Again and again, since a dying process may close its link a moment before its port.
-      effects_.probes.emplace_back(id, node.record.info().address());
-      probing_ = true;
-    } else if (node.fault && now >= node.quarantine_end) {
+      continue;
+    }
+    Probe(node);
+    if (node.fault && now >= node.quarantine_end) {
       node.fault.reset();
       changed.push_back(&node);
     }

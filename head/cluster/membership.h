@@ -25,6 +25,9 @@ struct Node {
   // Set while it is lost.
   std::optional<std::string> lost_reason;
 
+  // How often to try a port that has not answered yet.
+  int probes_left = 0;
+
   bool draining = false;
 
   // It runs processes whose leases no longer count.
@@ -58,7 +61,7 @@ class Membership {
   Node* OnLinkClosed(LinkId link);
 
   // The node, if this makes it lost.
-  Node* OnPortRefused(NodeId id);
+  Node* OnProbed(NodeId id, bool accepted);
 
   // The nodes whose ClosedReason has changed, or that are newly lost.
   std::vector<Node*> Tick(Instant now);
@@ -87,6 +90,7 @@ class Membership {
   Duration HeartbeatInterval() const;
   void Greet(LinkId link, const internal::NodeInfo& info);
   void Disconnect(Node& node);
+  void Probe(Node& node);
 
   const Duration node_timeout_;
   Effects& effects_;
@@ -94,7 +98,7 @@ class Membership {
   absl::flat_hash_map<LinkId, Link> links_;
   int last_number_;
 
-  // Some node is neither connected nor lost, and its port is being tried.
+  // Some node's port is being tried.
   bool probing_ = true;
 };
 

@@ -36,6 +36,7 @@ std::optional<Obstacle> FindObstacle(const Capacity& node, const Resources& requ
     return Obstacle{kBusy, Scarcest(node.free, request).first,
                     lacks_gpu ? kGpu : shortages.front()};
   }
+  if (node.leases.size() >= kMostLeasesOnANode) return Obstacle{kCrowded};
   for (const Reservation& reservation : reservations) {
     if (!node.total.Covers(reservation.request)) continue;
     for (const absl::string_view resource : node.Shortages(reservation.request)) {

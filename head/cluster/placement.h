@@ -10,6 +10,10 @@
 
 namespace covey::head {
 
+// However little they ask for: each is a process tree, and a slip such as 512 bytes for 512 MiB
+// must not start millions.
+inline constexpr size_t kMostLeasesOnANode = 4096;
+
 // A request that waits and has the right of way. On each node that is large enough for it, nothing
 // else may take a resource that it lacks there, so small requests cannot starve a large one.
 struct Reservation {
@@ -20,12 +24,12 @@ struct Reservation {
 // What stands in the way on the node that comes nearest to giving a request.
 struct Refusal {
   // From the farthest to the nearest.
-  enum class Kind { kNoNodes, kTooLarge, kClosed, kBusy, kReserved };
+  enum class Kind { kNoNodes, kTooLarge, kClosed, kCrowded, kBusy, kReserved };
 
   Kind kind = Kind::kNoNodes;
   NodeId node{};
 
-  // For all kinds but kNoNodes and kClosed.
+  // For kTooLarge, kBusy and kReserved.
   std::string resource;
 
   // For kReserved.

@@ -70,6 +70,7 @@ class HeadDaemon final : public Daemon {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
+  RaiseDescriptorLimit();
   COVEY_ASSIGN_OR_RETURN(std::unique_ptr<Shell> shell, Shell::Open(options));
   auto daemon = std::make_unique<HeadDaemon>(std::move(shell));
   COVEY_RETURN_IF_ERROR(daemon->Listen(options));

@@ -40,9 +40,9 @@ absl::StatusOr<v1::GetResponse> ExperimentsService::OnGet(const v1::GetRequest& 
   COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
   v1::GetResponse response;
   COVEY_ASSIGN_OR_RETURN(*response.mutable_status(), lifecycle_.Status(key));
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, lifecycle_.Read(key));
+  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   COVEY_ASSIGN_OR_RETURN(internal::ExperimentRecord record,
-                         shell_.pool().Run([&] { return reader.Record(); }));
+                         shell_.pool().Run([&] { return reader->Record(); }));
   response.mutable_experiment()->Swap(record.mutable_experiment());
   return response;
 }
@@ -84,9 +84,9 @@ absl::StatusOr<v1::WhyResponse> ExperimentsService::OnWhy(const v1::WhyRequest& 
     response.set_reason(WhyExperiment(status));
     return response;
   }
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, lifecycle_.Read(key));
+  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   COVEY_ASSIGN_OR_RETURN(const std::optional<v1::Trial> trial,
-                         FindTrial(status, reader, request.trial()));
+                         FindTrial(status, *reader, request.trial()));
   response.set_reason(WhyTrial(status, request.trial(), trial ? &*trial : nullptr));
   return response;
 }
@@ -114,10 +114,11 @@ absl::Status ExperimentsService::OnWatch(const v1::WatchRequest& request,
 absl::Status ExperimentsService::OnListTrials(const v1::ListTrialsRequest& request,
                                               WriteCall<v1::ListTrialsResponse>& call) {
   COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, lifecycle_.Read(key));
+  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   for (int64_t first = 1;;) {
-    COVEY_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials,
-                           shell_.pool().Run([&] { return reader.Trials(first, kTrialsPerRead); }));
+    COVEY_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials, shell_.pool().Run([&] {
+      return reader->Trials(first, kTrialsPerRead);
+    }));
     if (trials.empty()) return absl::OkStatus();
     first = trials.back().id() + 1;
     v1::ListTrialsResponse page;
@@ -135,17 +136,18 @@ absl::Status ExperimentsService::OnListTrials(const v1::ListTrialsRequest& reque
 absl::Status ExperimentsService::OnReadLogs(const v1::ReadLogsRequest& request,
                                             WriteCall<v1::LogChunk>& call) {
   COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, lifecycle_.Read(key));
+  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   std::optional<int64_t> only_trial;
   if (request.has_trial()) {
     only_trial = request.trial();
     COVEY_ASSIGN_OR_RETURN(const v1::ExperimentStatus status, lifecycle_.Status(key));
-    COVEY_RETURN_IF_ERROR(FindTrial(status, reader, request.trial()).status());
+    COVEY_RETURN_IF_ERROR(FindTrial(status, *reader, request.trial()).status());
   }
-  LogReader logs(reader, only_trial);
+  LogReader logs(*reader, only_trial);
   do {
     // Asked before reading, so that the last pass sees everything.
-    const bool may_grow = request.follow() && shell_.pool().Run([&] { return reader.IsRunning(); });
+    const bool may_grow =
+        request.follow() && shell_.pool().Run([&] { return reader->IsRunning(); });
     while (true) {
       COVEY_ASSIGN_OR_RETURN(const std::vector<v1::LogChunk> chunks,
                              shell_.pool().Run([&] { return logs.Read(); }));

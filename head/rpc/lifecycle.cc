@@ -55,12 +55,18 @@ auto Lifecycle::Claim(std::string claim) {
 
 absl::StatusOr<ExperimentKey> Lifecycle::Find(const std::string& name) {
   for (const auto& [folder, experiment] : shell_.core().experiments()) {
-    // One that was resumed from a folder elsewhere is in no catalog.
+    if (name == folder || name == experiment->key().id) return experiment->key();
+  }
+  absl::StatusOr<ExperimentKey> stored =
+      shell_.pool().Run([&] { return shell_.catalog().Find(name); });
+  // One that was resumed from a folder elsewhere is in no catalog, nor is one that was just
+  // deleted.
+  for (const auto& [folder, experiment] : shell_.core().experiments()) {
     const ExperimentKey& key = experiment->key();
-    if (name == key.id || (key.id == folder && name == experiment->record().experiment().name()))
+    if (name == experiment->record().experiment().name() && (key.id == folder || !stored.ok()))
       return key;
   }
-  return shell_.pool().Run([&] { return shell_.catalog().Find(name); });
+  return stored;
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key) {
@@ -74,16 +80,29 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
     }
     return status;
   }
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader reader, Read(key));
-  COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status,
-                         shell_.pool().Run([&] { return reader.Status(); }));
-  Locate(key, status);
-  return status;
+  const absl::StatusOr<Reader> reader = Read(key);
+  absl::StatusOr<v1::ExperimentStatus> stored =
+      reader.ok() ? shell_.pool().Run([&] { return (*reader)->Status(); }) : reader.status();
+  // The end of one that was abandoned could not be stored.
+  const auto why = shell_.abandoned().find(key.folder);
+  if (why != shell_.abandoned().end() &&
+      (!stored.ok() || stored->state() == v1::ExperimentStatus::STOPPED)) {
+    stored = stored.value_or(v1::ExperimentStatus());
+    stored->set_state(v1::ExperimentStatus::STOPPED);
+    stored->set_state_reason(why->second);
+    stored->clear_head_is_down();
+  }
+  if (stored.ok()) Locate(key, *stored);
+  return stored;
 }
 
-absl::StatusOr<ExperimentReader> Lifecycle::Read(const ExperimentKey& key) {
+absl::StatusOr<Lifecycle::Reader> Lifecycle::Read(const ExperimentKey& key) {
   shell_.Commit().IgnoreError();
-  return shell_.pool().Run([&] { return ExperimentReader::Open(key.folder); });
+  ThreadPool& pool = shell_.pool();
+  COVEY_ASSIGN_OR_RETURN(ExperimentReader opened,
+                         pool.Run([&] { return ExperimentReader::Open(key.folder); }));
+  return Reader(new ExperimentReader(std::move(opened)),
+                [&pool](ExperimentReader* reader) { pool.Run([reader] { delete reader; }); });
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& request) {
@@ -98,12 +117,14 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& reques
   }));
   if (!earlier.empty()) return Status(shell_.catalog().KeyOf(earlier));
 
+  std::set<std::string> in_use;
+  for (const auto& [folder, experiment] : shell_.core().experiments()) in_use.insert(folder);
   ExperimentKey key;
   internal::ExperimentRecord record;
   const auto create = [&]() -> absl::StatusOr<ExperimentWriter> {
     COVEY_RETURN_IF_ERROR(CheckRequest(request));
     record = MakeRecord(request);
-    COVEY_ASSIGN_OR_RETURN(key, shell_.catalog().NewRun(record.experiment().name()));
+    COVEY_ASSIGN_OR_RETURN(key, shell_.catalog().NewRun(record.experiment().name(), in_use));
     absl::StatusOr<ExperimentWriter> writer =
         ExperimentWriter::Create(key.folder, record, request.snapshot().archive());
     if (std::error_code ignored; !writer.ok()) fs::remove_all(key.folder, ignored);
@@ -122,6 +143,10 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Stop(const v1::StopRequest& requ
     return Status(key);
   }
   COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status, Status(key));
+  if (status.head_is_down()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot stop ", key.id, ": ", status.state_reason()));
+  }
   if (HasEnded(status.state())) return status;
   return absl::FailedPreconditionError(absl::StrCat("another head is running ", key.id));
 }
@@ -137,17 +162,17 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& 
   }
   // If it has only just ended, this head still has its lock.
   COVEY_RETURN_IF_ERROR(shell_.Commit());
-  ThreadPool& pool = shell_.pool();
-  {
-    COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer,
-                           pool.Run([&] { return ExperimentWriter::Open(key.folder); }));
-    COVEY_ASSIGN_OR_RETURN(ExperimentState state, pool.Run([&] { return writer.Load(); }));
-    if (state.CanResume()) {
-      state.Reopen();
-      return Run(key, std::move(writer), std::move(state), "");
-    }
-  }
-  return Status(key);
+  std::optional<ExperimentWriter> resumable;
+  const auto open = [&]() -> absl::StatusOr<ExperimentState> {
+    COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, ExperimentWriter::Open(key.folder));
+    absl::StatusOr<ExperimentState> state = writer.Load();
+    if (state.ok() && state->CanResume()) resumable = std::move(writer);
+    return state;
+  };
+  COVEY_ASSIGN_OR_RETURN(ExperimentState state, shell_.pool().Run(open));
+  if (!resumable) return Status(key);
+  state.Reopen();
+  return Run(key, *std::move(resumable), std::move(state), "");
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Run(const ExperimentKey& key,
@@ -156,8 +181,9 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Run(const ExperimentKey& key,
   COVEY_RETURN_IF_ERROR(shell_.WithStore([&](Store& store) {
     return store.Activate(key.folder, std::move(writer), idempotency_key);
   }));
+  shell_.abandoned().erase(key.folder);
   shell_.Change().Run(key, std::move(state));
-  COVEY_RETURN_IF_ERROR(shell_.Commit());
+  shell_.Commit().IgnoreError();  // It runs all the same, and its status tells of the disk.
   return Status(key);
 }
 

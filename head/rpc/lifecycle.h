@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include <absl/container/flat_hash_set.h>
@@ -20,8 +21,10 @@ class Lifecycle {
   // From the core if it runs here, else from its folder.
   absl::StatusOr<v1::ExperimentStatus> Status(const ExperimentKey& key);
 
-  // Sees all that the core has decided so far, if the disk allows.
-  absl::StatusOr<ExperimentReader> Read(const ExperimentKey& key);
+  // Sees all that the core has decided so far, if the disk allows. Use it on the shell's pool,
+  // where it also closes.
+  using Reader = std::shared_ptr<ExperimentReader>;
+  absl::StatusOr<Reader> Read(const ExperimentKey& key);
 
   absl::StatusOr<v1::ExperimentStatus> Submit(v1::SubmitRequest& request);
   absl::StatusOr<v1::ExperimentStatus> Stop(const v1::StopRequest& request);

@@ -5,7 +5,6 @@
 #include <functional>
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/str_cat.h>
 
 #include "common/archive.h"
 #include "common/home.h"
@@ -86,13 +85,18 @@ absl::Status LinkService::OnFetchSnapshot(const internal::FetchSnapshotRequest& 
   if (found == experiments.end()) return absl::NotFoundError("its experiment has ended");
   v1::Snapshot piece;
   *piece.mutable_origin() = found->second->record().origin();
-  const fs::path path = SnapshotPath(found->first);
+  const std::string folder = found->first;
 
-  ThreadPool& pool = shell_.pool();
-  COVEY_ASSIGN_OR_RETURN(const Fd file, pool.Run([&] { return OpenFile(path, O_RDONLY); }));
+  const absl::StatusOr<Fd> file =
+      pool_.Run([&] { return OpenFile(SnapshotPath(folder), O_RDONLY); });
+  if (!file.ok()) {
+    // The fault is not the worker's. It tries again, until it is told to stop.
+    if (!MayPass(file.status())) shell_.Abandon(folder, file.status());
+    return absl::UnavailableError(file.status().message());
+  }
   while (true) {
     COVEY_ASSIGN_OR_RETURN(*piece.mutable_archive(),
-                           pool.Run([&] { return ReadUpTo(file.get(), kTransferChunk); }));
+                           pool_.Run([&] { return ReadUpTo(file->get(), kTransferChunk); }));
     if (!call.Write(piece)) return absl::CancelledError();
     if (piece.archive().size() < kTransferChunk) return absl::OkStatus();
     piece.clear_origin();
@@ -106,21 +110,20 @@ absl::StatusOr<LinkService::Empty> LinkService::OnStoreFiles(
   const std::optional<fs::path> folder = FilesFolder(shell_.core(), LeaseId{chunk.lease()});
   if (!folder) return absl::NotFoundError("the lease no longer counts");
 
-  ThreadPool& pool = shell_.pool();
-  const fs::path staging = folder->parent_path() / absl::StrCat(".", RandomKey());
+  const fs::path staging = UploadsPath(folder->parent_path().parent_path()) / RandomKey();
   const absl::Cleanup remove_staging = [&] {
     std::error_code ignored;
-    pool.Run([&] { fs::remove_all(staging, ignored); });
+    pool_.Run([&] { fs::remove_all(staging, ignored); });
   };
-  COVEY_ASSIGN_OR_RETURN(const Fd archive, pool.Run([&]() -> absl::StatusOr<Fd> {
+  COVEY_ASSIGN_OR_RETURN(const Fd archive, pool_.Run([&]() -> absl::StatusOr<Fd> {
     COVEY_RETURN_IF_ERROR(MakeFolders(staging));
     return OpenFile(staging / "archive", O_WRONLY | O_CREAT);
   }));
   do {
-    COVEY_RETURN_IF_ERROR(pool.Run([&] { return WriteAll(archive.get(), chunk.data()); }));
+    COVEY_RETURN_IF_ERROR(pool_.Run([&] { return WriteAll(archive.get(), chunk.data()); }));
   } while (!chunk.last() && call.Read(chunk));
   if (!chunk.last()) return absl::CancelledError();
-  COVEY_RETURN_IF_ERROR(pool.Run([&] { return InstallFiles(staging, *folder); }));
+  COVEY_RETURN_IF_ERROR(pool_.Run([&] { return InstallFiles(staging, *folder); }));
   return Empty();
 }
 

@@ -22,6 +22,9 @@ class LinkService : public internal::Link::AsyncService {
   absl::StatusOr<Empty> OnStoreFiles(ReadCall<internal::FilesChunk, Empty>& call);
 
   Shell& shell_;
+
+  // Apart from the shell's, so that large transfers delay no answer.
+  ThreadPool pool_{4};
 };
 
 }  // namespace covey::head

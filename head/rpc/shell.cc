@@ -7,6 +7,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/socket.h"
+#include "common/text.h"
 
 namespace covey::head {
 namespace {
@@ -55,6 +56,8 @@ absl::Status Shell::Recover(Duration node_timeout) {
   for (const std::string& folder : folders) {
     if (absl::StatusOr<ExperimentState> state = Reclaim(store_, folder); state.ok()) {
       Change().Run(catalog_.KeyOf(folder), *std::move(state));
+    } else if (MayPass(state.status())) {
+      return WithContext(state.status(), "cannot take up " + folder);
     } else {
       spdlog::warn("not going on with {}: {}", folder, std::string(state.status().message()));
       COVEY_RETURN_IF_ERROR(store_.Deactivate(folder));
@@ -84,6 +87,13 @@ absl::Status Shell::Commit() {
   const uint64_t wanted = changes_;
   while (changes_stored_ < wanted && storage_status_.ok()) committed_.Wait();
   return WithContext(storage_status_, "the head cannot write to its disk");
+}
+
+void Shell::Abandon(const std::string& folder, const absl::Status& why) {
+  const std::string reason = ToUtf8(why.message());
+  spdlog::warn("giving up {}: {}", folder, reason);
+  abandoned_[folder] = reason;
+  if (Experiment* experiment = Change().Find(folder)) experiment->Stop(true, reason);
 }
 
 LinkId Shell::Attach(Outlet& outlet) {
@@ -129,7 +139,11 @@ void Shell::Write(const internal::StoreBatch& writes) {
   // No later write may be stored without this one. A head that closes before it is stored has sent
   // nothing that depends on it, just as if it had been killed.
   while (!closing_ || storage_status_.ok()) {
-    const absl::Status status = WithStore([&](Store& store) { return store.Apply(writes); });
+    const auto [status, broken] = WithStore([&](Store& store) {
+      absl::Status applied = store.Apply(writes);
+      return std::pair(std::move(applied), store.TakeBroken());
+    });
+    for (const auto& [folder, why] : broken) Abandon(folder, why);
     if (status != std::exchange(storage_status_, status)) {
       spdlog::warn("{}",
                    status.ok() ? "the disk takes writes again" : std::string(status.message()));
@@ -144,7 +158,8 @@ void Shell::Probe(NodeId node, const std::string& address) {
   const absl::StatusOr<Address> parsed = ParseAddress(address, 0);
   if (closing_ || !parsed.ok() || !probing_.insert(node).second) return;
   fibers_.Spawn([this, node, target = *parsed] {
-    if (PortRefuses(target, resolver_) && !closing_) Change().cluster().OnPortRefused(node);
+    const std::optional<bool> accepted = PortAccepts(target, resolver_);
+    if (accepted && !closing_) Change().cluster().OnProbed(node, *accepted);
     probing_.erase(node);
   });
 }
@@ -164,7 +179,7 @@ void Shell::Sync() {
   const std::set<std::string> folders =
       WithStore([](Store& store) { return store.TakeUnsynced(); });
   for (const std::string& folder : folders) {
-    const absl::Status status = pool_.Run([&] { return SyncExperiment(folder); });
+    const absl::Status status = sync_thread_.Run([&] { return SyncExperiment(folder); });
     if (!status.ok()) spdlog::warn("{}", std::string(status.message()));
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,6 +48,12 @@ class Shell {
   // What the disk last said. The write that failed is tried again and again.
   const absl::Status& storage_status() const { return storage_status_; }
 
+  // Stops an experiment whose folder is of no more use. It may be resumed once that is mended.
+  void Abandon(const std::string& folder, const absl::Status& why);
+
+  // Why, by folder.
+  std::map<std::string, std::string>& abandoned() { return abandoned_; }
+
   // Notified after each round of effects.
   Condition& committed() { return committed_; }
 
@@ -63,7 +70,7 @@ class Shell {
     return store_thread_.Run([&] { return work(store_); });
   }
 
-  // For reading, and for writes that are large and touch no open database.
+  // For reading and creating folders.
   ThreadPool& pool() { return pool_; }
 
   const Catalog& catalog() const { return catalog_; }
@@ -87,6 +94,7 @@ class Shell {
   Store store_;
   std::optional<Core> core_;
   ThreadPool store_thread_{1};
+  ThreadPool sync_thread_{1};
   ThreadPool pool_{4};
   ThreadPool resolver_{1};
 
@@ -98,6 +106,7 @@ class Shell {
   uint64_t changes_ = 0;
   uint64_t changes_stored_ = 0;
   absl::Status storage_status_;
+  std::map<std::string, std::string> abandoned_;
   bool closing_ = false;
 
   Event changed_;

@@ -1,6 +1,7 @@
 #include "head/spec/command_check.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include "common/text.h"
 #include "common/value.h"
@@ -80,6 +82,12 @@ class CommandChecker {
       return;
     }
     CheckEnvironment(command, field);
+    if (std::filesystem::path(command.directory()).lexically_normal().native().starts_with("../") ||
+        command.directory() == "..") {
+      problems_.Error(
+          field + ".directory",
+          "the directory leads out of the trial's own; give one inside it, or an absolute path");
+    }
     const absl::StatusOr<CompiledCommand> compiled = CompileCommand(command, slots_);
     if (!compiled.ok()) {
       problems_.Error(field, compiled.status().message());
@@ -204,10 +212,27 @@ class CommandChecker {
     }
   }
 
+  void CheckCommonSlips(const std::string& text, const std::string& field) {
+    static const LazyRE2 kParent = {R"((^|[\s='"])\.\.(/|$))"};
+    static const LazyRE2 kFormatted = {R"((?:^|[^$])\{(\w+)(:[<>^+0-9.,_]*[defg%])\})"};
+    if (RE2::PartialMatch(text, *kParent) && reported_.insert("..").second) {
+      problems_.Notice(field,
+                       "trials run in a copy of the experiment's folder, so ../ does not lead to "
+                       "its parent; use an absolute path, or run from the parent");
+    }
+    std::string name;
+    std::string format;
+    if (RE2::PartialMatch(text, *kFormatted, &name, &format) && slots_.Find(name)) {
+      problems_.Notice(field, absl::StrCat("{", name, format, "} is passed on as it is; only {",
+                                           name, "} stands for the parameter"));
+    }
+  }
+
   // Returns the most room that `text` can take in a new process.
   size_t CheckText(const TextTemplate& text, const std::string& command_field) {
     const std::string field = absl::StrCat(command_field, ".", text.field);
     problems_.ExpectPassable(field, text.text, "the command");
+    CheckCommonSlips(text.text, field);
     reads_parameters_variable_ |= absl::StrContains(text.text, kParametersVariable);
     for (const Mention& mention : text.mentions) CheckMention(mention, field, text.shell_line);
 

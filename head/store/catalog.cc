@@ -25,12 +25,14 @@ std::vector<std::string> Entries(const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<ExperimentKey> Catalog::NewRun(const std::string& name) const {
+absl::StatusOr<ExperimentKey> Catalog::NewRun(const std::string& name,
+                                              const std::set<std::string>& in_use) const {
   COVEY_RETURN_IF_ERROR(MakeFolders(root_ / name));
   const std::vector<int64_t> runs = Runs(name);
   if (runs.empty()) COVEY_RETURN_IF_ERROR(SyncPath(root_));
   for (int64_t run = runs.empty() ? 1 : runs.back() + 1;; ++run) {
     ExperimentKey key = KeyOf(name, run);
+    if (in_use.contains(key.folder)) continue;
     if (mkdir(key.folder.c_str(), 0700) == 0) return key;
     if (errno != EEXIST) return WithContext(ErrnoError("cannot create it"), key.folder);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,8 +17,10 @@ class Catalog {
   // `root` must be canonical. It is created with the first experiment.
   explicit Catalog(fs::path root) : root_(std::move(root)) {}
 
-  // Claims an empty folder for the next run of `name`.
-  absl::StatusOr<ExperimentKey> NewRun(const std::string& name) const;
+  // Claims an empty folder for the next run of `name`. It is none of `in_use`, even if someone has
+  // deleted those.
+  absl::StatusOr<ExperimentKey> NewRun(const std::string& name,
+                                       const std::set<std::string>& in_use = {}) const;
 
   // By name (its latest run), by id, or by the absolute path of any experiment folder.
   absl::StatusOr<ExperimentKey> Find(const std::string& name) const;

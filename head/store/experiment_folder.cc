@@ -1,6 +1,7 @@
 #include "head/store/experiment_folder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <absl/strings/str_cat.h>
@@ -64,6 +65,8 @@ bool IsExperimentFolder(const fs::path& folder) {
 
 fs::path SnapshotPath(const fs::path& folder) { return folder / "snapshot.tar"; }
 
+fs::path UploadsPath(const fs::path& folder) { return folder / "files" / ".uploads"; }
+
 absl::Status SyncExperiment(const fs::path& folder) {
   return SyncPath(Database::WalPath(DatabasePath(folder)));
 }
@@ -97,6 +100,8 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) 
   COVEY_ASSIGN_OR_RETURN(Database database,
                          Database::Open(DatabasePath(folder), Database::Mode::kWrite, kFormat));
   COVEY_RETURN_IF_ERROR(MakeFolders(folder / "logs"));
+  std::error_code ignored;
+  fs::remove_all(UploadsPath(folder), ignored);
   return ExperimentWriter(folder, *std::move(lock), std::move(database));
 }
 
@@ -111,6 +116,13 @@ absl::StatusOr<ExperimentState> ExperimentWriter::Load() {
 }
 
 absl::Status ExperimentWriter::Apply(const internal::ExperimentWrite& write) {
+  // By now the path could even be that of another run.
+  struct stat held{};
+  struct stat there{};
+  if (fstat(lock_.get(), &held) != 0 || stat(LockPath(folder_).c_str(), &there) != 0 ||
+      held.st_ino != there.st_ino || held.st_dev != there.st_dev) {
+    return absl::NotFoundError("its folder was moved or deleted");
+  }
   for (const internal::ExperimentWrite::Log& log : write.logs()) {
     // If someone has deleted the logs, no wait will bring them back.
     if (absl::Status status = WriteLog(log); !status.ok() && !absl::IsNotFound(status))
@@ -171,12 +183,16 @@ absl::StatusOr<v1::ExperimentStatus> ExperimentReader::Status() {
   if (HasEnded(status.state())) return status;
 
   COVEY_ASSIGN_OR_RETURN(ExperimentState state, ReadState(database_, folder_));
-  if (!running) {
-    state.Reopen();
-    state.progress.set_state(v1::ExperimentStatus::STOPPED);
-    state.progress.set_reason("its head ended before it did");
-  }
-  return state.Describe();
+  if (running || HasEnded(state.progress.state())) return state.Describe();
+  const bool standing = state.progress.on_standing_head();
+  state.Reopen();
+  status = state.Describe();
+  status.set_state(v1::ExperimentStatus::STOPPED);
+  status.set_head_is_down(standing);
+  status.set_state_reason(standing ? "its head is down. Its trials may still be running, and it "
+                                     "goes on when `covey head` is started again"
+                                   : "its head ended before it did");
+  return status;
 }
 
 absl::StatusOr<std::vector<v1::Trial>> ExperimentReader::Trials(int64_t first, int64_t most) {

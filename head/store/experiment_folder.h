@@ -20,6 +20,9 @@ namespace covey::head {
 bool IsExperimentFolder(const fs::path& folder);
 fs::path SnapshotPath(const fs::path& folder);
 
+// For files on their way in. What a killed head leaves there, the next writer removes.
+fs::path UploadsPath(const fs::path& folder);
+
 // Makes all that has been committed to the folder's database survive a power cut. Any thread may
 // call it, while the writer goes on.
 absl::Status SyncExperiment(const fs::path& folder);

@@ -134,6 +134,13 @@ absl::Status Database::Error() const {
   switch (sqlite3_errcode(database_.get())) {
     case SQLITE_FULL:
       return absl::ResourceExhaustedError(message);
+    case SQLITE_BUSY:
+      return absl::UnavailableError(message);
+    case SQLITE_CANTOPEN:
+    case SQLITE_IOERR:
+      if (const int cause = sqlite3_system_errno(database_.get()))
+        return absl::ErrnoToStatus(cause, message);
+      return absl::InternalError(message);
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
       return absl::DataLossError(message);

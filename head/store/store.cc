@@ -14,6 +14,10 @@ constexpr Database::Format kFormat = {.version = 1, .schema = R"sql(
 
 }  // namespace
 
+bool MayPass(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) || absl::IsUnavailable(status);
+}
+
 absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
   std::optional<fs::path> path;
   absl::StatusOr<Fd> lock = Fd();
@@ -62,6 +66,9 @@ absl::StatusOr<std::string> Store::FindSubmission(const std::string& key) {
 
 absl::Status Store::Activate(const std::string& folder, ExperimentWriter writer,
                              const std::string& idempotency_key) {
+  if (writers_.contains(folder)) {
+    return absl::UnavailableError(absl::StrCat("an earlier run in ", folder, " is still ending"));
+  }
   const auto record = [&] {
     COVEY_RETURN_IF_ERROR(
         database_.Run("REPLACE INTO active VALUES (?)", {absl::string_view(folder)}));
@@ -92,13 +99,13 @@ absl::Status Store::Apply(const internal::StoreBatch& batch) {
   if (!batch.nodes().empty()) COVEY_RETURN_IF_ERROR(Commit(write_nodes));
   for (const internal::ExperimentWrite& write : batch.experiments()) {
     const auto writer = writers_.find(write.folder());
-    if (writer == writers_.end()) continue;  // An earlier try of this batch closed it.
-    COVEY_RETURN_IF_ERROR(writer->second.Apply(write));
+    if (writer == writers_.end()) continue;
+    absl::Status status = writer->second.Apply(write);
+    if (status.ok() && write.has_final_status()) status = SyncExperiment(write.folder());
+    if (MayPass(status)) return status;
     unsynced_.insert(write.folder());
-    if (!write.has_final_status()) continue;
-    const absl::Status synced = SyncExperiment(write.folder());
-    if (!absl::IsNotFound(synced)) COVEY_RETURN_IF_ERROR(synced);  // Else it has been deleted.
-    COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
+    if (!status.ok()) broken_[write.folder()] = status;
+    if (!status.ok() || write.has_final_status()) COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
   }
   return absl::OkStatus();
 }

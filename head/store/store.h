@@ -32,8 +32,12 @@ class Store {
                         const std::string& idempotency_key = "");
   absl::Status Deactivate(const std::string& folder);
 
-  // After an error, call it again with the same batch.
+  // After an error, call it again with the same batch. A folder with a fault that no wait will mend
+  // is let go instead, so that it holds no other up: see TakeBroken.
   absl::Status Apply(const internal::StoreBatch& batch);
+
+  // The folders that Apply has let go since the last call, and why. Writes to them are dropped.
+  std::map<std::string, absl::Status> TakeBroken() { return std::exchange(broken_, {}); }
 
   // The folders written since the last call. Pass each to SyncExperiment, on any thread.
   std::set<std::string> TakeUnsynced() { return std::exchange(unsynced_, {}); }
@@ -51,6 +55,10 @@ class Store {
   Database database_;
   std::map<std::string, ExperimentWriter> writers_;
   std::set<std::string> unsynced_;
+  std::map<std::string, absl::Status> broken_;
 };
+
+// Whether an error of the disk may pass by itself, as a lack of room may.
+bool MayPass(const absl::Status& status);
 
 }  // namespace covey::head

@@ -27,6 +27,7 @@ Experiment::Experiment(ExperimentKey key, ExperimentState state, TuneContext& co
       command_(state_.spec()),
       searcher_(MakeSearcher(state_.spec(), state_.search_position)),
       owner_(context.cluster.AddTenant(*this, "experiment", ToUtf8(key_.id))) {
+  state_.progress.set_on_standing_head(!context_.is_private);
   std::vector<Record*> orphans;
   for (auto& [id, record] : state_.unfinished) {
     changed_.insert(id);
@@ -121,6 +122,11 @@ Duration Experiment::PlacementTimeout() const {
 }
 
 void Experiment::OnRefused(const Refusal& refusal) {
+  if (context_.is_private && refusal.kind == Refusal::Kind::kClosed && running_.empty()) {
+    // Its one node is broken, and nobody is there to mend it.
+    WindDown(v1::ExperimentStatus::FAILED, WaitReason(), false);
+    return Advance();
+  }
   if (!refusal.needs_another_node()) return unplaceable_since_.reset();
   if (!unplaceable_since_) unplaceable_since_ = context_.cluster.now();
   if (context_.cluster.now() - *unplaceable_since_ < PlacementTimeout()) return;
@@ -129,6 +135,9 @@ void Experiment::OnRefused(const Refusal& refusal) {
   std::string message = context_.cluster.WaitReason(owner_);
   if (refusal.kind == Refusal::Kind::kNoNodes) {
     message += ". Start one with `covey worker`";
+  } else if (context_.cluster.table().Total().Get(refusal.resource) == 0) {
+    absl::StrAppend(&message, ". Ask for none, or run it on a worker that offers ",
+                    refusal.resource);
   } else {
     absl::StrAppend(&message, ". Lower resources.", absl::AsciiStrToLower(refusal.resource),
                     ", or ",
@@ -194,9 +203,8 @@ void Experiment::OnExit(Record& record, const internal::Exit& exit) {
       }
       [[fallthrough]];
     case internal::Exit::DRAINED:
-      return Requeue(record);
     case internal::Exit::NODE_FAULT:
-      return OnAttemptLost(record, absl::StrCat(trial.node(), " could not run it: ", exit.error()));
+      return Requeue(record);
     default:
       break;
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include <absl/strings/str_cat.h>
+#include <re2/re2.h>
 
 #include "common/clock.h"
 #include "common/text.h"
@@ -31,12 +32,20 @@ std::string DescribeCrash(const internal::Exit& exit) {
   return absl::StrCat("exited with status ", exit.status(), meaning);
 }
 
-std::string DescribeMissingMetric(const v1::Experiment& experiment, const v1::Trial& trial) {
+std::string DescribeMissingMetric(const v1::Experiment& experiment, const v1::Trial& trial,
+                                  const std::string& last_output) {
   const std::string& metric = ObjectiveMetric(experiment.objective());
   std::vector<std::string> seen;
   for (const auto& [name, value] : trial.metrics()) seen.push_back(name);
   std::ranges::sort(seen);
   const std::string start = absl::StrCat("ended without reporting \"", metric, "\"");
+  // Such as "accuracy: 0.9" or "accuracy=tensor(0.9)". The value is left out, so that equal
+  // mistakes are one group.
+  if (RE2::PartialMatch(last_output, RE2(absl::StrCat(R"((^|[^\w/.-]))", RE2::QuoteMeta(metric),
+                                                      R"(['"]?\s*[=:])")))) {
+    return absl::StrCat(start, ": it printed that name, but not as ", metric, "=NUMBER",
+                        seen.empty() ? "" : "; it reported " + JoinWords(seen, 20));
+  }
   if (!seen.empty()) {
     return absl::StrCat(start, ": it reported ", JoinWords(seen, 20), DidYouMean(metric, seen));
   }
@@ -106,7 +115,8 @@ std::optional<v1::TrialError> Judge(const v1::Experiment& experiment, const v1::
   if (metric.empty()) return std::nullopt;
   const auto reported = trial.metrics().find(metric);
   if (reported == trial.metrics().end()) {
-    return MakeError(Error::NO_METRIC, DescribeMissingMetric(experiment, trial), exit);
+    return MakeError(Error::NO_METRIC, DescribeMissingMetric(experiment, trial, exit.last_output()),
+                     exit);
   }
   if (std::isfinite(reported->second)) return std::nullopt;
   const std::string value = FormatNumber(reported->second);

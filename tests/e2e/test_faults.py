@@ -1,5 +1,7 @@
 """Daemons that die, stall or break in the middle of a sweep."""
 
+import contextlib
+import os
 import shutil
 import signal
 import time
@@ -182,3 +184,20 @@ def test_a_full_disk_is_reported_and_work_goes_on_once_there_is_room(covey):
     sweep.finish(cpus=2)
     assert covey.log(5) == "y=5\n"
     assert covey.status()["storage_error"] is None
+
+
+def test_trials_that_are_signalled_with_their_worker_have_no_result(covey):
+    covey.head()
+    worker = covey.worker()
+    command = f"trap 'echo y=-1; exit 0' TERM; {START}; {GATE} & wait; echo y={{x}}"
+    run = covey.start("run", covey.sweep(command))
+    [trial] = covey.wait_for_starts(1)
+    worker.send(signal.SIGTERM)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(trial.pid, signal.SIGTERM)
+    worker.wait()
+    wait_for(lambda: trial.pid not in descendants(), "the trial to end")
+    covey.open_gate()
+    covey.worker()
+    run.wait()
+    covey.assert_each_point_has_one_result(1)

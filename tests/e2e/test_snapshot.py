@@ -61,3 +61,15 @@ def test_a_folder_that_is_too_large_is_refused_with_its_largest_part(covey):
     file = covey.sweep("echo {x}")
     assert "weights.bin" in covey.run("run", file, status=2).err
     covey.run("run", file, "--exclude", "weights.bin")
+
+
+def test_a_git_ignored_file_that_trials_write_is_private_to_each(covey):
+    covey.write(".gitignore", "*.pt\n")
+    model = covey.write("model.pt", "precious\n")
+    command = f"echo {{x}} > model.pt; {START}; {GATE}; echo y=$(cat model.pt)"
+    run = covey.start("run", covey.sweep(command, count=2), "--cpus", 2)
+    covey.wait_for_starts(2)
+    covey.open_gate()
+    run.wait()
+    covey.assert_each_point_has_one_result(2)
+    assert model.read_text() == "precious\n"

@@ -52,6 +52,17 @@ TEST(Experiment, AMissingMetricFailsAtOnceAndListsTheNamesSeen) {
   EXPECT_EQ(cluster.Status("typo").state_reason(), "no trial succeeded");
 }
 
+TEST(Experiment, AMetricInTheWrongFormIsPointedOut) {
+  SimCluster cluster({});
+  cluster.program = [](const Started& trial) {
+    return Script{.last_output = "y=tensor(" + trial.x + ")"};
+  };
+  cluster.Submit("torch", 2);
+  cluster.RunToEnd("torch");
+  ASSERT_EQ(cluster.Status("torch").failures_size(), 1);
+  EXPECT_THAT(cluster.Trials("torch")[0].error().message(), HasSubstr("but not as y=NUMBER"));
+}
+
 TEST(Experiment, ValuesThatCannotBeRankedAreFlaggedAndTheSearchGoesOn) {
   SimCluster cluster({});
   cluster.program = [](const Started& trial) {

@@ -116,6 +116,66 @@ TEST(NodeFaults, ANodeThatCannotStartProcessesIsQuarantined) {
   ExpectCleanEnd(cluster, "sweep", 20);
 }
 
+TEST(NodeFaults, ABrokenNodeFailsNoPointWhileTheOthersAreBusy) {
+  SimCluster cluster({.nodes = 2, .cpus = 1});
+  cluster.program = [](const Started& trial) {
+    return trial.node == 1 ? Script{.node_fault = "no room"} : Script{"", "y=" + trial.x, 1h};
+  };
+  cluster.Submit("sweep", 3);
+  ExpectCleanEnd(cluster, "sweep", 3);
+}
+
+TEST(NodeFaults, APrivateClusterWhoseNodeIsBrokenEndsWithTheCause) {
+  SimCluster cluster({.is_private = true});
+  cluster.program = [](const Started&) { return Script{.node_fault = "no room"}; };
+  cluster.Submit("sweep", 3);
+  EXPECT_EQ(cluster.Status("sweep").state(), v1::ExperimentStatus::FAILED);
+  EXPECT_THAT(cluster.Status("sweep").state_reason(), ::testing::HasSubstr("no room"));
+  EXPECT_EQ(cluster.Status("sweep").counts().failed(), 0);
+}
+
+TEST(NodeFaults, APortThatNeverAnsweredSaysNothingOfItsWorker) {
+  SimCluster cluster({.nodes = 2, .ports_are_blocked = true});
+  cluster.program = RunsFor(1min);
+  cluster.Submit("sweep", 4);
+  cluster.BreakLink(0);
+  cluster.KillHead();
+  cluster.StartHead();
+  ExpectCleanEnd(cluster, "sweep", 4);
+  EXPECT_EQ(cluster.started().size(), 4);
+
+  cluster.KillNode(0);
+  cluster.RunFor(11s);
+  EXPECT_EQ(cluster.Total().at("CPU"), 2);
+}
+
+TEST(NodeFaults, ATrialThatEndsAsItsWorkerShutsDownRunsAgain) {
+  SimCluster cluster({.nodes = 2, .cpus = 1});
+  cluster.program = [](const Started& trial) {
+    return Script{.last_output = trial.attempt == 1 ? "y=99" : "y=1"};
+  };
+  cluster.Submit("sweep", 1);
+  cluster.FreezeNode(0, true);
+  cluster.RunFor(2s);
+  cluster.DrainNode(0);
+  cluster.FreezeNode(0, false);
+  ExpectCleanEnd(cluster, "sweep", 1);
+}
+
+TEST(HeadFaults, ATrialThatAStalledHeadHoldsUpDoesNotTimeOut) {
+  SimCluster cluster({});
+  cluster.program = [](const Started&) {
+    return Script{std::string(100 << 20, '.'), "\ny=1", 30s};
+  };
+  cluster.to_head = [](const internal::WorkerMessage& message) {
+    return message.reports().empty() ? Fate::kDeliver : Fate::kDrop;
+  };
+  cluster.Submit("sweep", 1, "timeout { seconds: 5 } log_limit: 1000000000");
+  cluster.FreezeHead(true);
+  cluster.RunFor(8s);
+  EXPECT_EQ(cluster.Processes(), 1);
+}
+
 TEST(HeadFaults, ARestartedHeadAdoptsRunningTrialsAndTheResultsItMissed) {
   SimCluster cluster({.nodes = 2});
   cluster.program = [](const Started& trial) {

@@ -74,6 +74,20 @@ TEST(Placement, SaysWhenNoOneNodeHasItAll) {
   EXPECT_THAT(cluster.Status("fpga").wait_reason(), HasSubstr("needs 1 fpga, but no node has any"));
 }
 
+TEST(Placement, ATinyRequestDoesNotStartTrialsWithoutBound) {
+  head::ResourceTable table;
+  Resources all;
+  Resources crumb;
+  all.Set(kMemory, int64_t{1} << 34);
+  crumb.Set(kMemory, 512);
+  table.AddNode(NodeId{1}, "n1", all);
+  for (uint64_t lease = 1; lease <= head::kMostLeasesOnANode; ++lease) {
+    table.Grant(LeaseId{lease},
+                {head::kRootOwner, std::get<head::Allocation>(Place(table, crumb, {}))});
+  }
+  EXPECT_EQ(std::get<head::Refusal>(Place(table, crumb, {})).kind, head::Refusal::Kind::kCrowded);
+}
+
 TEST(Placement, AWaitNamesTheHolders) {
   SimCluster cluster({.cpus = 4, .gpus = 2});
   cluster.program = Forever;

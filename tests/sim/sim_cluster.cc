@@ -168,7 +168,7 @@ bool SimCluster::StepHead() {
     if (std::ranges::count(effects.closes, host.link) > 0) CloseLink(host);
   }
   for (const auto& [node, address] : effects.probes) {
-    if (!hosts_[Raw(node) - 1].worker) cluster.OnPortRefused(node);
+    cluster.OnProbed(node, hosts_[Raw(node) - 1].worker && !options_.ports_are_blocked);
   }
   return !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
 }

@@ -26,6 +26,9 @@ class SimCluster {
     double cpus = 2;
     int gpus = 0;
     bool is_private = false;
+
+    // A firewall refuses the head's connections to the workers.
+    bool ports_are_blocked = false;
   };
 
   // What the network does with one message.

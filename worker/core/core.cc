@@ -106,6 +106,7 @@ void Core::Stop(LeaseId id, Lease& lease, internal::Exit::Cause cause, bool forc
 }
 
 void Core::Acknowledge(const internal::Ack& ack) {
+  unanswered_beats_ = 0;
   const LeaseId id{ack.lease()};
   const auto found = leases_.find(id);
   if (found == leases_.end()) return;
@@ -134,6 +135,11 @@ void Core::OnOutput(LeaseId id, absl::string_view bytes, Instant now) {
   seal_time_ = std::min(seal_time_, now + kOutputDelay);
 }
 
+void Core::OnTreeGone(LeaseId id) {
+  Lease& lease = leases_.at(id);
+  if (lease.phase == Lease::Phase::kRunning) SetDeadline(id, lease, kNever);
+}
+
 void Core::OnExit(LeaseId id, internal::Exit exit) {
   Lease& lease = leases_.at(id);
   // The head keeps this node closed until a heartbeat shows that what it killed is gone.
@@ -142,7 +148,12 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
   SetDeadline(id, lease, kNever);
   drafts_.erase(id);
 
-  if (exit.cause() == internal::Exit::STOPPED) exit.set_cause(lease.stop_cause);
+  // Whoever told the worker to shut down, such as systemd, may have signalled its trials too. A
+  // program that seems to have finished by itself may then have been cut short.
+  if (exit.cause() == internal::Exit::STOPPED ||
+      (draining_ && exit.cause() == internal::Exit::FINISHED)) {
+    exit.set_cause(lease.stop_cause);
+  }
   lease.output->Finish(lease.reports.draft());
   exit.set_last_output(lease.output->LastLines());
   lease.output.reset();
@@ -151,8 +162,7 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
 }
 
 bool Core::WantsOutput(LeaseId id) const {
-  return leases_.at(id).reports.bytes() <
-         (name_.empty() ? kBacklogBytesWithoutHead : kBacklogBytes);
+  return leases_.at(id).reports.bytes() < (HeadIsAway() ? kBacklogBytesWithoutHead : kBacklogBytes);
 }
 
 void Core::Tick(Instant now) {
@@ -165,16 +175,25 @@ void Core::Tick(Instant now) {
     seal_time_ = kNever;
     for (const LeaseId id : std::exchange(drafts_, {})) ChangeReports(id, &ReportQueue::Seal);
   }
-  if (now >= next_heartbeat_) {
-    next_heartbeat_ = now + heartbeat_interval_;
-    heartbeat_due_ = true;
-    for (const auto& [id, lease] : leases_) ChangeReports(id, &ReportQueue::RewindIfStuck);
+  if (now >= next_heartbeat_) Beat(now);
+}
+
+void Core::Beat(Instant now) {
+  next_heartbeat_ = now + heartbeat_interval_;
+  heartbeat_due_ = true;
+  if (bytes_in_flight_ > 0) ++unanswered_beats_;
+  for (auto& [id, lease] : leases_) {
+    ChangeReports(id, &ReportQueue::RewindIfStuck);
+    // A program that cannot print because the head is away is not using its time.
+    const bool held_up = lease.phase == Lease::Phase::kRunning && HeadIsAway() && !WantsOutput(id);
+    if (held_up && lease.deadline != kNever)
+      SetDeadline(id, lease, lease.deadline + heartbeat_interval_);
   }
 }
 
 Instant Core::NextTick() const {
-  return std::min({connected_ ? next_heartbeat_ : kNever, seal_time_,
-                   deadlines_.empty() ? kNever : deadlines_.begin()->first});
+  return std::min(
+      {next_heartbeat_, seal_time_, deadlines_.empty() ? kNever : deadlines_.begin()->first});
 }
 
 void Core::Drain(Instant now) {

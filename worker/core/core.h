@@ -43,6 +43,7 @@ class Core {
   // The processes. See Runner::Listener.
   void OnStarted(LeaseId lease, Instant now);
   void OnOutput(LeaseId lease, absl::string_view bytes, Instant now);
+  void OnTreeGone(LeaseId lease);
   void OnExit(LeaseId lease, internal::Exit exit);
 
   // False while so much of the lease's output waits for the head that its program should wait too.
@@ -93,6 +94,8 @@ class Core {
   void Refuse(LeaseId id, internal::Exit::Cause cause, absl::string_view error);
   void Stop(LeaseId id, Lease& lease, internal::Exit::Cause cause, bool force, Instant now);
   void Acknowledge(const internal::Ack& ack);
+  void Beat(Instant now);
+  bool HeadIsAway() const { return name_.empty() || unanswered_beats_ > 1; }
   void SetDeadline(LeaseId id, Lease& lease, Instant deadline);
 
   // Changes a lease's reports, and keeps `unsent_` and `bytes_in_flight_` true to them.
@@ -114,6 +117,9 @@ class Core {
   Duration heartbeat_interval_ = std::chrono::milliseconds(250);
   Instant next_heartbeat_;
   bool heartbeat_due_ = false;
+
+  // Heartbeats in a row at which output was in flight, with no acknowledgement between them.
+  int unanswered_beats_ = 0;
 
   // Leases with a draft, which are all sealed at `seal_time_`.
   absl::btree_set<LeaseId> drafts_;

@@ -13,8 +13,7 @@ namespace {
 
 // Whatever cut a transfer short, the head may be there for another try.
 absl::Status AsTransferResult(const absl::Status& status) {
-  const bool cut_short = absl::IsCancelled(status) || absl::IsUnauthenticated(status) ||
-                         absl::IsUnknown(status) || absl::IsResourceExhausted(status);
+  const bool cut_short = absl::IsCancelled(status) || absl::IsUnauthenticated(status);
   return cut_short ? absl::UnavailableError(status.message()) : status;
 }
 

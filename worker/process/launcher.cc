@@ -24,18 +24,6 @@ namespace {
 
 using internal::LauncherRequest;
 
-// Returns the limit as it was, which is what programs get: some that use select(2) rely on it.
-rlimit RaiseDescriptorLimit() {
-  static const rlimit kOriginal = [] {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return limit;
-  }();
-  const rlimit raised = {kOriginal.rlim_max, kOriginal.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &raised);
-  return kOriginal;
-}
-
 // Blocking signals, where ignoring them would be inherited, leaves a child only its mask to clear.
 void LeaveSignals() {
   sigset_t all;
@@ -50,7 +38,8 @@ void Rename() {
   constexpr absl::string_view kName = "trial-launcher";
   prctl(PR_SET_NAME, std::string(kName).c_str());
   const size_t size = ReadFile("/proc/self/cmdline", 1 << 20).value_or("").size();
-  if (size > 0) absl::SNPrintF(program_invocation_name, size, "%-*s", static_cast<int>(size), kName);
+  if (size > 0)
+    absl::SNPrintF(program_invocation_name, size, "%-*s", static_cast<int>(size), kName);
 }
 
 // Leaves only these two open, and /dev/null as the standard three.
@@ -121,6 +110,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Fork(const WorkFolder& folde
         "a worker cannot follow processes on this system; it needs /proc to be mounted, and a "
         "kernel built with CONFIG_PROC_CHILDREN");
   }
+  // Programs get the old limit: some that use select(2) rely on it.
   const rlimit descriptor_limit = RaiseDescriptorLimit();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {

@@ -199,6 +199,7 @@ class ProcessRunner final : public Runner {
     }
     Workspace& workspace = **taken;
     Exit exit = Execute(lease, workspace);
+    if (!closing_) listener_->OnTreeGone(lease.id);
     for (const std::string& path : workspace.manifest().missing_paths) exit.add_missing_paths(path);
 
     Tidied tidied = {.clean = !lease.launched};

@@ -31,6 +31,9 @@ class Runner {
     // While this is false, the output of a live tree is not read. See OutputWanted.
     virtual bool WantsOutput(LeaseId lease) = 0;
 
+    // No process of the tree is left. Storing its files may still take long.
+    virtual void OnTreeGone(LeaseId lease) = 0;
+
     // Once for each Start, after all output: no process of the tree is left, and its files are
     // stored. The cause is STOPPED only if Terminate or Kill came before the program ended by
     // itself; else FINISHED, NOT_STARTED or NODE_FAULT. `last_output` is not set.

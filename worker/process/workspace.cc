@@ -23,8 +23,27 @@ constexpr size_t kMissingPathsShown = 5;
 // For folders and links, whose times archives do not keep: the year 2000, since zip refuses 1970.
 constexpr timespec kLongAgo = {.tv_sec = 946'684'800};
 
+// A small file that was left out, such as a git-ignored model.pt from a run by hand, is as likely
+// to be written as read. Through a link, parallel trials would all write the user's own copy.
+constexpr int64_t kLargestCopiedFile = 32 << 20;
+constexpr int64_t kMostCopiedBytes = 2 * kLargestCopiedFile;
+
+bool CopyIfSmall(const fs::path& from, const fs::path& to, int64_t& room) {
+  struct stat info{};
+  std::error_code error;
+  if (lstat(from.c_str(), &info) != 0 || !S_ISREG(info.st_mode) ||
+      info.st_size > std::min(room, kLargestCopiedFile) || !fs::copy_file(from, to, error)) {
+    return false;
+  }
+  room -= info.st_size;
+  const std::array<timespec, 2> times = {info.st_atim, {.tv_sec = info.st_mtim.tv_sec}};
+  utimensat(AT_FDCWD, to.c_str(), times.data(), 0);
+  return true;
+}
+
 // `path` comes from a client, so it may not lead up, or through a link.
-bool AddLink(const std::string& folder, const std::string& path, const std::string& origin) {
+bool AddLink(const std::string& folder, const std::string& path, const std::string& origin,
+             int64_t& copy_room) {
   if (absl::StrContains(path, '\0')) return false;
   std::string link = folder;
   for (const absl::string_view name : absl::StrSplit(path, '/')) {
@@ -35,7 +54,8 @@ bool AddLink(const std::string& folder, const std::string& path, const std::stri
     }
     absl::StrAppend(&link, "/", name);
   }
-  return symlink(absl::StrCat(origin, "/", path).c_str(), link.c_str()) == 0;
+  const std::string target = absl::StrCat(origin, "/", path);
+  return CopyIfSmall(target, link, copy_room) || symlink(target.c_str(), link.c_str()) == 0;
 }
 
 // Returns the first few paths that got no link.
@@ -44,9 +64,10 @@ std::vector<std::string> AddLinks(const std::string& folder, const v1::SnapshotO
   const bool here = origin.host() == HostName() && origin.folder().starts_with('/') &&
                     fs::is_directory(origin.folder(), ignored);
   int64_t room = here ? kSnapshotLimits.entries : 0;
+  int64_t copy_room = kMostCopiedBytes;
   std::vector<std::string> missing;
   for (const std::string& path : origin.left_out()) {
-    const bool linked = --room >= 0 && AddLink(folder, path, origin.folder());
+    const bool linked = --room >= 0 && AddLink(folder, path, origin.folder(), copy_room);
     if (!linked) missing.push_back(path);
   }
   // A trial is likelier to have wanted data/ than .git/.

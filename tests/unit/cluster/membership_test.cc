@@ -45,9 +45,10 @@ TEST_F(MembershipTest, ALateGreetingFromAnOldLinkDoesNotDisplaceTheNewOne) {
 
 TEST_F(MembershipTest, ARefusedPortMeansNothingWhileTheLinkIsOpen) {
   const Node* node = *members_.Receive(LinkId{1}, Hello(1), {});
-  EXPECT_EQ(members_.OnPortRefused(node->id()), nullptr);
+  members_.OnProbed(node->id(), true);
+  EXPECT_EQ(members_.OnProbed(node->id(), false), nullptr);
   members_.OnLinkClosed(LinkId{1});
-  EXPECT_EQ(members_.OnPortRefused(node->id()), node);
+  EXPECT_EQ(members_.OnProbed(node->id(), false), node);
   EXPECT_EQ(node->lost_reason, "its worker is gone");
 }
 

@@ -72,6 +72,7 @@ class TestWorker : public Runner::Listener, public Runner::Transfers {
   void OnStarted(LeaseId lease) override;
   void OnOutput(LeaseId lease, absl::string_view bytes) override;
   bool WantsOutput(LeaseId) override { return wants_output; }
+  void OnTreeGone(LeaseId) override {}
   void OnExit(LeaseId lease, internal::Exit exit) override;
   void OnBroken(absl::Status why) override;
 

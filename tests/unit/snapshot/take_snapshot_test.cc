@@ -140,6 +140,9 @@ TEST_F(Snapshots, LeaveOutWhatACopyWouldBreak) {
   Take();
   EXPECT_THAT(packed_, UnorderedElementsAre("src/a", "src/inside", "absolute"));
   EXPECT_THAT(left_out_, UnorderedElementsAre("src/outside", "pipe"));
+
+  rules_.include = {"src/outside"};
+  EXPECT_THAT(TakeSnapshot(rules_).status().ToString(), HasSubstr("a link that leads out"));
 }
 
 TEST_F(Snapshots, RefuseAnIncludeThatNamesNothing) {

@@ -56,9 +56,11 @@ TEST(Progress, AFailureShowsAtOnceAndItsEqualsAreOnlyCounted) {
   const std::string seven =
       absl::StrCat("failures {count: 7 ids: [2, 3, 4, 5, 6, 7, 8]", kCrash, "}");
   EXPECT_THAT(After(view, seven, 2), IsEmpty());
-  EXPECT_THAT(After(view, seven + "state: SUCCEEDED counts {planned: 9 succeeded: 2 failed: 7}", 3),
-              ElementsAre("svm/1 succeeded after 3 s: 9/9 trials done (2 succeeded, 7 failed)",
-                          "  trials 2, 3, 4, 5, 6 and 2 more exited with status 1: ValueError"));
+  EXPECT_THAT(
+      After(view, seven + "state: SUCCEEDED counts {planned: 9 succeeded: 2 failed: 7}", 3),
+      ElementsAre(
+          "svm/1 succeeded after 3 s: 9/9 trials done (2 succeeded, 7 failed)",
+          "  trials 2, 3, 4, 5, 6 and 2 more exited with status 1; the first printed: ValueError"));
 }
 
 TEST(Progress, TheEndDoesNotRepeatAFailureAsItsReason) {
