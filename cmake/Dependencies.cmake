@@ -18,7 +18,7 @@ find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
 
 # gRPC and what it is built on come as some 60 shared libraries, and loading them is a third of the
 # time of a short command. So they are linked statically where the system has them that way: all or
-# none, since two copies of one would clash. ThreadSanitizer's suppressions need them shared.
+# none, since two copies of one would clash. tests/tsan.supp needs them shared.
 find_library(GRPC_ARCHIVE libgrpc.a)
 if(GRPC_ARCHIVE AND NOT COVEY_SANITIZE)
   set(static_pattern "^(absl_|address_sorting|gpr|grpc|protobuf|re2|upb)")
