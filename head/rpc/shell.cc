@@ -71,6 +71,7 @@ Shell::~Shell() {
   closing_ = true;
   changed_.Notify();
   written_.Notify();
+  tick_sooner_.Notify();
   closed_.NotifyAll();
   fibers_.Join();
   Sync();
@@ -105,6 +106,7 @@ LinkId Shell::Attach(Outlet& outlet) {
 void Shell::Detach(LinkId link) {
   outlets_.erase(link);
   Change().cluster().OnLinkClosed(link);
+  tick_sooner_.Notify();
 }
 
 void Shell::RunEffects() {
@@ -167,7 +169,8 @@ void Shell::Probe(NodeId node, const std::string& address) {
 void Shell::RunTicks() {
   while (!closing_) {
     Change().cluster().Tick();
-    SleepUntil(Clock::now() + core_->cluster().TickInterval());
+    const Instant ticked = Clock::now();
+    while (!closing_ && tick_sooner_.Wait(ticked + core_->cluster().TickInterval())) continue;
   }
 }
 

@@ -111,6 +111,7 @@ class Shell {
 
   Event changed_;
   Event written_;
+  Event tick_sooner_;
   Condition committed_;
   Condition ended_;
   Condition closed_;
