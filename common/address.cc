@@ -21,7 +21,7 @@ bool Address::IsLoopback() const {
 bool Address::IsWildcard() const { return host.empty() || host == "0.0.0.0" || host == "::"; }
 
 absl::StatusOr<Address> ParseAddress(absl::string_view text, int default_port) {
-  const absl::Status bad = absl::InvalidArgumentError(
+  absl::Status bad = absl::InvalidArgumentError(
       absl::StrCat("\"", text, "\" is not an address; write HOST:PORT, such as 127.0.0.1:7450"));
   absl::string_view host = absl::StripAsciiWhitespace(text);
   int port = default_port;

@@ -166,7 +166,7 @@ std::optional<double> ParseNumber(absl::string_view text) {
 }
 
 absl::StatusOr<Duration> ParseDuration(absl::string_view text) {
-  const absl::Status bad = absl::InvalidArgumentError(
+  absl::Status bad = absl::InvalidArgumentError(
       absl::StrCat("\"", text, "\" is not a duration; write one such as 90s, 10m or 1h30m"));
   absl::string_view rest = absl::StripAsciiWhitespace(text);
   std::optional<double> seconds = ParseNumber(rest);

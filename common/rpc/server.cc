@@ -31,7 +31,7 @@ class Server::Health : public health::Health::AsyncService {
   void HandleOn(Server& server) {
     server.Handle(*this, &Health::RequestCheck,
                   [](const health::HealthCheckRequest& request) -> absl::StatusOr<Response> {
-                    const Response response = Answer(request);
+                    Response response = Answer(request);
                     if (response.status() == Response::SERVING) return response;
                     return absl::NotFoundError("there is no such service");
                   });

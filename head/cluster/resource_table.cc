@@ -84,7 +84,8 @@ void ResourceTable::Grant(LeaseId id, Lease lease) {
   Capacity& node = nodes_.at(lease.allocation.node);
   node.leases.insert(id);
   Subtract(lease.allocation, node);
-  COVEY_CHECK(leases_.emplace(id, std::move(lease)).second);
+  const bool added = leases_.try_emplace(id, std::move(lease)).second;
+  COVEY_CHECK(added);
 }
 
 void ResourceTable::Release(LeaseId id) {

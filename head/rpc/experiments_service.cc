@@ -125,7 +125,7 @@ absl::Status ExperimentsService::OnListTrials(const v1::ListTrialsRequest& reque
     size_t bytes = 0;
     for (v1::Trial& trial : trials) {
       bytes += trial.ByteSizeLong();
-      *page.add_trials() = std::move(trial);
+      page.add_trials()->Swap(&trial);
       if (bytes < kPageBytes && &trial != &trials.back()) continue;
       if (!call.Write(std::exchange(page, {}))) return absl::CancelledError();
       bytes = 0;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <functional>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -30,7 +31,7 @@ absl::StatusOr<ExperimentKey> Catalog::NewRun(const std::string& name,
   COVEY_RETURN_IF_ERROR(MakeFolders(root_ / name));
   const std::vector<int64_t> runs = Runs(name);
   if (runs.empty()) COVEY_RETURN_IF_ERROR(SyncPath(root_));
-  for (int64_t run = runs.empty() ? 1 : runs.back() + 1;; ++run) {
+  for (int64_t run = runs.empty() ? 1 : runs.front() + 1;; ++run) {
     ExperimentKey key = KeyOf(name, run);
     if (in_use.contains(key.folder)) continue;
     if (mkdir(key.folder.c_str(), 0700) == 0) return key;
@@ -50,9 +51,8 @@ absl::StatusOr<ExperimentKey> Catalog::Find(const std::string& name) const {
   const std::string stem = name.substr(0, name.find('/'));
   const std::vector<std::string> names = Entries(root_);
   if (std::ranges::count(names, stem) > 0) {
-    const std::vector<int64_t> runs = Runs(stem);
-    for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-      ExperimentKey key = KeyOf(stem, *run);
+    for (const int64_t run : Runs(stem)) {
+      ExperimentKey key = KeyOf(stem, run);
       if ((name == stem || name == key.id) && IsExperimentFolder(key.folder)) return key;
     }
   }
@@ -83,7 +83,7 @@ std::vector<int64_t> Catalog::Runs(const std::string& name) const {
   for (const std::string& entry : Entries(root_ / name)) {
     if (int run = 0; absl::SimpleAtoi(entry, &run)) runs.push_back(run);
   }
-  std::ranges::sort(runs);
+  std::ranges::sort(runs, std::greater());
   return runs;
 }
 

@@ -31,7 +31,7 @@ class Catalog {
   ExperimentKey KeyOf(const fs::path& folder) const;
 
  private:
-  // Ascending.
+  // The latest first.
   std::vector<int64_t> Runs(const std::string& name) const;
   ExperimentKey KeyOf(const std::string& name, int64_t run) const;
 

@@ -41,13 +41,13 @@ class Core {
   void OnMessage(const internal::HeadMessage& message, Instant now);
 
   // The processes. See Runner::Listener.
-  void OnStarted(LeaseId lease, Instant now);
-  void OnOutput(LeaseId lease, absl::string_view bytes, Instant now);
-  void OnTreeGone(LeaseId lease);
-  void OnExit(LeaseId lease, internal::Exit exit);
+  void OnStarted(LeaseId id, Instant now);
+  void OnOutput(LeaseId id, absl::string_view bytes, Instant now);
+  void OnTreeGone(LeaseId id);
+  void OnExit(LeaseId id, internal::Exit exit);
 
   // False while so much of the lease's output waits for the head that its program should wait too.
-  bool WantsOutput(LeaseId lease) const;
+  bool WantsOutput(LeaseId id) const;
 
   // Call at NextTick, or at any time before.
   void Tick(Instant now);
