@@ -80,12 +80,11 @@ bool ResourceTable::HasRoom(const Allocation& allocation) const {
 }
 
 void ResourceTable::Grant(LeaseId id, Lease lease) {
-  COVEY_CHECK(HasRoom(lease.allocation));
+  COVEY_CHECK(!leases_.contains(id) && HasRoom(lease.allocation));
   Capacity& node = nodes_.at(lease.allocation.node);
   node.leases.insert(id);
   Subtract(lease.allocation, node);
-  const bool added = leases_.try_emplace(id, std::move(lease)).second;
-  COVEY_CHECK(added);
+  leases_[id] = std::move(lease);
 }
 
 void ResourceTable::Release(LeaseId id) {
