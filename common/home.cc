@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
@@ -16,13 +15,12 @@
 
 #include "common/address.h"
 #include "common/check.h"
+#include "common/process.h"
 
 namespace covey {
 namespace {
 
 constexpr size_t kLargestRecord = 4096;
-
-absl::string_view Variable(const char* name) { return absl::NullSafeStringView(std::getenv(name)); }
 
 // A token travels in a header, where only printable ASCII is allowed.
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view source) {
@@ -38,9 +36,9 @@ absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view
 }  // namespace
 
 fs::path HomeFolder() {
-  fs::path home = std::string(Variable("COVEY_HOME"));
+  fs::path home = std::string(EnvironmentVariable("COVEY_HOME"));
   if (home.empty()) {
-    home = std::string(Variable("HOME"));
+    home = std::string(EnvironmentVariable("HOME"));
     if (const passwd* user = home.empty() ? getpwuid(getuid()) : nullptr) home = user->pw_dir;
     home /= ".covey";
   }
@@ -49,7 +47,7 @@ fs::path HomeFolder() {
 }
 
 absl::StatusOr<std::string> FindToken() {
-  if (const absl::string_view given = Variable("COVEY_TOKEN"); !given.empty()) {
+  if (const absl::string_view given = EnvironmentVariable("COVEY_TOKEN"); !given.empty()) {
     return CleanToken(given, "COVEY_TOKEN");
   }
   const fs::path path = HomeFolder() / "token";
@@ -123,7 +121,7 @@ std::vector<internal::HeadRecord> RunningHeads() {
 }
 
 std::string FindHeadAddress(const std::string& given) {
-  const absl::string_view address = given.empty() ? Variable("COVEY_ADDRESS") : given;
+  const absl::string_view address = given.empty() ? EnvironmentVariable("COVEY_ADDRESS") : given;
   if (!address.empty()) {
     const absl::StatusOr<Address> parsed = ParseAddress(address, kDefaultHeadPort);
     return parsed.ok() ? parsed->ToString() : std::string(address);

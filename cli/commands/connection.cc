@@ -1,12 +1,12 @@
 #include "cli/commands/connection.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include <absl/strings/str_cat.h>
 
 #include "common/address.h"
 #include "common/home.h"
+#include "common/process.h"
 
 namespace covey::cli {
 namespace {
@@ -54,7 +54,7 @@ absl::StatusOr<FoundExperiment> Ask(absl::StatusOr<Connection> connection,
 }  // namespace
 
 bool HeadIsNamed(const std::string& given) {
-  return !given.empty() || !absl::NullSafeStringView(std::getenv("COVEY_ADDRESS")).empty();
+  return !given.empty() || !EnvironmentVariable("COVEY_ADDRESS").empty();
 }
 
 absl::StatusOr<std::string> StandingAddress(const std::string& given) {

@@ -4,19 +4,17 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "cli/view/layout.h"
 #include "common/file.h"
+#include "common/process.h"
 
 namespace covey::cli {
 namespace {
 
-absl::string_view Variable(const char* name) { return absl::NullSafeStringView(std::getenv(name)); }
-
 bool CanRedraw() {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  return isatty(STDERR_FILENO) && Variable("TERM") != "dumb" &&
+  return isatty(STDERR_FILENO) && EnvironmentVariable("TERM") != "dumb" &&
          (foreground <= 0 || foreground == getpgrp());
 }
 
@@ -50,7 +48,8 @@ std::optional<ScreenSize> TerminalSize(int fd) {
   return ScreenSize{.columns = size.ws_col, .rows = size.ws_row};
 }
 
-Console::Console() : live_(CanRedraw()), screen_(live_ && Variable("NO_COLOR").empty()) {}
+Console::Console()
+    : live_(CanRedraw()), screen_(live_ && EnvironmentVariable("NO_COLOR").empty()) {}
 
 ScreenSize Console::size() const { return TerminalSize(STDERR_FILENO).value_or(ScreenSize{}); }
 

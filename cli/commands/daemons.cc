@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -21,6 +20,7 @@
 #include "cli/commands/private_cluster.h"
 #include "common/home.h"
 #include "common/loop.h"
+#include "common/process.h"
 #include "common/rpc/channel.h"
 #include "common/signals.h"
 #include "head/rpc/daemon.h"
@@ -75,7 +75,7 @@ internal::HeadRecord RecordOf(const Address& address) {
 std::string HowToJoin(const Address& listen, const fs::path& state_dir) {
   const std::string address =
       Address{listen.IsWildcard() ? HostName() : listen.host, listen.port}.ToString();
-  const std::string token = absl::NullSafeStringView(std::getenv("COVEY_TOKEN")).empty()
+  const std::string token = EnvironmentVariable("COVEY_TOKEN").empty()
                                 ? "in " + (HomeFolder() / "token").native()
                                 : "that of COVEY_TOKEN";
   std::string text = absl::StrCat(

@@ -12,6 +12,7 @@
 
 #include "cli/commands/private_cluster.h"
 #include "common/file.h"
+#include "common/process.h"
 #include "common/text.h"
 
 namespace covey::cli {
@@ -163,7 +164,7 @@ void DeclareRun(Syntax& syntax, Options& options) {
                // Not every shell expands a ~ after the =.
                std::string to = pair.second;
                if (to == "~" || to.starts_with("~/"))
-                 to.replace(0, 1, std::string(absl::NullSafeStringView(std::getenv("HOME"))));
+                 to.replace(0, 1, std::string(EnvironmentVariable("HOME")));
                std::error_code ignored;
                run.path_maps.emplace_back(pair.first, fs::absolute(to, ignored).lexically_normal());
                return absl::OkStatus();

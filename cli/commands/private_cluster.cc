@@ -1,62 +1,19 @@
 #include "cli/commands/private_cluster.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
-#include <csignal>
 #include <vector>
 
 #include <absl/strings/str_cat.h>
 
+#include "common/process.h"
 #include "common/text.h"
 
 namespace covey::cli {
-namespace {
-
-struct Pipe {
-  Fd reader;
-  Fd writer;
-};
-
-absl::StatusOr<Pipe> MakePipe() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
-// Runs this program again, in a session of its own, which the terminal's Ctrl-C does not reach.
-absl::StatusOr<pid_t> SpawnSelf(std::vector<std::string> words, const Fd& input, const Fd& output) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-
-  pid_t pid = 0;
-  const int error =
-      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "cannot start a private cluster");
-  return pid;
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
     const std::optional<ResourceMap>& offer) {
@@ -67,10 +24,13 @@ absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
   }
   COVEY_ASSIGN_OR_RETURN(Pipe lifeline, MakePipe());
   COVEY_ASSIGN_OR_RETURN(Pipe report, MakePipe());
-  COVEY_ASSIGN_OR_RETURN(const pid_t pid,
-                         SpawnSelf(std::move(words), lifeline.reader, report.writer));
+  const absl::StatusOr<pid_t> pid = Spawn(
+      "/proc/self/exe", std::move(words),
+      {.descriptors = {{STDIN_FILENO, lifeline.reader.get()}, {STDOUT_FILENO, report.writer.get()}},
+       .own_session = true});
+  COVEY_RETURN_IF_ERROR(WithContext(pid.status(), "cannot start a private cluster"));
   return std::unique_ptr<PrivateCluster>(
-      new PrivateCluster(pid, std::move(lifeline.writer), std::move(report.reader)));
+      new PrivateCluster(*pid, std::move(lifeline.writer), std::move(report.reader)));
 }
 
 PrivateCluster::PrivateCluster(pid_t pid, Fd lifeline, Fd report)

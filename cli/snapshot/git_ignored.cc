@@ -1,12 +1,9 @@
 #include "cli/snapshot/git_ignored.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <cstdlib>
 #include <optional>
 #include <vector>
@@ -14,6 +11,8 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+
+#include "common/process.h"
 
 namespace covey::cli {
 namespace {
@@ -33,46 +32,23 @@ std::vector<char*> EnvironmentForGit() {
   return variables;
 }
 
-std::optional<pid_t> SpawnGit(std::vector<std::string> args, const Fd& output) {
-  std::vector<char*> argv;
-  argv.reserve(args.size() + 1);
-  for (std::string& arg : args) argv.push_back(arg.data());
-  argv.push_back(nullptr);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-
-  // With the caller's blocked signals, git would outlast a Ctrl-C.
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-  pid_t pid = 0;
-  const int error =
-      posix_spawnp(&pid, argv[0], &files, &attributes, argv.data(), EnvironmentForGit().data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return error == 0 ? std::optional(pid) : std::nullopt;
-}
-
 // Nothing if git fails.
 std::optional<Paths> AskGit(const fs::path& folder, const std::vector<std::string>& options) {
   std::vector<std::string> args = {"git", "-C", folder, "-c", "core.fsmonitor=false"};
   args.insert(args.end(), options.begin(), options.end());
   args.insert(args.end(),
               {"ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"});
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
-  const Fd listing(ends[0]);
-  const std::optional<pid_t> git = SpawnGit(std::move(args), Fd(ends[1]));
-  if (!git) return std::nullopt;
-  const std::string text = ReadUpTo(listing.get(), SIZE_MAX).value_or("");
+  absl::StatusOr<Pipe> listing = MakePipe();
+  const absl::StatusOr<Fd> null = OpenFile("/dev/null", O_RDWR);
+  if (!listing.ok() || !null.ok()) return std::nullopt;
+  const absl::StatusOr<pid_t> git = Spawn("git", std::move(args),
+                                          {.descriptors = {{STDOUT_FILENO, listing->writer.get()},
+                                                           {STDIN_FILENO, null->get()},
+                                                           {STDERR_FILENO, null->get()}},
+                                           .environment = EnvironmentForGit().data()});
+  if (!git.ok()) return std::nullopt;
+  listing->writer = Fd();
+  const std::string text = ReadUpTo(listing->reader.get(), SIZE_MAX).value_or("");
   int wait_status = 0;
   TEMP_FAILURE_RETRY(waitpid(*git, &wait_status, 0));
   if (wait_status != 0) return std::nullopt;

@@ -14,6 +14,7 @@
 #include "common/archive.h"
 #include "common/check.h"
 #include "common/loop.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
 #include "worker/process/folders.h"
@@ -214,14 +215,13 @@ class ProcessRunner final : public Runner {
 
   // Returns once the tree is gone and its output has been passed on.
   Exit Execute(Lease& lease, const Workspace& workspace) {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-      return EndedWithout(Exit::NODE_FAULT, ErrnoError("the worker cannot make a pipe").message());
+    const absl::StatusOr<Pipe> pipe = MakePipe();
+    if (!pipe.ok()) {
+      return EndedWithout(Exit::NODE_FAULT, absl::StrCat("the worker ", pipe.status().message()));
     }
     // The launcher's report marks the end of the output, not the pipe's closing: that could come
     // early or never, and would wake the loop once more. So the writing end stays open here too.
-    const Fd output(ends[0]);
-    const Fd writing_end(ends[1]);
+    const auto& [output, writing_end] = *pipe;
     fcntl(output.get(), F_SETFL, O_NONBLOCK);
 
     if (!Refusal(lease)) listener_->OnStarted(lease.id);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -19,6 +18,7 @@
 #include <absl/strings/strip.h>
 
 #include "common/check.h"
+#include "common/process.h"
 #include "common/text.h"
 
 namespace covey::worker {
@@ -160,10 +160,10 @@ Spawner::Spawner(rlimit descriptor_limit)
   for (char** variable = environ; *variable; ++variable) {
     if (!absl::StartsWith(*variable, "COVEY_TOKEN=")) environment_.emplace_back(*variable);
   }
-  std::array<int, 2> ends{};
-  COVEY_CHECK(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0);
-  failures_in_ = Fd(ends[0]);
-  failures_out_ = Fd(ends[1]);
+  absl::StatusOr<Pipe> failures = MakePipe(O_NONBLOCK);
+  COVEY_CHECK(failures.ok());
+  failures_in_ = std::move(failures->reader);
+  failures_out_ = std::move(failures->writer);
 }
 
 absl::StatusOr<Child> Spawner::Spawn(uint64_t lease, const internal::StartTree& start,
