@@ -13,6 +13,7 @@ add_subdirectory(common)
 add_subdirectory(head)
 add_subdirectory(worker)
 add_subdirectory(cli)
+add_subdirectory(sdk)
 
 if(COVEY_BUILD_TESTS)
   enable_testing()

@@ -18,6 +18,12 @@ enum class OwnerId : uint64_t {};
 // One connection from a worker to the head.
 enum class LinkId : uint64_t {};
 
+// A driver, or a process that runs calls, as its worker knows it.
+enum class ProcessId : uint64_t {};
+
+// A driver and all that it starts. Random.
+enum class JobId : uint64_t {};
+
 // The number, for a message or a record.
 template <typename Id>
 constexpr uint64_t Raw(Id id) {

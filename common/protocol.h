@@ -1,11 +1,18 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace covey {
 
-// Of the messages between head and worker. Raise it when daemons on either side of a change could
-// not work together.
-inline constexpr uint32_t kProtocolVersion = 1;
+// Of the messages between head, worker and user process. Raise it when programs on either side of a
+// change could not work together.
+inline constexpr uint32_t kProtocolVersion = 2;
+
+// A value up to this size travels in messages, and a larger one is a blob in shared memory.
+inline constexpr size_t kLargestInlineValue = 64 << 10;
+
+// A worker gives each of its processes serials for ids in blocks of this many.
+inline constexpr uint64_t kSerialsInABlock = uint64_t{1} << 32;
 
 }  // namespace covey
