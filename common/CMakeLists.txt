@@ -8,3 +8,4 @@ if(COVEY_SANITIZE)
 endif()
 
 covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto)
+covey_library(common_trees trees DEPENDS common)

@@ -3,6 +3,7 @@ covey_library(worker_output output DEPENDS common)
 covey_library(worker_core core DEPENDS worker_output)
 
 # The shell.
-covey_library(worker_process process DEPENDS common ${CMAKE_DL_LIBS})
-covey_library(worker_link link DEPENDS common_rpc)
+covey_library(worker_process process DEPENDS common_trees ${CMAKE_DL_LIBS})
+covey_library(worker_store store DEPENDS common)
+covey_library(worker_link link DEPENDS common_rpc worker_store)
 covey_library(worker . DEPENDS worker_core worker_process worker_link)

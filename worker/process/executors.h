@@ -30,6 +30,7 @@ class Executors {
     // Once for each Start, after all output, when no process of the tree is left. The cause is
     // NOT_STARTED if the environment is at fault, and `error` then ends with what the template
     // printed; NODE_FAULT if this node is; else FINISHED or STOPPED, with the status or the signal.
+    // One that died because its template did has an `error` too, which says so.
     virtual void OnExit(ProcessId process, internal::Exit exit) = 0;
 
     // Called on a fiber, which waits. Calls `use` with the object's bytes; it may wait too.
@@ -59,10 +60,11 @@ class Executors {
   virtual void OutputWanted() = 0;
 
   // Each of the job's templates ends as soon as it has no process, and its files go. Otherwise that
-  // happens after a minute with none.
+  // happens after a minute with none, or sooner if many templates are idle.
   virtual void EndJob(JobId job) = 0;
 
-  // Kills every tree and template, waits until they are gone, and calls the listener no more.
+  // Kills every tree and template, waits until they are gone, and calls the listener no more. It
+  // also waits for each ReadAttachment that is under way. Safe to repeat.
   virtual void Close() = 0;
 
  protected:

@@ -4,12 +4,9 @@
 
 #include <memory>
 
-#include <absl/functional/function_ref.h>
-
-#include "common/framing.h"
 #include "common/status.h"
-#include "covey/internal/launcher.pb.h"
 #include "worker/process/folders.h"
+#include "worker/process/remote_trees.h"
 
 namespace covey::worker {
 
@@ -21,23 +18,18 @@ class Launcher {
   // Call while the process has one thread. Raises its limit on descriptors.
   static absl::StatusOr<std::unique_ptr<Launcher>> Fork(const WorkFolder& folder);
 
-  Launcher(pid_t pid, Fd socket) : pid_(pid), socket_(std::move(socket)) {}
+  Launcher(pid_t pid, Fd socket) : pid_(pid), trees_(std::move(socket)) {}
 
-  // Does not wait. `output` must stay open until the lease's report has come or Serve has returned.
-  void Send(const internal::LauncherRequest& request, int output = -1);
+  // If this hangs up, the launcher acts as if the worker had died.
+  RemoteTrees& trees() { return trees_; }
 
-  // Passes on reports, and sends what Send could not, until the launcher has gone.
-  void Serve(absl::FunctionRef<void(internal::LauncherReport&)> on_report);
-
-  // Has the launcher act as if the worker had died.
-  void Dismiss();
-
-  // Blocks until the launcher and all that it started are gone. Call once, after Serve or Dismiss.
+  // Blocks until the launcher and all that it started are gone. Call once, after either has hung
+  // up.
   void Reap();
 
  private:
   pid_t pid_;
-  FramedSocket socket_;
+  RemoteTrees trees_;
 };
 
 }  // namespace covey::worker

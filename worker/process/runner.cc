@@ -1,14 +1,12 @@
 #include "worker/process/runner.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
 #include <optional>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/archive.h"
@@ -17,9 +15,12 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
+#include "common/trees/process_trees.h"
+#include "worker/process/executor_pool.h"
 #include "worker/process/folders.h"
 #include "worker/process/kept_files.h"
 #include "worker/process/launcher.h"
+#include "worker/process/output_reader.h"
 #include "worker/process/workspace_pool.h"
 
 namespace covey::worker {
@@ -29,10 +30,6 @@ using internal::Exit;
 
 constexpr Duration kKeepUnusedFor = std::chrono::minutes(1);
 constexpr size_t kDiskThreads = 16;
-constexpr size_t kOutputBlockBytes = 64 * 1024;
-
-// Far more than Linux lets a program be given.
-constexpr size_t kLargestProgram = FramedSocket::kLargestMessage / 2;
 
 constexpr absl::string_view kLauncherDied = "the worker's launcher process died";
 
@@ -97,7 +94,9 @@ class ProcessRunner final : public Runner {
     for (const auto& entry : leases_) Kill(entry.first);
     lease_fibers_.Join();
     workspaces_.reset();
-    launcher_->Dismiss();
+    executors_.Close();
+    output_.Close();
+    launcher_->trees().HangUp();
     if (!listener_) launcher_->Reap();
     fibers_.Join();
     folder_.Remove();  // In case the launcher did not live to do it.
@@ -108,6 +107,7 @@ class ProcessRunner final : public Runner {
     transfers_ = &transfers;
     workspaces_.emplace(folder_.path(), transfers, kKeepUnusedFor);
     fibers_.Spawn([this] { FollowLauncher(); });
+    fibers_.Spawn([this] { output_.Serve(); });
     fibers_.Spawn([this] { disk_.Run([this] { folder_.RemoveAbandoned(); }); });
   }
 
@@ -124,9 +124,10 @@ class ProcessRunner final : public Runner {
   void Terminate(LeaseId id) override { Stop(id, false); }
   void Kill(LeaseId id) override { Stop(id, true); }
 
-  void OutputWanted() override {
-    for (Lease* lease : held_back_) lease->wake.Notify();
-  }
+  void OutputWanted() override { output_.Resume(); }
+
+  Executors& executors() override { return executors_; }
+  const fs::path& folder() const override { return folder_.path(); }
 
  private:
   struct Lease {
@@ -137,11 +138,10 @@ class ProcessRunner final : public Runner {
     Event wake;
     bool stopped = false;
     bool killed = false;
-    bool launched = false;
     bool in_mid_line = false;
 
-    // Set once its tree is gone.
-    std::optional<Exit> exit;
+    // 0 until it is launched.
+    uint64_t tree = 0;
   };
 
   void Stop(LeaseId id, bool kill) {
@@ -151,28 +151,19 @@ class ProcessRunner final : public Runner {
     lease.stopped = true;
     lease.killed |= kill;
     lease.wake.Notify();
-    if (!lease.launched || lease.exit) return;
-    internal::LauncherRequest request;
-    request.set_lease(Raw(id));
     if (kill) {
-      request.set_kill(true);
+      launcher_->trees().Kill(lease.tree);
     } else {
-      request.set_terminate(true);
+      launcher_->trees().Terminate(lease.tree);
     }
-    launcher_->Send(request);
   }
 
   void FollowLauncher() {
-    launcher_->Serve([this](internal::LauncherReport& report) {
-      Lease& lease = *leases_.at(LeaseId{report.lease()});
-      lease.exit = std::move(*report.mutable_exit());
-      lease.wake.Notify();
-    });
+    launcher_->trees().Serve();
     broken_ = true;
     disk_.Run([this] { launcher_->Reap(); });
+    launcher_->trees().EndAll(EndedWithout(Exit::NODE_FAULT, kLauncherDied));
     for (const auto& [id, lease] : leases_) {
-      if (lease->launched && !lease->exit)
-        lease->exit = EndedWithout(Exit::NODE_FAULT, kLauncherDied);
       lease->stopped = lease->killed = true;
       lease->wake.Notify();
     }
@@ -190,9 +181,6 @@ class ProcessRunner final : public Runner {
 
   Exit Run(Lease& lease) {
     if (std::optional<Exit> refusal = Refusal(lease)) return *std::move(refusal);
-    if (lease.launch.program().ByteSizeLong() > kLargestProgram) {
-      return EndedWithout(Exit::NOT_STARTED, "the command is too long; pass long values in a file");
-    }
     const std::string& snapshot_id = lease.launch.snapshot_id();
     WorkspacePool::Taken taken = workspaces_->Take(snapshot_id, lease.wake, lease.stopped);
     if (!taken.ok()) {
@@ -203,8 +191,8 @@ class ProcessRunner final : public Runner {
     if (!closing_) listener_->OnTreeGone(lease.id);
     for (const std::string& path : workspace.manifest().missing_paths) exit.add_missing_paths(path);
 
-    Tidied tidied = {.clean = !lease.launched};
-    if (lease.launched && !closing_) {
+    Tidied tidied = {.clean = lease.tree == 0};
+    if (lease.tree != 0 && !closing_) {
       tidied = disk_.Run([&] { return Tidy(workspace, lease.id, lease.launch.keep_files()); });
     }
     workspaces_->Return(snapshot_id, *std::move(taken), tidied.clean);
@@ -215,56 +203,31 @@ class ProcessRunner final : public Runner {
 
   // Returns once the tree is gone and its output has been passed on.
   Exit Execute(Lease& lease, const Workspace& workspace) {
-    const absl::StatusOr<Pipe> pipe = MakePipe();
-    if (!pipe.ok()) {
-      return EndedWithout(Exit::NODE_FAULT, absl::StrCat("the worker ", pipe.status().message()));
-    }
-    // The launcher's report marks the end of the output, not the pipe's closing: that could come
-    // early or never, and would wake the loop once more. So the writing end stays open here too.
-    const auto& [output, writing_end] = *pipe;
-    fcntl(output.get(), F_SETFL, O_NONBLOCK);
+    absl::StatusOr<Pipe> pipe = MakePipe();
+    if (!pipe.ok()) return FailedStart(pipe.status());
+    OutputReader::Stream output(
+        output_, std::move(pipe->reader),
+        [&] { return closing_ || listener_->WantsOutput(lease.id); },
+        [&](absl::string_view bytes) { Emit(lease, bytes); });
 
     if (!Refusal(lease)) listener_->OnStarted(lease.id);
     if (std::optional<Exit> refusal = Refusal(lease)) return *std::move(refusal);
-    internal::LauncherRequest request;
-    request.set_lease(Raw(lease.id));
-    request.mutable_start()->mutable_program()->Swap(lease.launch.mutable_program());
-    request.mutable_start()->set_working_directory(workspace.path());
-    launcher_->Send(request, writing_end.get());
-    lease.launched = true;
+    internal::StartTree start;
+    start.mutable_program()->Swap(lease.launch.mutable_program());
+    start.set_working_directory(workspace.path());
+    std::optional<Exit> exit;
+    const absl::StatusOr<uint64_t> tree = launcher_->trees().Start(
+        std::move(start), std::array{std::move(pipe->writer)}, [&](Exit how) {
+          exit = std::move(how);
+          lease.wake.Notify();
+        });
+    if (!tree.ok()) return FailedStart(tree.status());
+    lease.tree = *tree;
 
-    FollowOutput(lease, output);
-    return *lease.exit;
-  }
-
-  void FollowOutput(Lease& lease, const Fd& output) {
-    const FdWatch watch(output.get(), lease.wake);
-    lease.wake.Wait();
-    while (!lease.exit) {
-      if (!closing_ && !listener_->WantsOutput(lease.id)) {
-        held_back_.insert(&lease);
-        lease.wake.Wait();
-        held_back_.erase(&lease);
-      } else if (ReadOutput(lease, output) == block_.size()) {
-        Yield();
-      } else {
-        lease.wake.Wait();  // A short read has emptied the pipe.
-      }
-    }
-    // Only what is there now, in case the tree gave the pipe to some process outside it.
-    int left = 0;
-    ioctl(output.get(), FIONREAD, &left);
-    while (left > 0) {
-      const size_t count = ReadOutput(lease, output);
-      left = count > 0 ? left - static_cast<int>(count) : 0;
-    }
-  }
-
-  size_t ReadOutput(Lease& lease, const Fd& output) {
-    const ssize_t count = read(output.get(), block_.data(), block_.size());
-    if (count <= 0) return 0;
-    Emit(lease, absl::string_view(block_.data(), count));
-    return count;
+    // The launcher's report marks the end of the output. The pipe could close early, or never.
+    while (!exit) lease.wake.Wait();
+    output.Drain();
+    return *std::move(exit);
   }
 
   void Emit(Lease& lease, absl::string_view bytes) {
@@ -294,12 +257,12 @@ class ProcessRunner final : public Runner {
   Transfers* transfers_ = nullptr;
   std::optional<WorkspacePool> workspaces_;
   ThreadPool disk_{kDiskThreads};
+  OutputReader output_;
+  ExecutorPool executors_{folder_.path(), launcher_->trees(), output_, kKeepUnusedFor};
 
   // Each is owned by its fiber.
   absl::flat_hash_map<LeaseId, Lease*> leases_;
-  absl::flat_hash_set<Lease*> held_back_;
 
-  std::array<char, kOutputBlockBytes> block_;
   bool broken_ = false;
   bool closing_ = false;
   FiberGroup lease_fibers_;

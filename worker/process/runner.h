@@ -10,6 +10,7 @@
 #include "common/status.h"
 #include "covey/internal/lease.pb.h"
 #include "covey/v1/experiment.pb.h"
+#include "worker/process/executors.h"
 
 namespace covey::worker {
 
@@ -78,6 +79,12 @@ class Runner {
 
   // WantsOutput may have become true for some lease. Cheap if none is held back.
   virtual void OutputWanted() = 0;
+
+  // Attach it after the runner, and close it before the runner is destroyed.
+  virtual Executors& executors() = 0;
+
+  // The worker's private folder, which goes with the runner.
+  virtual const fs::path& folder() const = 0;
 };
 
 }  // namespace covey::worker

@@ -1,16 +1,13 @@
 #include "worker/process/spawner.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
-#include <random>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -27,16 +24,6 @@ namespace {
 constexpr int kFailedStatus = 127;
 constexpr const char* kShell = "/bin/sh";
 constexpr const char* kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
-
-// Every process of a tree carries a mark: its lease, as the value of this limit. Linux has not
-// enforced the limit since 2.4, yet keeps it through fork, exec and setsid, and lets us read it.
-constexpr auto kMarkLimit = RLIMIT_LOCKS;
-
-// Random, so that the marks of a Covey that runs inside a trial are not taken for ours.
-uint64_t NewMarkOffset() {
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>()(source);
-}
 
 template <typename... Parts>
 absl::Status ProgramError(const Parts&... parts) {
@@ -84,6 +71,15 @@ absl::StatusOr<std::string> FindProgram(const std::string& name, const std::stri
   if (!last_resort.empty()) return last_resort;
   return ProgramError("there is no program ", JsonQuote(ToUtf8(name)), " on the worker's PATH",
                       is_file(name) ? "; for the file of that name here, write ./" + name : "");
+}
+
+const std::string& ChooseProgram(const internal::StartTree& start, const std::string& directory,
+                                 const std::vector<const char*>& environment) {
+  const std::string& name = start.program().args(0);
+  if (start.fallback_program().empty()) return name;
+  const absl::StatusOr<std::string> file = FindProgram(name, directory, environment);
+  const bool exists = file.ok() && access(Resolve(directory, *file).c_str(), F_OK) == 0;
+  return exists ? name : start.fallback_program();
 }
 
 // Why the kernel would not run an executable file.
@@ -152,11 +148,11 @@ struct Spawner::Plan {
   std::vector<const char*> shell_args;  // For a script with no #! line.
   std::vector<const char*> environment;
   int output;
-  rlimit mark;
+  int template_socket;
+  uint64_t mark;
 };
 
-Spawner::Spawner(rlimit descriptor_limit)
-    : descriptor_limit_(descriptor_limit), mark_offset_(NewMarkOffset()) {
+Spawner::Spawner(rlimit descriptor_limit) : descriptor_limit_(descriptor_limit) {
   for (char** variable = environ; *variable; ++variable) {
     if (!absl::StartsWith(*variable, "COVEY_TOKEN=")) environment_.emplace_back(*variable);
   }
@@ -166,40 +162,43 @@ Spawner::Spawner(rlimit descriptor_limit)
   failures_out_ = std::move(failures->writer);
 }
 
-absl::StatusOr<Child> Spawner::Spawn(uint64_t lease, const internal::StartTree& start,
-                                     const Fd& output) {
+absl::StatusOr<pid_t> Spawner::Start(const internal::StartTree& start, std::vector<Fd> descriptors,
+                                     uint64_t mark) {
   const internal::Program& program = start.program();
   COVEY_RETURN_IF_ERROR(CheckProgram(program));
-  if (!output.valid()) return absl::ResourceExhaustedError("the worker has too many open files");
 
   Child child = {.directory = start.working_directory(), .directory_as_given = program.directory()};
   if (!program.directory().empty()) child.directory = Resolve(child.directory, program.directory());
   const std::string pwd = "PWD=" + child.directory;
   Plan plan = {.directory = child.directory.c_str(),
                .environment = Environment(program, pwd),
-               .output = output.get(),
-               .mark = {lease + mark_offset_, RLIM_INFINITY}};
-  COVEY_ASSIGN_OR_RETURN(child.file,
-                         FindProgram(program.args(0), child.directory, plan.environment));
+               .output = descriptors[0].get(),
+               .template_socket = descriptors.size() > 1 ? descriptors[1].get() : -1,
+               .mark = mark};
+  const std::string& name = ChooseProgram(start, child.directory, plan.environment);
+  COVEY_ASSIGN_OR_RETURN(child.file, FindProgram(name, child.directory, plan.environment));
   plan.environment.push_back(nullptr);
   plan.file = child.file.c_str();
   for (const std::string& arg : program.args()) plan.args.push_back(arg.c_str());
+  plan.args[0] = name.c_str();
   plan.args.push_back(nullptr);
   plan.shell_args = {kShell, plan.file};
   plan.shell_args.insert(plan.shell_args.end(), plan.args.begin() + 1, plan.args.end());
 
-  child.pid = Fork(plan);
-  if (child.pid < 0) return ErrnoError("the worker cannot make a process");
-  return child;
+  const pid_t pid = Fork(plan);
+  if (pid < 0) return ErrnoError("the worker cannot make a process");
+  children_[pid] = std::move(child);
+  return pid;
 }
 
-absl::Status Spawner::CheckRan(const Child& child, int wait_status) {
+absl::Status Spawner::CheckRan(pid_t pid, int wait_status) {
+  const Child child = std::move(children_.extract(pid).mapped());
   // A child may be killed between writing its failure and exiting.
   if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != kFailedStatus) return absl::OkStatus();
   for (Failure failure{}; read(failures_in_.get(), &failure, sizeof(failure)) > 0;) {
     failures_[failure.pid] = failure;
   }
-  const auto found = failures_.extract(child.pid);
+  const auto found = failures_.extract(pid);
   if (!found) return absl::OkStatus();
   const int error = found.mapped().error;
   if (error == ENOMEM || error == EAGAIN || error == EMFILE || error == ENFILE || error == EIO) {
@@ -207,12 +206,6 @@ absl::Status Spawner::CheckRan(const Child& child, int wait_status) {
   }
   return found.mapped().entered_directory ? ExplainExec(child, error)
                                           : ExplainDirectory(child, error);
-}
-
-std::optional<uint64_t> Spawner::LeaseOf(pid_t pid) const {
-  rlimit mark{};
-  if (prlimit(pid, kMarkLimit, nullptr, &mark) != 0) return std::nullopt;
-  return mark.rlim_cur - mark_offset_;
 }
 
 std::vector<const char*> Spawner::Environment(const internal::Program& program,
@@ -241,16 +234,11 @@ pid_t Spawner::Fork(const Plan& plan) const {
 }
 
 void Spawner::Become(const Plan& plan) const {
-  setsid();
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  setrlimit(kMarkLimit, &plan.mark);
+  LeadTree(plan.mark);
   dup2(plan.output, STDOUT_FILENO);
   dup2(plan.output, STDERR_FILENO);
+  if (plan.template_socket >= 0) dup2(plan.template_socket, kTemplateSocket);
   setrlimit(RLIMIT_NOFILE, &descriptor_limit_);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
 
   const auto execute = [&](const char* file, const std::vector<const char*>& args) {
     execve(file, const_cast<char**>(args.data()), const_cast<char**>(plan.environment.data()));

@@ -4,7 +4,6 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,13 +11,12 @@
 
 #include "common/file.h"
 #include "common/status.h"
-#include "covey/internal/launcher.pb.h"
+#include "common/trees/process_trees.h"
 
 namespace covey::worker {
 
 // A program that was started.
 struct Child {
-  pid_t pid = 0;
   std::string file;
   std::string directory;
 
@@ -26,24 +24,16 @@ struct Child {
   std::string directory_as_given;
 };
 
-// Starts programs, for the launcher: a process with one thread, no signal handlers, and /dev/null
-// as its standard input.
-//
-// An INVALID_ARGUMENT error is the program's, and would come on any node. Others are this node's.
-class Spawner {
+// Starts programs, for the launcher: a process with one thread, and with /dev/null as its standard
+// input and as its kTemplateSocket.
+class Spawner final : public TreeStarter {
  public:
   // Programs get this process's environment as it is now, less COVEY_TOKEN.
   explicit Spawner(rlimit descriptor_limit);
 
-  // The program leads a session, adopts its own orphans and dies with this process.
-  absl::StatusOr<Child> Spawn(uint64_t lease, const internal::StartTree& start, const Fd& output);
-
-  // Given how the child ended: an error if it never got as far as running its program.
-  absl::Status CheckRan(const Child& child, int wait_status);
-
-  // The lease given to Spawn for this process or for its ancestor, whatever parent and session it
-  // has now. No lease's number if the process has changed its user or reset its resource limits.
-  std::optional<uint64_t> LeaseOf(pid_t pid) const;
+  absl::StatusOr<pid_t> Start(const internal::StartTree& start, std::vector<Fd> descriptors,
+                              uint64_t mark) override;
+  absl::Status CheckRan(pid_t pid, int wait_status) override;
 
  private:
   struct Plan;
@@ -60,8 +50,8 @@ class Spawner {
   [[noreturn]] void Become(const Plan& plan) const;
 
   const rlimit descriptor_limit_;
-  const uint64_t mark_offset_;
   std::vector<std::string> environment_;
+  absl::flat_hash_map<pid_t, Child> children_;
 
   // A pipe on which children that fail write a Failure. It is read only when one has.
   Fd failures_in_;

@@ -19,7 +19,8 @@ bool IsTemplate();
 // unbuffered in C, no signal blocked, its lease's CUDA_VISIBLE_DEVICES in `environ`, and IsTemplate
 // false.
 //
-// `fork` does what fork(2) does, and whatever else the language needs around it.
+// `fork` does what fork(2) does, and whatever else the language needs around it. Call this on the
+// main thread. Other threads may exist, and forks keep the signal handlers that are set now.
 Fd ServeAsTemplate(absl::FunctionRef<pid_t()> fork);
 
 }  // namespace covey::client

@@ -1,10 +1,12 @@
-#include "worker/process/descendants.h"
+#include "common/trees/descendants.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
@@ -14,24 +16,29 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "worker/process/folders.h"
-
-namespace covey::worker {
+namespace covey {
 namespace {
 
 // The kernel lists children by the thread that forked or adopted them.
 std::vector<pid_t> ChildrenOf(pid_t parent) {
-  const std::string tasks = absl::StrCat("/proc/", parent, "/task/");
   std::vector<pid_t> children;
-  const absl::StatusOr<std::vector<std::string>> threads = ListFolder(AT_FDCWD, tasks);
-  if (!threads.ok()) return children;
-  for (const std::string& thread : *threads) {
-    const absl::StatusOr<Fd> list = OpenFile(absl::StrCat(tasks, thread, "/children"), O_RDONLY);
+  std::error_code error;
+  for (fs::directory_iterator thread(absl::StrCat("/proc/", parent, "/task"), error);
+       !error && thread != fs::directory_iterator(); thread.increment(error)) {
+    const absl::StatusOr<Fd> list = OpenFile(thread->path() / "children", O_RDONLY);
     if (!list.ok()) continue;
-    const std::vector<pid_t> some = ReadChildren(*list);
+    const std::vector<pid_t> some = ReadPids(*list);
     children.insert(children.end(), some.begin(), some.end());
   }
   return children;
+}
+
+// Its state would not tell: a process shows as a zombie once its first thread has ended.
+bool HasEnded(pid_t pid) {
+  const Fd process(syscall(SYS_pidfd_open, pid, 0));
+  if (!process.valid()) return errno == ESRCH;
+  pollfd ended = {process.get(), POLLIN};
+  return poll(&ended, 1, 0) > 0;
 }
 
 // 0 if the process is gone.
@@ -62,14 +69,22 @@ std::vector<Fd> OpenOutsiders(pid_t leader) {
 
 }  // namespace
 
-std::vector<pid_t> ReadChildren(const Fd& list) {
+std::vector<pid_t> ReadPids(const Fd& list) {
   lseek(list.get(), 0, SEEK_SET);
   const std::string text = ReadUpTo(list.get(), SIZE_MAX).value_or("");
-  std::vector<pid_t> children;
+  std::vector<pid_t> pids;
   for (const absl::string_view word : absl::StrSplit(text, ' ')) {
-    if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) children.push_back(pid);
+    if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) pids.push_back(pid);
   }
-  return children;
+  return pids;
+}
+
+bool HasLiveChildren(pid_t parent) {
+  const std::vector<pid_t> children = ChildrenOf(parent);
+  if (children.empty()) return false;
+  if (!std::ranges::all_of(children, HasEnded)) return true;
+  // One of them may have left an orphan since the list was read.
+  return !std::ranges::all_of(ChildrenOf(parent), HasEnded);
 }
 
 void KillChild(pid_t child) {
@@ -96,4 +111,4 @@ void KillDescendants() {
   } while (waitpid(-1, nullptr, 0) > 0 || errno == EINTR);
 }
 
-}  // namespace covey::worker
+}  // namespace covey

@@ -8,13 +8,16 @@
 
 #include "common/file.h"
 
-namespace covey::worker {
+namespace covey {
 
 // The list of the calling thread's children.
 inline constexpr const char* kOwnChildren = "/proc/thread-self/children";
 
-// The pids in an open /proc/PID/task/TID/children, as of now. Zombies are among them.
-std::vector<pid_t> ReadChildren(const Fd& list);
+// The pids in an open file of /proc, as of now. A list of children has zombies among them.
+std::vector<pid_t> ReadPids(const Fd& list);
+
+// Whether any thread of `parent` has a child, of its own or adopted, that has not ended.
+bool HasLiveChildren(pid_t parent);
 
 // SIGKILL to a child that has not been reaped, and to its process group. The kernel signals a group
 // as a whole, so no member escapes by forking.
@@ -27,4 +30,4 @@ void TerminateTree(pid_t child);
 // Kills and reaps children until there is none. In a subreaper, that is every descendant. Blocks.
 void KillDescendants();
 
-}  // namespace covey::worker
+}  // namespace covey
