@@ -2,35 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
-#include <cstring>
 
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
 #include "common/clock.h"
+#include "common/exit.h"
 #include "common/text.h"
 #include "common/value.h"
 
 namespace covey::head {
 namespace {
-
-std::string SignalName(int number) {
-  const char* name = sigabbrev_np(number);
-  return name ? absl::StrCat("SIG", name) : absl::StrCat("signal ", number);
-}
-
-std::string DescribeCrash(const internal::Exit& exit) {
-  if (exit.signal() != 0) return absl::StrCat("was killed by ", SignalName(exit.signal()));
-  // A shell has statuses of its own for what it could not run, and for a child that was killed.
-  std::string meaning;
-  if (exit.status() == 126) meaning = " (a program could not be run)";
-  if (exit.status() == 127) meaning = " (a program was not found)";
-  if (const int number = exit.status() - 128; number > 0 && number < SIGSYS) {
-    meaning = absl::StrCat(" (as after ", SignalName(number), ")");
-  }
-  return absl::StrCat("exited with status ", exit.status(), meaning);
-}
 
 std::string DescribeMissingMetric(const v1::Experiment& experiment, const v1::Trial& trial,
                                   const std::string& last_output) {
@@ -109,7 +91,7 @@ std::optional<v1::TrialError> Judge(const v1::Experiment& experiment, const v1::
     return MakeError(Error::TIMED_OUT, "timed out after " + limit, exit);
   }
   if (exit.status() != 0 || exit.signal() != 0) {
-    return MakeError(Error::CRASHED, DescribeCrash(exit), exit);
+    return MakeError(Error::CRASHED, DescribeExit(exit), exit);
   }
   const std::string& metric = ObjectiveMetric(experiment.objective());
   if (metric.empty()) return std::nullopt;

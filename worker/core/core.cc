@@ -79,14 +79,17 @@ void Core::Start(const internal::StartLease& start) {
   if (leases_.contains(id)) return;
   if (draining_) return Refuse(id, internal::Exit::DRAINED, "");
   internal::Launch launch = start.launch();
-  const absl::Status confined =
-      ConfineToGrant(start.grant(), node_, preset_, *launch.mutable_program());
+  const absl::Status confined = Confine(start.grant(), *launch.mutable_program());
   if (!confined.ok()) return Refuse(id, internal::Exit::NODE_FAULT, confined.message());
   leases_.emplace(id, Lease{.reports = ReportQueue(id),
                             .output = OutputReader(launch),
                             .timeout = milliseconds(launch.timeout_ms()),
                             .grace = milliseconds(launch.grace_ms())});
-  actions_.push_back({Action::Kind::kStart, id, std::move(launch)});
+  actions_.push_back({Action::Kind::kStart, id, std::move(launch), start.grant()});
+}
+
+absl::Status Core::Confine(const internal::Grant& grant, internal::Program& program) const {
+  return ConfineToGrant(grant, node_, preset_, program);
 }
 
 void Core::Refuse(LeaseId id, internal::Exit::Cause cause, absl::string_view error) {
@@ -210,11 +213,12 @@ bool Core::Drained() const {
          });
 }
 
-std::optional<internal::WorkerMessage> Core::TakeMessage() {
+std::optional<internal::WorkerMessage> Core::TakeMessage(bool has_parcels) {
   const auto can_report = [&] {
     return !name_.empty() && !unsent_.empty() && bytes_in_flight_ < kWindowBytes;
   };
-  if (!connected_ || !(heartbeat_due_ || can_report())) return std::nullopt;
+  const bool has_news = heartbeat_due_ || can_report() || (has_parcels && !name_.empty());
+  if (!connected_ || !has_news) return std::nullopt;
 
   internal::WorkerMessage message;
   message.set_number(++last_sent_);
@@ -225,6 +229,7 @@ std::optional<internal::WorkerMessage> Core::TakeMessage() {
   if (std::exchange(heartbeat_due_, false)) {
     internal::Heartbeat& heartbeat = *message.mutable_heartbeat();
     heartbeat.set_draining(draining_);
+    heartbeat.set_stored_bytes(stored_bytes_);
     for (const auto& [id, lease] : leases_) {
       const bool ended = lease.phase == Lease::Phase::kEnded;
       (ended ? heartbeat.mutable_ended() : heartbeat.mutable_running())->Add(Raw(id));

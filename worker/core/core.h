@@ -10,6 +10,7 @@
 
 #include "common/clock.h"
 #include "common/ids.h"
+#include "common/status.h"
 #include "covey/internal/link.pb.h"
 #include "worker/core/report_queue.h"
 #include "worker/output/output_reader.h"
@@ -25,6 +26,7 @@ struct Action {
 
   // For kStart.
   internal::Launch launch;
+  internal::Grant grant;
 };
 
 // All of a worker's decisions, with no I/O: events go in; actions and messages come out. It is the
@@ -63,7 +65,16 @@ class Core {
 
   // All that is waiting for the head, if anything is. The shell asks only when the link can take a
   // message, so nothing piles up behind a slow one.
-  std::optional<internal::WorkerMessage> TakeMessage();
+  // With `has_parcels` there is a message in any case, once the head has welcomed the link.
+  std::optional<internal::WorkerMessage> TakeMessage(bool has_parcels = false);
+
+  // For the next heartbeat.
+  void SetStoredBytes(int64_t bytes) { stored_bytes_ = bytes; }
+
+  // See ConfineToGrant.
+  absl::Status Confine(const internal::Grant& grant, internal::Program& program) const;
+
+  const internal::NodeInfo& node() const { return node_; }
 
   // What the head calls this node. Empty until it has welcomed the present link.
   const std::string& name() const { return name_; }
@@ -109,6 +120,7 @@ class Core {
   std::vector<Action> actions_;
   bool draining_ = false;
   bool drained_by_force_ = false;
+  int64_t stored_bytes_ = 0;
 
   bool connected_ = false;
   std::string name_;

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
+#include <boost/intrusive/list.hpp>
+
+#include "worker/runtime/handover.h"
+#include "worker/runtime/objects.h"
+
+namespace covey::worker {
+
+// Tasks of one kind, at one depth, share leases.
+struct TaskKind {
+  // Its depth does not count.
+  internal::Origin origin;
+  internal::Profile profile;
+};
+
+class CallList;
+
+// A call that a process of this worker has made, and that has no result yet.
+struct PendingCall : boost::intrusive::list_base_hook<> {
+  // Its `max_retries` counts down.
+  internal::Call call;
+  ProcessId caller{};
+
+  // Null for a call to an actor.
+  std::shared_ptr<const TaskKind> kind;
+  uint32_t depth = 0;
+
+  // Dependencies that are not ready.
+  uint32_t missing = 0;
+
+  // Where it is, if it has been sent.
+  LeaseId lease{};
+  NodeId host{};
+
+  bool cancelled = false;
+
+  // Of a stream: the object that its next item goes in; how many items it has, and how many of them
+  // this run has still to repeat.
+  ObjectId tail;
+  uint64_t items = 0;
+  uint64_t repeats = 0;
+
+  CallList* list = nullptr;
+
+  uint64_t serial() const { return call.id().serial(); }
+
+  // Whether it may run again. If so, that uses a retry.
+  bool TakeRetry();
+};
+
+// Calls in order. A call is in at most one list, and leaves it when it joins another or ends.
+class CallList {
+ public:
+  bool empty() const { return calls_.empty(); }
+  size_t size() const { return calls_.size(); }
+  PendingCall& front() { return calls_.front(); }
+  const PendingCall& front() const { return calls_.front(); }
+  PendingCall& back() { return calls_.back(); }
+
+  void PushBack(PendingCall& call) { calls_.push_back(Enlist(call)); }
+  void PushFront(PendingCall& call) { calls_.push_front(Enlist(call)); }
+  static void Remove(PendingCall& call);
+
+ private:
+  PendingCall& Enlist(PendingCall& call);
+
+  boost::intrusive::list<PendingCall> calls_;
+};
+
+// The pending calls, by the serial of their id. Each pins all that it refers to. Where and when one
+// is sent is for others to decide; lists of calls must be destroyed before this.
+class CallTable {
+ public:
+  CallTable(Mail& mail, Objects& objects, Handover& handover)
+      : mail_(mail), objects_(objects), handover_(handover) {}
+
+  // Its id must be new. It awaits the dependencies that are missing.
+  PendingCall& Add(internal::Call call);
+
+  PendingCall* Find(uint64_t serial);
+  const PendingCall* Find(uint64_t serial) const;
+  bool empty() const { return calls_.empty(); }
+
+  // The serials of the calls that pass the test, in order.
+  std::vector<uint64_t> Select(absl::FunctionRef<bool(const PendingCall&)> test) const;
+
+  // Call once none is missing. The value of the first dependency that has failed, if any has.
+  const internal::Value* FindFailedDependency(const PendingCall& pending) const;
+
+  void Send(PendingCall& pending, LeaseId lease, NodeId host);
+
+  // It was sent, and is to be sent again.
+  static void TakeBack(PendingCall& pending);
+
+  // `spare` is two serials that are not in use.
+  void AddItem(PendingCall& pending, internal::Value item, uint64_t spare);
+
+  // Both end the call.
+  void Finish(PendingCall& pending, internal::Finish& finish);
+  void Fail(PendingCall& pending, internal::Value failure);
+
+ private:
+  void SetResult(const PendingCall& pending, ObjectId id, internal::Value value);
+  void Remove(PendingCall& pending);
+
+  Mail& mail_;
+  Objects& objects_;
+  Handover& handover_;
+  absl::node_hash_map<uint64_t, PendingCall> calls_;
+};
+
+// The objects that the process which runs a call may ask for: its inputs, but of a dependency whose
+// value came with the call only what that contains.
+template <typename Visit>
+void ForEachReference(const internal::Call& call, Visit visit) {
+  if (call.has_code()) visit(ObjectId::Of(call.code()));
+  for (const internal::Id& id : call.contained()) visit(ObjectId::Of(id));
+  for (const internal::Call::Dependency& dependency : call.dependencies()) {
+    if (!dependency.has_value() || dependency.value().has_blob()) {
+      visit(ObjectId::Of(dependency.id()));
+    } else {
+      for (const internal::Id& id : dependency.value().contained()) visit(ObjectId::Of(id));
+    }
+  }
+}
+
+// What a call that was cancelled fails with.
+internal::Value Cancellation(const std::string& name);
+
+// Roughly its size in a message.
+size_t BytesOf(const internal::Call& call);
+
+}  // namespace covey::worker

@@ -1,0 +1,129 @@
+#include "worker/runtime/executor_pool.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/resources.h"
+
+namespace covey::worker {
+namespace {
+
+constexpr Duration kSpareLife = std::chrono::seconds(1);
+
+// For its exit hooks, when it has nothing else to do.
+constexpr Duration kTimeToQuit = std::chrono::seconds(2);
+
+}  // namespace
+
+ExecutorPool::ExecutorPool(Mail& mail, Printing& printing, Timers& timers, World& world,
+                           int64_t node_cpus, std::function<ProcessId(const internal::Job&)> greet)
+    : mail_(mail),
+      printing_(printing),
+      timers_(timers),
+      world_(world),
+      most_idle_(std::max<int64_t>(1, node_cpus / kWhole)),
+      greet_(std::move(greet)) {}
+
+ProcessId ExecutorPool::Take(LeaseId lease, const internal::Origin& origin,
+                             const internal::Environment& environment, bool is_reusable) {
+  const JobId job{origin.job().id()};
+  Serve(job);
+  std::string key;
+  ProcessId process{};
+  if (is_reusable) {
+    key = absl::StrCat(Raw(job), " ", environment.SerializeAsString());
+    const auto warm = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
+      return executors_.at(idle.process).key == key;
+    });
+    if (warm != idle_.rend()) {
+      process = warm->process;
+      idle_.erase(std::next(warm).base());
+    }
+  }
+  if (process == ProcessId{}) {
+    process = greet_(origin.job());
+    printing_.AddProcess(process, origin.job());
+    world_.Start(process, job, environment);
+  }
+  Executor& executor = executors_[process];
+  executor.origin = origin;
+  executor.lease = lease;
+  executor.key = std::move(key);
+  return process;
+}
+
+bool ExecutorPool::Return(ProcessId process) {
+  Executor& executor = executors_.at(process);
+  if (executor.ending || executor.key.empty() || world_.HasChildren(process)) {
+    Quit(process, kTimeToQuit);
+    return false;
+  }
+  Serve(executor.job());
+  executor.lease = {};
+  idle_.push_back({process, timers_.now()});
+  return true;
+}
+
+void ExecutorPool::Quit(ProcessId process, Duration grace) {
+  if (std::exchange(executors_.at(process).ending, true)) return;
+  std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
+  mail_.ToProcess(process).set_quit(true);
+  timers_.After(grace, [this, process] { Kill(process); });
+}
+
+void ExecutorPool::Kill(ProcessId process, const std::string& offence) {
+  Executor* executor = Find(process);
+  if (!executor) return;
+  executor->ending = true;
+  if (executor->offence.empty()) executor->offence = offence;
+  if (executor->lease == LeaseId{}) {
+    std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
+  }
+  world_.Kill(process);
+}
+
+Executor* ExecutorPool::Find(ProcessId process) {
+  const auto found = executors_.find(process);
+  return found == executors_.end() ? nullptr : &found->second;
+}
+
+const Executor* ExecutorPool::Find(ProcessId process) const {
+  return const_cast<ExecutorPool*>(this)->Find(process);
+}
+
+std::vector<ProcessId> ExecutorPool::OfJob(JobId job) const {
+  std::vector<ProcessId> processes;
+  for (const auto& [process, executor] : executors_) {
+    if (executor.job() == job) processes.push_back(process);
+  }
+  return processes;
+}
+
+void ExecutorPool::Remove(ProcessId process) {
+  if (executors_.extract(process).mapped().lease != LeaseId{}) return;
+  std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
+}
+
+void ExecutorPool::Serve(JobId job) {
+  if (served_.insert(job).second) mail_.ToHead().set_serves_job(Raw(job));
+}
+
+void ExecutorPool::OnJobEnded(JobId job) {
+  served_.erase(job);
+  for (const ProcessId process : OfJob(job)) {
+    if (executors_.at(process).lease == LeaseId{}) Quit(process, kTimeToQuit);
+  }
+  printing_.OnJobEnded(job);
+  world_.EndJob(job);
+}
+
+void ExecutorPool::Resync() {
+  for (const JobId job : served_) mail_.ToHead().set_serves_job(Raw(job));
+}
+
+void ExecutorPool::Tidy() {
+  while (idle_.size() > most_idle_ && timers_.now() - idle_.front().since >= kSpareLife) {
+    Quit(idle_.front().process, kTimeToQuit);
+  }
+}
+
+}  // namespace covey::worker

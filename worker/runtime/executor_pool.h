@@ -1,0 +1,91 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+
+#include <absl/container/btree_set.h>
+
+#include "worker/runtime/printing.h"
+
+namespace covey::worker {
+
+// A process that runs calls.
+struct Executor {
+  // Whose the things that it asks for are: see Origin. The depth is its own.
+  internal::Origin origin;
+  LeaseId lease{};
+
+  // Processes with the same key can stand in for each other. Empty for one that serves one lease.
+  std::string key;
+
+  // 0 until it has said hello.
+  int pid = 0;
+
+  // The last task that it finished.
+  std::string last_task;
+
+  // It has been told to quit, or killed.
+  bool ending = false;
+
+  // Why the worker killed it, reading on from its name, if that is worth telling.
+  std::string offence;
+
+  JobId job() const { return JobId{origin.job().id()}; }
+};
+
+// The processes that run calls, from their start to their exit. Those that have run tasks stay warm
+// for their job's next ones: as many as the node has CPUs, and others for a second.
+class ExecutorPool {
+ public:
+  // `greet` gives a new process its id and its welcome.
+  ExecutorPool(Mail& mail, Printing& printing, Timers& timers, World& world, int64_t node_cpus,
+               std::function<ProcessId(const internal::Job&)> greet);
+
+  // A warm process if there is one, else a new one.
+  ProcessId Take(LeaseId lease, const internal::Origin& origin,
+                 const internal::Environment& environment, bool is_reusable);
+
+  // Its lease is over. False if it cannot stay, in which case it has been told to quit.
+  bool Return(ProcessId process);
+
+  // In good order, or else by force after `grace`.
+  void Quit(ProcessId process, Duration grace);
+  void Kill(ProcessId process, const std::string& offence = "");
+
+  Executor* Find(ProcessId process);
+  const Executor* Find(ProcessId process) const;
+  std::vector<ProcessId> OfJob(JobId job) const;
+  void Remove(ProcessId process);
+
+  void OnJobEnded(JobId job);
+  void Resync();
+
+  // Call once a second.
+  void Tidy();
+
+ private:
+  struct Idle {
+    ProcessId process;
+    Instant since;
+  };
+
+  void Serve(JobId job);
+
+  Mail& mail_;
+  Printing& printing_;
+  Timers& timers_;
+  World& world_;
+  const size_t most_idle_;
+  const std::function<ProcessId(const internal::Job&)> greet_;
+  std::map<ProcessId, Executor> executors_;
+
+  // Oldest first.
+  std::list<Idle> idle_;
+
+  // Those of whose end the head will tell.
+  absl::btree_set<JobId> served_;
+};
+
+}  // namespace covey::worker

@@ -1,0 +1,40 @@
+#include "worker/runtime/head_requests.h"
+
+namespace covey::worker {
+
+void HeadRequests::Ask(Asker asker, internal::Origin origin, internal::Control control) {
+  Pending& pending = pending_[++last_number_];
+  pending.asker = asker;
+  const auto share = [&](ObjectId id) {
+    objects_.Pin(pending.pins.emplace_back(id));
+    objects_.Share(id);
+  };
+  if (control.has_create_actor()) {
+    const internal::ActorSpec& spec = control.create_actor().spec();
+    share(ObjectId::Of(spec.constructor().id()));
+    ForEachInput(spec.constructor(), share);
+    for (const auto& file : spec.environment().attachments()) share(ObjectId::Of(file.object()));
+  }
+  if (control.has_create_group()) share(ObjectId::Of(control.create_group().id()));
+  pending.ask.set_number(last_number_);
+  *pending.ask.mutable_origin() = std::move(origin);
+  *pending.ask.mutable_control() = std::move(control);
+  Send(pending);
+}
+
+void HeadRequests::Send(const Pending& pending) {
+  *mail_.ToHead(pending.ask.ByteSizeLong()).mutable_ask() = pending.ask;
+}
+
+std::optional<HeadRequests::Asker> HeadRequests::OnAnswer(uint64_t number) {
+  const auto pending = pending_.extract(number);
+  if (!pending) return std::nullopt;
+  for (const ObjectId id : pending.mapped().pins) objects_.Unpin(id);
+  return pending.mapped().asker;
+}
+
+void HeadRequests::Resync() {
+  for (const auto& [number, pending] : pending_) Send(pending);
+}
+
+}  // namespace covey::worker

@@ -1,0 +1,339 @@
+#include "worker/runtime/host.h"
+
+#include "common/resources.h"
+#include "worker/runtime/call_table.h"
+#include "worker/runtime/obituary.h"
+
+namespace covey::worker {
+namespace {
+
+// The core kills it sooner, at the end of its lease's grace period.
+constexpr Duration kLongestGrace = std::chrono::minutes(1);
+
+}  // namespace
+
+const std::pair<const ObjectId, HostedLease::Call>* HostedLease::Oldest() const {
+  const auto oldest = std::min_element(
+      calls.begin(), calls.end(),
+      [](const auto& a, const auto& b) { return a.second.order < b.second.order; });
+  return oldest == calls.end() ? nullptr : &*oldest;
+}
+
+std::string HostedLease::RunningName() const {
+  const auto* oldest = Oldest();
+  if (!hosting.has_actor()) return oldest ? oldest->second.name : "";
+  const std::string& class_name = hosting.actor().constructor().name();
+  return oldest && !constructing ? class_name + "." + oldest->second.name : class_name;
+}
+
+const HostedLease* Host::Find(LeaseId id) const {
+  const auto found = leases_.find(id);
+  return found == leases_.end() ? nullptr : &found->second;
+}
+
+// Starting and stopping leases.
+
+bool Host::Take(const Action& action) {
+  if (action.kind == Action::Kind::kStart) {
+    if (!action.launch.hosting().empty()) Start(action);
+    return !action.launch.hosting().empty();
+  }
+  const auto found = leases_.find(action.lease);
+  if (found == leases_.end()) return false;
+  found->second.stopped = true;
+  if (action.kind == Action::Kind::kKill) {
+    pool_.Kill(found->second.process);
+  } else {
+    Terminate(found->second);
+  }
+  return true;
+}
+
+void Host::Start(const Action& action) {
+  HostedLease& lease = leases_[action.lease];
+  internal::Hosting& hosting = lease.hosting;
+  const bool parsed = hosting.ParseFromString(action.launch.hosting());
+  const internal::Profile& profile = hosting.tasks().profile();
+  internal::Environment environment =
+      hosting.has_actor() ? hosting.actor().environment() : profile.environment();
+  const absl::Status confined = parsed ? core_.Confine(action.grant, *environment.mutable_program())
+                                       : absl::DataLossError("the head's order is damaged");
+  if (!confined.ok()) {
+    internal::Exit exit;
+    exit.set_cause(internal::Exit::NODE_FAULT);
+    exit.set_error(std::string(confined.message()));
+    return End(action.lease, std::move(exit));
+  }
+  for (const auto& file : environment.attachments())
+    lease.pins.push_back(ObjectId::Of(file.object()));
+  if (hosting.has_actor()) {
+    ForEachInput(hosting.actor().constructor(), [&](ObjectId id) { lease.pins.push_back(id); });
+  }
+  for (const ObjectId id : lease.pins) objects_.Pin(id);
+
+  // A process that has had a GPU may keep its memory, so it goes with its lease.
+  const bool is_reusable =
+      hosting.has_tasks() && profile.max_calls() == 0 && action.grant.gpus().empty();
+  lease.has_cpus = action.grant.amounts().cpu() > 0;
+  internal::Origin origin = hosting.origin();
+  if (hosting.has_actor()) origin.set_owner(Raw(action.lease));
+  lease.process = pool_.Take(action.lease, origin, environment, is_reusable);
+
+  internal::ToProcess::Assignment assignment;
+  *assignment.mutable_shape() = hosting.has_actor() ? hosting.actor().shape() : profile.shape();
+  for (const int gpu : action.grant.gpus()) assignment.add_gpus(core_.node().gpus(gpu));
+  if (hosting.has_actor()) return StartActor(action.lease, lease, assignment);
+  assignment.Swap(mail_.ToProcess(lease.process).mutable_assignment());
+  mail_.Introduce(hosting.tasks().caller());
+  if (pool_.Find(lease.process)->pid != 0) Offer(action.lease, lease);
+}
+
+void Host::StartActor(LeaseId id, HostedLease& lease, internal::ToProcess::Assignment& assignment) {
+  internal::ActorSpec& spec = *lease.hosting.mutable_actor();
+  *assignment.mutable_actor() = spec.constructor().id();
+  assignment.set_actor_name(spec.name());
+  assignment.set_handle(std::move(*spec.mutable_handle()));
+  assignment.set_max_concurrency(lease.concurrency());
+  assignment.set_restarts(lease.hosting.restarts());
+  assignment.Swap(mail_.ToProcess(lease.process).mutable_assignment());
+
+  internal::Call constructor = spec.constructor();
+  spec.mutable_constructor()->clear_arguments();
+  Deliver(lease, constructor);
+  lease.constructing = true;
+  mail_.ToHead().set_hosts(Raw(id));
+}
+
+void Host::Offer(LeaseId id, const HostedLease& lease) {
+  const internal::Hosting::Tasks& tasks = lease.hosting.tasks();
+  internal::PeerItem::Offer& offer = *mail_.ToPeer(NodeId{tasks.caller().node()}).mutable_offer();
+  offer.set_lease(Raw(id));
+  offer.set_demand(tasks.demand());
+}
+
+void Host::OnHello(LeaseId id) {
+  const HostedLease& lease = leases_.at(id);
+  if (lease.hosting.has_tasks() && !lease.stopped) Offer(id, lease);
+}
+
+void Host::Terminate(HostedLease& lease) {
+  if (!lease.constructing) pool_.Quit(lease.process, kLongestGrace);
+}
+
+void Host::OnDismiss(LeaseId id) {
+  const auto found = leases_.find(id);
+  if (found == leases_.end() || !found->second.hosting.has_tasks()) return;
+  if (pool_.Return(found->second.process)) End(id, {});
+}
+
+void Host::OnOriginGone(NodeId origin) {
+  for (auto& [id, lease] : leases_) {
+    if (NodeId{lease.hosting.tasks().caller().node()} == origin) pool_.Kill(lease.process);
+    for (auto& [call_id, call] : lease.calls) {
+      if (call.origin != origin) continue;
+      call.origin = {};
+      internal::PeerItem::CancelAt item;
+      item.set_lease(Raw(id));
+      call_id.WriteTo(item.mutable_cancel()->mutable_object());
+      item.mutable_cancel()->set_only_if_waiting(true);
+      if (!lease.constructing) OnCancel(item);
+    }
+  }
+}
+
+void Host::OnExit(const Executor& executor, internal::Exit exit, const std::string& last_output) {
+  HostedLease& lease = leases_.at(executor.lease);
+  Obituary obituary = WriteObituary(lease, executor, exit, core_.name(), last_output);
+
+  std::map<NodeId, internal::PeerItem::Ended> news;
+  if (lease.hosting.has_actor()) {
+    for (const auto& [id, call] : lease.calls) id.WriteTo(news[call.origin].add_lost());
+  } else if (executor.pid != 0) {
+    internal::PeerItem::Ended& ended = news[NodeId{lease.hosting.tasks().caller().node()}];
+    // One that was told to quit starts nothing more, and no other call had its turn.
+    const auto* running = lease.Oldest();
+    const bool quit = lease.stopped && exit.signal() == 0 && exit.status() == 0;
+    if (running && !quit) running->first.WriteTo(ended.add_lost());
+  }
+  news.erase(NodeId{});
+  for (auto& [origin, ended] : news) {
+    ended.set_lease(Raw(executor.lease));
+    *ended.mutable_why() = obituary.why;
+    ended.Swap(mail_.ToPeer(origin, ended.ByteSizeLong()).mutable_ended());
+  }
+  End(executor.lease, std::move(obituary.exit));
+}
+
+void Host::End(LeaseId id, internal::Exit exit) {
+  const HostedLease lease = std::move(leases_.extract(id).mapped());
+  for (const ObjectId pin : lease.pins) objects_.Unpin(pin);
+  for (const auto& [call_id, call] : lease.calls) {
+    for (const ObjectId pin : call.pins) objects_.Unpin(pin);
+  }
+  core_.OnExit(id, std::move(exit));
+}
+
+void Host::Resync() {
+  for (const auto& [id, lease] : leases_) {
+    if (lease.hosting.has_actor()) mail_.ToHead().set_hosts(Raw(id));
+  }
+}
+
+// Calls.
+
+void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
+  const auto found = leases_.find(LeaseId{dispatch.lease()});
+  if (found == leases_.end()) {
+    mail_.ToPeer(origin).mutable_ended()->set_lease(dispatch.lease());
+    return;
+  }
+  HostedLease& lease = found->second;
+  internal::Call& call = *dispatch.mutable_call();
+  const auto [place, is_new] = lease.calls.try_emplace(ObjectId::Of(call.id()));
+  HostedLease::Call& hosted = place->second;
+  hosted.origin = origin;
+  // Its origin gave up on the link, and has sent it again. One result will do.
+  if (!is_new) return;
+  hosted.order = ++lease.calls_given;
+  hosted.name = call.name();
+  if (origin != mail_.self()) {
+    ForEachReference(call, [&](ObjectId id) { objects_.Pin(hosted.pins.emplace_back(id)); });
+    for (const internal::Call::Dependency& input : call.dependencies()) {
+      const ObjectId id = ObjectId::Of(input.id());
+      if (input.value().has_blob() && !objects_.Find(id)) objects_.Learn(id, input.value());
+    }
+  }
+  if (lease.constructing) {
+    lease.early_calls.push_back(std::move(call));
+  } else {
+    Deliver(lease, call);
+  }
+}
+
+void Host::Deliver(const HostedLease& lease, internal::Call& call) {
+  call.Swap(mail_.ToProcess(lease.process, BytesOf(call)).add_calls());
+}
+
+bool Host::OnCancel(const internal::PeerItem::CancelAt& item) {
+  const LeaseId id{item.lease()};
+  const auto found = leases_.find(id);
+  const ObjectId call = ObjectId::Of(item.cancel().object());
+  if (found == leases_.end() || !found->second.calls.contains(call)) return false;
+  HostedLease& lease = found->second;
+  if (lease.constructing) {
+    // It stays among the early calls, where it is skipped.
+    internal::Finish finish;
+    call.WriteTo(finish.mutable_call());
+    *finish.add_results() = Cancellation(lease.calls.at(call).name);
+    OnFinish(id, finish);
+  } else if (item.cancel().force() && lease.Oldest()->first == call) {
+    pool_.Kill(lease.process, "was killed by a forced cancel");
+  } else {
+    *mail_.ToProcess(lease.process).add_cancels() = item.cancel();
+  }
+  return true;
+}
+
+void Host::OnRecall(LeaseId id) {
+  const HostedLease* lease = Find(id);
+  if (lease && lease->hosting.has_tasks() && lease->calls.size() > 1) {
+    mail_.ToProcess(lease->process).set_recall(true);
+  }
+}
+
+NodeId Host::RemoveCall(HostedLease& lease, ObjectId call) {
+  const auto found = lease.calls.find(call);
+  if (found == lease.calls.end()) return {};
+  const NodeId origin = found->second.origin;
+  for (const ObjectId pin : found->second.pins) objects_.Unpin(pin);
+  lease.calls.erase(found);
+  return origin;
+}
+
+// A blob stays here under `id`, and the origin is told where it is.
+void Host::Export(NodeId origin, ObjectId id, internal::Value& value) {
+  if (origin == mail_.self()) return;
+  if (value.has_blob()) {
+    if (objects_.HasCopy(id)) {
+      objects_.Discard(std::exchange(value, *objects_.Find(id)));
+    } else {
+      objects_.Expect(id, 0);
+      objects_.Set(id, value);
+    }
+    handover_.Give(origin, id);
+  }
+  handover_.Give(origin, value);
+}
+
+void Host::OnYield(LeaseId id, internal::Yield& yield) {
+  const HostedLease& lease = leases_.at(id);
+  const auto call = lease.calls.find(ObjectId::Of(yield.call()));
+  if (call == lease.calls.end() || call->second.origin == NodeId{}) {
+    return objects_.Discard(yield.item());
+  }
+  Export(call->second.origin, ObjectId::Of(yield.item().blob().id()), *yield.mutable_item());
+  yield.Swap(mail_.ToPeer(call->second.origin, BytesOf(yield.item())).mutable_yield());
+}
+
+void Host::OnFinish(LeaseId id, internal::Finish& finish) {
+  HostedLease& lease = leases_.at(id);
+  const ObjectId call = ObjectId::Of(finish.call());
+  if (lease.constructing && call == ObjectId::Of(lease.hosting.actor().constructor().id())) {
+    return OnConstructed(lease, finish);
+  }
+  if (lease.hosting.has_tasks() && lease.calls.contains(call)) {
+    pool_.Find(lease.process)->last_task = lease.calls.at(call).name;
+  }
+  const NodeId origin = RemoveCall(lease, call);
+  size_t bytes = 0;
+  for (int i = 0; i < finish.results_size(); ++i) {
+    internal::Value& result = *finish.mutable_results(i);
+    origin == NodeId{} ? objects_.Discard(result) : Export(origin, call.Plus(i), result);
+    bytes += BytesOf(result);
+  }
+  if (origin != NodeId{}) finish.Swap(mail_.ToPeer(origin, bytes).mutable_finish());
+}
+
+void Host::OnConstructed(HostedLease& lease, internal::Finish& finish) {
+  for (const internal::Value& result : finish.results()) objects_.Discard(result);
+  if (!finish.results().empty() && finish.results(0).has_failure()) {
+    lease.stillbirth = std::move(*finish.mutable_results(0));
+    return pool_.Quit(lease.process, std::chrono::seconds(2));
+  }
+  lease.constructing = false;
+  // What the constructor kept, its process holds. For a restart, the head holds it all.
+  const auto files = lease.pins.begin() + lease.hosting.actor().environment().attachments_size();
+  std::for_each(files, lease.pins.end(), [&](ObjectId pin) { objects_.Unpin(pin); });
+  lease.pins.erase(files, lease.pins.end());
+  for (internal::Call& call : std::exchange(lease.early_calls, {})) {
+    const auto hosted = lease.calls.find(ObjectId::Of(call.id()));
+    if (hosted == lease.calls.end()) continue;
+    if (hosted->second.origin == NodeId{}) {
+      RemoveCall(lease, hosted->first);
+    } else {
+      Deliver(lease, call);
+    }
+  }
+  if (lease.stopped) Terminate(lease);
+}
+
+void Host::OnGiveBack(LeaseId id, const internal::FromProcess::Ids& calls) {
+  HostedLease& lease = leases_.at(id);
+  internal::PeerItem::GiveBack give_back;
+  NodeId origin{};
+  for (const internal::Id& call : calls.ids()) {
+    const NodeId from = RemoveCall(lease, ObjectId::Of(call));
+    if (from == NodeId{}) continue;
+    origin = from;
+    *give_back.add_calls() = call;
+  }
+  if (origin != NodeId{}) give_back.Swap(mail_.ToPeer(origin).mutable_give_back());
+}
+
+void Host::OnLeaving(LeaseId id) {
+  HostedLease& lease = leases_.at(id);
+  lease.leaving = true;
+  pool_.Quit(lease.process, kLongestGrace);
+}
+
+}  // namespace covey::worker

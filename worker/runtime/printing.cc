@@ -1,0 +1,100 @@
+#include "worker/runtime/printing.h"
+
+#include "worker/output/output_reader.h"
+
+namespace covey::worker {
+namespace {
+
+constexpr size_t kTailBytes = 4096;
+constexpr size_t kLongestLine = 1 << 20;
+constexpr size_t kMostBytesOnTheWay = 16 << 20;
+
+// So that a progress bar, or a prompt, is seen.
+constexpr Duration kLongestOpenLine = std::chrono::seconds(1);
+
+}  // namespace
+
+void Printing::AddProcess(ProcessId process, const internal::Job& job) {
+  if (job.wants_output()) mail_.Introduce(job.home());
+  printers_[process] = {JobId{job.id()}, NodeId{job.wants_output() ? job.home().node() : 0}};
+}
+
+void Printing::OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes) {
+  Printer& printer = printers_.at(process);
+  printer.tail.append(bytes.substr(bytes.size() - std::min(bytes.size(), kTailBytes)).data(),
+                      std::min(bytes.size(), kTailBytes));
+  if (printer.tail.size() > 2 * kTailBytes) printer.tail.erase(0, printer.tail.size() - kTailBytes);
+
+  std::string& open = printer.open_lines[is_error_stream ? 1 : 0];
+  if (const size_t last = bytes.rfind('\n'); last != absl::string_view::npos) {
+    open.append(bytes.data(), last + 1);
+    bytes.remove_prefix(last + 1);
+    Emit(process, printer, is_error_stream, std::exchange(open, {}));
+  }
+  open.append(bytes.data(), bytes.size());
+  if (open.size() > kLongestLine) EndLines(process);
+  if (open.empty() || std::exchange(printer.has_timer, true)) return;
+  timers_.After(kLongestOpenLine, [this, process, lines = printer.emitted] {
+    const auto found = printers_.find(process);
+    if (found == printers_.end()) return;
+    found->second.has_timer = false;
+    // In a process that keeps printing, the line that is open is another one, about to end.
+    if (found->second.emitted == lines) return EndLines(process);
+    OnOutput(process, false, "");
+    OnOutput(process, true, "");
+  });
+}
+
+void Printing::EndLines(ProcessId process) {
+  Printer& printer = printers_.at(process);
+  for (const bool is_error_stream : {false, true}) {
+    std::string& open = printer.open_lines[is_error_stream ? 1 : 0];
+    if (!open.empty()) Emit(process, printer, is_error_stream, std::exchange(open, {}) + "\n");
+  }
+}
+
+void Printing::Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines) {
+  ++printer.emitted;
+  if (printer.home == NodeId{}) return;
+  internal::Output output;
+  output.set_job(Raw(printer.job));
+  output.set_label(label_(process));
+  output.set_pid(printer.pid);
+  output.set_is_error_stream(is_error_stream);
+  output.set_lines(std::move(lines));
+  if (printer.home == mail_.self()) return Deliver(std::move(output));
+  output.Swap(mail_.ToPeer(printer.home, output.lines().size()).mutable_output());
+}
+
+void Printing::Deliver(internal::Output output) {
+  const auto driver = drivers_.find(JobId{output.job()});
+  if (driver == drivers_.end()) return;
+  output.Swap(mail_.ToProcess(driver->second, output.lines().size()).add_outputs());
+}
+
+bool Printing::WantsOutput(ProcessId process) const {
+  const Printer& printer = printers_.at(process);
+  if (const ReliableStream* stream = mail_.FindStream(printer.home)) {
+    return stream->bytes() < kMostBytesOnTheWay;
+  }
+  const auto driver = drivers_.find(printer.job);
+  return driver == drivers_.end() || !world_.IsBackedUp(driver->second);
+}
+
+std::string Printing::RemoveProcess(ProcessId process) {
+  EndLines(process);
+  const Printer printer = std::move(printers_.extract(process).mapped());
+  if (printer.tail.empty()) return "";
+  OutputReader reader{internal::Launch()};
+  internal::LeaseReport unused;
+  reader.Read(printer.tail, unused);
+  return reader.LastLines();
+}
+
+void Printing::OnJobEnded(JobId job) {
+  for (auto& [process, printer] : printers_) {
+    if (printer.job == job) printer.home = {};
+  }
+}
+
+}  // namespace covey::worker

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "worker/runtime/mail.h"
+#include "worker/runtime/timers.h"
+
+namespace covey::worker {
+
+// Carries what processes print to their job's driver, in whole lines.
+class Printing {
+ public:
+  // `label` names what a process is running now.
+  Printing(Mail& mail, Timers& timers, World& world, std::function<std::string(ProcessId)> label)
+      : mail_(mail), timers_(timers), world_(world), label_(std::move(label)) {}
+
+  void AddDriver(JobId job, ProcessId driver) { drivers_[job] = driver; }
+  void RemoveDriver(JobId job) { drivers_.erase(job); }
+
+  void AddProcess(ProcessId process, const internal::Job& job);
+  void SetPid(ProcessId process, int pid) { printers_.at(process).pid = pid; }
+  void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes);
+
+  // False while the way to its driver is full, so that the process waits.
+  bool WantsOutput(ProcessId process) const;
+
+  // Passes on what it has printed without a newline.
+  void EndLines(ProcessId process);
+
+  // Forgets the process, and returns its last lines, as a terminal would have shown them.
+  std::string RemoveProcess(ProcessId process);
+
+  // What its processes print from now on goes nowhere.
+  void OnJobEnded(JobId job);
+
+  // To the job's driver, if that is on this node.
+  void Deliver(internal::Output output);
+
+ private:
+  struct Printer {
+    JobId job{};
+
+    // None if nobody listens.
+    NodeId home{};
+    int pid = 0;
+
+    // Of standard output, and of standard error.
+    std::array<std::string, 2> open_lines;
+    bool has_timer = false;
+
+    uint64_t emitted = 0;
+
+    std::string tail;
+  };
+
+  void Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines);
+
+  Mail& mail_;
+  Timers& timers_;
+  World& world_;
+  const std::function<std::string(ProcessId)> label_;
+  absl::flat_hash_map<JobId, ProcessId> drivers_;
+  absl::flat_hash_map<ProcessId, Printer> printers_;
+};
+
+}  // namespace covey::worker

@@ -1,0 +1,323 @@
+#include "worker/runtime/processes.h"
+
+#include <absl/strings/str_format.h>
+
+#include "common/protocol.h"
+
+namespace covey::worker {
+namespace {
+
+using internal::FromProcess;
+using internal::Request;
+
+constexpr uint32_t kMostResults = 1'000'000;
+
+absl::Status Malformed(absl::string_view what) { return absl::DataLossError(what); }
+
+}  // namespace
+
+// Coming and going.
+
+ProcessId Processes::AddDriver() {
+  last_process_ = ProcessId{Raw(last_process_) + 1};
+  processes_[last_process_].is_driver = true;
+  return last_process_;
+}
+
+ProcessId Processes::AddExecutor(const internal::Job& job) {
+  last_process_ = ProcessId{Raw(last_process_) + 1};
+  processes_.try_emplace(last_process_);
+  Welcome(last_process_, job);
+  return last_process_;
+}
+
+uint64_t Processes::NewBlock() { return ++last_block_ * kSerialsInABlock; }
+
+void Processes::Welcome(ProcessId id, const internal::Job& job) {
+  internal::ToProcess::Welcome& welcome = *parts_.mail.ToProcess(id).mutable_welcome();
+  welcome.set_node(Raw(parts_.mail.self()));
+  welcome.set_node_name(parts_.core.name());
+  welcome.set_first_serial(NewBlock());
+  *welcome.mutable_job() = job;
+}
+
+absl::Status Processes::OnHello(ProcessId id, Process& process, const FromProcess::Hello& hello) {
+  if (std::exchange(process.said_hello, true)) return Malformed("a second hello");
+  if (hello.protocol_version() != kProtocolVersion) {
+    const std::string why = absl::StrFormat(
+        "speaks protocol %d, and its worker (Covey %s) speaks %d; use the same release for both",
+        hello.protocol_version(), COVEY_VERSION, kProtocolVersion);
+    process.is_driver ? Refuse(id, process, "this program " + why) : parts_.pool.Kill(id, why);
+    return absl::OkStatus();
+  }
+  if (Executor* executor = parts_.pool.Find(id)) {
+    executor->pid = std::max(hello.pid(), 1);
+    parts_.printing.SetPid(id, executor->pid);
+    if (executor->lease != LeaseId{}) parts_.host.OnHello(executor->lease);
+    return absl::OkStatus();
+  }
+  internal::Job& job = *process.origin.emplace().mutable_job();
+  job = hello.job();
+  job.set_id(++last_job_);
+  *job.mutable_home() = parts_.mail.self_peer();
+  if (job.name_space().empty()) job.set_name_space(Hex(job.id()));
+  process.origin->set_owner(job.id());
+  drivers_[JobId{job.id()}] = id;
+  parts_.printing.AddDriver(JobId{job.id()}, id);
+  internal::Control control;
+  *control.mutable_start_job() = job;
+  parts_.requests.Ask({id, 0}, *process.origin, std::move(control));
+  return absl::OkStatus();
+}
+
+void Processes::OnAnswer(internal::FromHead::Answer& answer) {
+  const std::optional<HeadRequests::Asker> asker = parts_.requests.OnAnswer(answer.number());
+  const auto found = asker ? processes_.find(asker->process) : processes_.end();
+  internal::ControlReply& control = *answer.mutable_reply();
+  if (control.has_actor()) {
+    // A release of the same actor may have crossed the answer.
+    const ObjectId actor = ObjectId::Of(control.actor().id());
+    parts_.objects.Pin(actor);
+    parts_.objects.HoldAgain(actor);
+    if (found != processes_.end()) parts_.objects.Hold(found->first, actor);
+    parts_.objects.Unpin(actor);
+  }
+  if (found == processes_.end() || found->second.dismissed) return;
+  if (asker->number == 0) {
+    if (control.has_failure())
+      return Refuse(found->first, found->second, control.failure().message());
+    return Welcome(found->first, found->second.origin->job());
+  }
+  internal::Reply& reply =
+      *parts_.mail.ToProcess(found->first, control.ByteSizeLong()).add_replies();
+  reply.set_number(asker->number);
+  if (control.has_failure()) *reply.mutable_failure() = control.failure();
+  reply.mutable_control()->Swap(&control);
+}
+
+void Processes::Refuse(ProcessId id, Process& process, const std::string& why) {
+  *parts_.mail.ToProcess(id).mutable_ended() =
+      FailedValue(internal::Failure::SYSTEM, why).failure();
+  EndJob(id, process);
+}
+
+void Processes::DismissDrivers(const std::string& why) {
+  while (!drivers_.empty()) {
+    const ProcessId driver = drivers_.begin()->second;
+    Refuse(driver, processes_.at(driver), why);
+  }
+}
+
+std::vector<JobId> Processes::Jobs() const {
+  std::vector<JobId> jobs;
+  jobs.reserve(drivers_.size());
+  for (const auto& [job, driver] : drivers_) jobs.push_back(job);
+  return jobs;
+}
+
+// Its pins stay: it may go on reading arrays that it got.
+void Processes::EndJob(ProcessId id, Process& process) {
+  if (std::exchange(process.dismissed, true)) return;
+  LetGo(id, process);
+  parts_.caller.OnOwnerGone(id);
+  if (!process.origin) return;
+  const JobId job{process.origin->job().id()};
+  drivers_.erase(job);
+  parts_.printing.RemoveDriver(job);
+  parts_.caller.OnJobEnded(job);
+  parts_.mail.ToHead().set_end_job(Raw(job));
+}
+
+void Processes::LetGo(ProcessId id, Process& process) {
+  for (const auto& [number, profile] : std::exchange(process.profiles, {})) {
+    for (const auto& file : profile.profile.environment().attachments()) {
+      parts_.objects.Unpin(ObjectId::Of(file.object()));
+    }
+  }
+  parts_.objects.ReleaseAll(id);
+}
+
+void Processes::OnClosed(ProcessId id, const absl::Status& why) {
+  const auto found = processes_.find(id);
+  if (found == processes_.end()) return;
+  if (!found->second.is_driver) {
+    found->second.dismissed = true;
+    const std::string offence =
+        absl::StrFormat("was killed for a malformed message (%s)", why.message());
+    return parts_.pool.Kill(id, absl::IsDataLoss(why) ? offence : "");
+  }
+  EndJob(id, found->second);
+  parts_.blobs.OnProcessGone(id);
+  processes_.erase(found);
+}
+
+void Processes::OnExit(ProcessId id, internal::Exit exit) {
+  const std::string last_output = parts_.printing.RemoveProcess(id);
+  const Executor& executor = *parts_.pool.Find(id);
+  if (const HostedLease* lease = parts_.host.Find(executor.lease)) {
+    if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(id);
+    parts_.host.OnExit(executor, std::move(exit), last_output);
+  }
+  parts_.pool.Remove(id);
+  LetGo(id, processes_.at(id));
+  parts_.blobs.OnProcessGone(id);
+  processes_.erase(id);
+}
+
+// Messages.
+
+absl::Status Processes::OnMessage(ProcessId id, FromProcess& message) {
+  const auto found = processes_.find(id);
+  if (found == processes_.end()) return absl::OkStatus();
+  for (const internal::Id& blob : message.unpins()) parts_.blobs.Unpin(id, BlobId::Of(blob));
+  if (found->second.dismissed) return absl::OkStatus();
+  for (const internal::Id& object : message.holds()) parts_.objects.Hold(id, ObjectId::Of(object));
+  absl::Status status = Handle(id, found->second, message);
+  for (const internal::Id& object : message.releases())
+    parts_.objects.Release(id, ObjectId::Of(object));
+  if (!status.ok()) OnClosed(id, status);
+  return status;
+}
+
+absl::Status Processes::Handle(ProcessId id, Process& process, FromProcess& message) {
+  if (message.has_hello()) return OnHello(id, process, message.hello());
+  if (!process.said_hello) return Malformed("no hello");
+  switch (message.body_case()) {
+    case FromProcess::kSubmit:
+      return OnSubmit(id, process, *message.mutable_submit());
+    case FromProcess::kPut:
+      return OnPut(id, *message.mutable_put());
+    case FromProcess::kRequest:
+      return OnRequest(id, process, *message.mutable_request());
+    case FromProcess::kDefine: {
+      const internal::Profile& profile = message.define().profile();
+      if (!process.profiles.emplace(message.define().number(), Profile{profile}).second) {
+        return Malformed("a profile is defined twice");
+      }
+      for (const auto& file : profile.environment().attachments()) {
+        parts_.objects.Pin(ObjectId::Of(file.object()));
+      }
+      break;
+    }
+    case FromProcess::kWant:
+      for (const internal::Id& object : message.want().ids()) {
+        parts_.objects.Want(id, ObjectId::Of(object));
+      }
+      break;
+    case FromProcess::kCancel:
+      parts_.caller.Cancel(message.cancel());
+      break;
+    case FromProcess::BODY_NOT_SET:
+      break;
+    default:
+      return OnProgress(id, message);
+  }
+  return absl::OkStatus();
+}
+
+const internal::Origin& Processes::OriginOf(ProcessId id, const Process& process) const {
+  return process.is_driver ? *process.origin : parts_.pool.Find(id)->origin;
+}
+
+absl::Status Processes::CheckNew(ObjectId id, uint32_t count) const {
+  bool fresh = id.node == parts_.mail.self() && id.serial >= kSerialsInABlock &&
+               id.serial / kSerialsInABlock <= last_block_ && count > 0 && count <= kMostResults &&
+               !parts_.caller.HasCall(id.serial);
+  for (uint32_t i = 0; fresh && i < count; ++i) fresh = !parts_.objects.Has(id.Plus(i));
+  return fresh ? absl::OkStatus() : Malformed("an id is not new");
+}
+
+absl::Status Processes::OnSubmit(ProcessId id, Process& process, internal::Call& call) {
+  COVEY_RETURN_IF_ERROR(CheckNew(ObjectId::Of(call.id()), call.returns()));
+  if (call.streaming() && call.returns() != 2) return Malformed("a stream has two results");
+  const internal::Origin& origin = OriginOf(id, process);
+  std::shared_ptr<const TaskKind> kind;
+  if (!call.has_actor()) {
+    const auto found = process.profiles.find(call.profile());
+    if (found == process.profiles.end()) return Malformed("a task has no profile");
+    Profile& profile = found->second;
+    if (!profile.kind || profile.kind->origin.owner() != origin.owner()) {
+      profile.kind = parts_.caller.KindOf(origin, profile.profile);
+    }
+    kind = profile.kind;
+  }
+  parts_.caller.Submit(id, std::move(call), std::move(kind), origin.depth() + 1);
+  return absl::OkStatus();
+}
+
+absl::Status Processes::OnPut(ProcessId id, FromProcess::Put& put) {
+  const ObjectId object = ObjectId::Of(put.id());
+  COVEY_RETURN_IF_ERROR(CheckNew(object, 1));
+  COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, *put.mutable_value()));
+  parts_.objects.Expect(object, 0);
+  parts_.objects.Hold(id, object);
+  parts_.objects.Set(object, std::move(*put.mutable_value()));
+  return absl::OkStatus();
+}
+
+absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& request) {
+  const uint64_t number = request.number();
+  if (number == 0 || request.control().has_start_job())
+    return Malformed("a request is not allowed");
+  internal::Reply reply;
+  switch (request.what_case()) {
+    case Request::kAllocate:
+      parts_.blobs.Allocate(id, number, request.allocate());
+      return absl::OkStatus();
+    case Request::kOpen:
+      parts_.blobs.Open(id, number, ObjectId::Of(request.open()));
+      return absl::OkStatus();
+    case Request::kControl: {
+      internal::Origin origin = OriginOf(id, process);
+      origin.set_depth(origin.depth() + 1);
+      parts_.requests.Ask({id, number}, std::move(origin), std::move(*request.mutable_control()));
+      return absl::OkStatus();
+    }
+    case Request::kMoreSerials:
+      reply.set_first_serial(NewBlock());
+      break;
+    case Request::kGoodbye:
+      if (!process.is_driver) return Malformed("only a driver says goodbye");
+      for (const ProcessId executor : parts_.pool.OfJob(JobId{process.origin->job().id()})) {
+        parts_.world.DrainOutput(executor);
+        parts_.printing.EndLines(executor);
+      }
+      EndJob(id, process);
+      break;
+    case Request::WHAT_NOT_SET:
+      break;
+  }
+  reply.set_number(number);
+  reply.Swap(parts_.mail.ToProcess(id).add_replies());
+  return absl::OkStatus();
+}
+
+// What only a process that runs calls may say.
+absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
+  const Executor* executor = parts_.pool.Find(id);
+  if (!executor) return Malformed("a driver runs no calls");
+  const LeaseId lease = executor->lease;
+  if (message.has_block()) parts_.waits.OnBlock(lease, message.block());
+  if (message.has_unblock()) parts_.waits.OnUnblock(lease, message.unblock());
+  // A thread that a task left behind may wait, with no lease.
+  if (message.has_block() || message.has_unblock()) return absl::OkStatus();
+  if (lease == LeaseId{}) return Malformed("it has no call");
+
+  if (message.has_finish()) {
+    for (internal::Value& result : *message.mutable_finish()->mutable_results()) {
+      COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, result));
+    }
+    parts_.host.OnFinish(lease, *message.mutable_finish());
+    parts_.waits.OnFinish(lease);
+  } else if (message.has_yield()) {
+    COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, *message.mutable_yield()->mutable_item()));
+    parts_.host.OnYield(lease, *message.mutable_yield());
+  } else if (message.has_give_back()) {
+    parts_.host.OnGiveBack(lease, message.give_back());
+  } else if (message.leaving()) {
+    parts_.host.OnLeaving(lease);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace covey::worker

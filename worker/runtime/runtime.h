@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "worker/runtime/parts.h"
+#include "worker/runtime/processes.h"
+
+namespace covey::worker {
+
+// A worker's decisions about tasks, actors and objects, with no I/O. Events go in, in any number,
+// and then Flush carries them through and sends each listener one message. The daemon and the
+// simulator drive the same class. Not thread-safe.
+//
+// It stands in front of the core: the link to the head, and the core's actions, pass through it.
+class Runtime {
+ public:
+  // `core` and `world` must outlive this. `seed` is random.
+  Runtime(Core& core, World& world, Instant now, uint64_t seed);
+
+  // Call before each event.
+  void SetTime(Instant now) { parts_.timers.SetTime(now); }
+
+  Processes& processes() { return processes_; }
+  BlobAccess& blobs() { return parts_.blobs; }
+  Printing& printing() { return parts_.printing; }
+
+  // The head. In place of the core's OnMessage and TakeMessage.
+  void OnHeadMessage(const internal::HeadMessage& message);
+  std::optional<internal::WorkerMessage> TakeHeadMessage();
+
+  // Other workers. See PeerLinks::Listener.
+  void OnParcels(const internal::Peer& from, const ReliableStream::Parcels& parcels);
+  void OnLinkBroken(NodeId node);
+  void TakeParcels(NodeId node, ReliableStream::Parcels& parcels);
+
+  // Also runs what is due. Returns the core's actions that are about trials.
+  std::vector<Action> Flush();
+  Instant NextFlush() const { return parts_.timers.Next(); }
+
+  // Where others reach this worker. No address until the head has said.
+  const internal::Peer& self() const { return parts_.mail.self_peer(); }
+
+  // Of the values that are too small for the store.
+  uint64_t inline_bytes() const { return parts_.objects.inline_bytes(); }
+
+  // It has no process, no call and no object.
+  bool IsEmpty() const;
+
+  void CheckInvariants() const { parts_.objects.CheckInvariants(); }
+
+ private:
+  void OnWelcome(const internal::Welcome& welcome);
+  void OnHeadItem(internal::FromHead& item);
+  void OnPeerItem(NodeId from, internal::PeerItem& item);
+  void OnPeerGone(NodeId node, const std::string& why, bool is_lost);
+  bool Propagate();
+  void Tick();
+
+  Parts parts_;
+  Processes processes_;
+  std::optional<uint64_t> membership_;
+  uint64_t ticks_ = 0;
+
+  // Kept for their memory.
+  internal::PeerItems own_items_;
+  internal::PeerItems peer_items_;
+};
+
+}  // namespace covey::worker

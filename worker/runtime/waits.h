@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <absl/container/btree_set.h>
+
+#include "worker/runtime/caller.h"
+#include "worker/runtime/host.h"
+
+namespace covey::worker {
+
+// The waits of the processes that run calls. It has a blocked process's CPUs lent, and tells the
+// head of waits that last, so that it can find deadlocks.
+class Waits {
+ public:
+  Waits(Caller& caller, Host& host, Mail& mail, Objects& objects, Timers& timers)
+      : caller_(caller), host_(host), mail_(mail), objects_(objects), timers_(timers) {}
+
+  void OnBlock(LeaseId lease, const internal::FromProcess::Block& block);
+  void OnUnblock(LeaseId lease, uint64_t wait);
+
+  // One of its calls has finished, so the rest may all be blocked now.
+  void OnFinish(LeaseId lease);
+
+  void OnSurvey(uint64_t number);
+  void OnFailWait(const internal::FromHead::FailWait& order);
+
+  void Flush();
+  void Resync();
+
+  // Call a few times a second.
+  void Tick();
+
+ private:
+  struct Wait {
+    std::vector<ObjectId> objects;
+    uint32_t needed = 0;
+    uint32_t slots = 0;
+    bool has_timeout = false;
+    Instant since;
+  };
+
+  struct Waiting {
+    std::map<uint64_t, Wait> waits;
+    uint64_t slots = 0;
+
+    // Of the waits with no timeout.
+    uint64_t untimed_slots = 0;
+
+    bool blocked = false;
+    Instant changed;
+
+    // What the head was last told.
+    bool lent = false;
+    bool has_timer = false;
+  };
+
+  void Review(LeaseId id);
+  void SendLend(LeaseId id, bool lent);
+  bool Describe(const Wait& wait, internal::Waits::Wait& described, int64_t& budget) const;
+  void Report(bool even_if_unchanged);
+
+  Caller& caller_;
+  Host& host_;
+  Mail& mail_;
+  Objects& objects_;
+  Timers& timers_;
+  std::map<LeaseId, Waiting> waiting_;
+  absl::btree_set<LeaseId> changed_;
+  uint64_t survey_ = 0;
+
+  // Without its ages.
+  std::string last_report_;
+};
+
+}  // namespace covey::worker
