@@ -110,7 +110,8 @@ void ExecutorPool::Start(ProcessId process, JobId job, const internal::Environme
   std::unique_ptr<Executor>& executor = executors_[process];
   COVEY_CHECK(!executor);
   executor = std::make_unique<Executor>(process, family, std::move(start), std::move(socket));
-  Advance(*executor);
+  family.waiting.insert(process);
+  Advance(family);
 }
 
 void ExecutorPool::Kill(ProcessId process) {
@@ -183,11 +184,12 @@ ExecutorPool::Family& ExecutorPool::FamilyFor(JobId job, internal::Environment e
 
 void ExecutorPool::RunTemplate(Family& family) {
   family.started = family.process.Start();
-  for (const ProcessId process : std::exchange(family.waiting, {})) Advance(*Find(process));
+  Advance(family);
   if (family.started->ok()) {
-    family.process.Serve();
+    family.process.forks().Serve([&] { Advance(family); });
     Retire(family);
     family.process.Finish();
+    Advance(family);
   }
   const Instant deadline = Clock::now() + kAftermath;
   while (!family.dismissed && !closing_ && Clock::now() < deadline) dismissed_.Wait(deadline);
@@ -195,13 +197,15 @@ void ExecutorPool::RunTemplate(Family& family) {
   if (!closing_) family.process.RemoveFiles();  // Else they go with the worker's folder.
 }
 
-void ExecutorPool::Advance(Executor& executor) {
-  Family& family = executor.family;
-  if (!family.started) {
-    family.waiting.insert(executor.id);
-  } else if (const absl::Status forked = family.started->ok() ? Fork(executor) : *family.started;
-             !forked.ok()) {
-    EndUnstarted(executor, FailedStart(forked));
+// Forks the processes that wait, or fails them. A burst goes no faster than the template takes it,
+// so that it needs no more descriptors than the running processes will, and holds up no kill.
+void ExecutorPool::Advance(Family& family) {
+  if (!family.started) return;
+  const bool is_ready = family.started->ok();
+  while (!family.waiting.empty() && !(is_ready && family.process.forks().IsBackedUp())) {
+    Executor& executor = *Find(family.waiting.extract(family.waiting.begin()).value());
+    const absl::Status forked = is_ready ? Fork(executor) : *family.started;
+    if (!forked.ok()) EndUnstarted(executor, FailedStart(forked));
   }
 }
 

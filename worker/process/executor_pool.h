@@ -48,7 +48,7 @@ class ExecutorPool final : public Executors {
   Executor* Find(ProcessId process);
   Family& FamilyFor(JobId job, internal::Environment environment);
   void RunTemplate(Family& family);
-  void Advance(Executor& executor);
+  void Advance(Family& family);
   absl::Status Fork(Executor& executor);
   void OnTreeGone(Executor& executor, internal::Exit exit);
   void EndUnstarted(Executor& executor, internal::Exit exit);

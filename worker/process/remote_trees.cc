@@ -31,7 +31,7 @@ absl::StatusOr<uint64_t> RemoteTrees::StartWith(internal::StartTree start,
   request.set_tree(++last_tree_);
   *request.mutable_start() = std::move(start);
   socket_.Send(request, descriptors.back().get());
-  if (socket_.has_unsent()) {
+  if (IsBackedUp()) {
     for (Fd& descriptor : descriptors) unsent_.push_back(std::move(descriptor));
   }
   running_.emplace(last_tree_, std::move(on_exit));
@@ -58,13 +58,13 @@ bool RemoteTrees::AwaitReady() {
   Event changed;
   const FdWatch watch(socket_.fd(), changed);
   internal::LauncherReport report;
-  return Receive(report, changed);
+  return Receive(report, changed, [] {});
 }
 
-void RemoteTrees::Serve() {
+void RemoteTrees::Serve(absl::FunctionRef<void()> on_room) {
   Event changed;
   const FdWatch watch(socket_.fd(), changed);
-  for (internal::LauncherReport report; Receive(report, changed);) {
+  for (internal::LauncherReport report; Receive(report, changed, on_room);) {
     if (auto tree = running_.extract(report.tree())) {
       tree.mapped()(std::move(*report.mutable_exit()));
     }
@@ -80,18 +80,20 @@ void RemoteTrees::EndAll(const internal::Exit& exit) {
   for (auto& [tree, on_exit] : std::exchange(running_, {})) on_exit(exit);
 }
 
-bool RemoteTrees::Receive(internal::LauncherReport& report, Event& changed) {
+bool RemoteTrees::Receive(internal::LauncherReport& report, Event& changed,
+                          absl::FunctionRef<void()> on_room) {
   while (true) {
     const absl::StatusOr<bool> received = socket_.Receive(report);
     if (!received.ok() || *received) return received.ok();
     changed.Wait();
     Flush();
+    if (!IsBackedUp()) on_room();
   }
 }
 
 void RemoteTrees::Flush() {
   socket_.Flush();
-  if (!socket_.has_unsent()) unsent_.clear();
+  if (!IsBackedUp()) unsent_.clear();
 }
 
 }  // namespace covey::worker

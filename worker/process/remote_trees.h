@@ -6,6 +6,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/any_invocable.h>
+#include <absl/functional/function_ref.h>
 #include <absl/types/span.h>
 
 #include "common/framing.h"
@@ -42,11 +43,15 @@ class RemoteTrees {
   void Terminate(uint64_t tree);
   void Kill(uint64_t tree);
 
+  // Whether requests wait here for the socket to take them, with their descriptors still open.
+  bool IsBackedUp() const { return socket_.has_unsent(); }
+
   // For a template, before Serve. False if either side hung up first.
   bool AwaitReady();
 
   // Passes on reports, and sends what the socket did not take at once, until either side hangs up.
-  void Serve();
+  // Calls `on_room` whenever IsBackedUp may have become false.
+  void Serve(absl::FunctionRef<void()> on_room = [] {});
 
   void HangUp();
 
@@ -56,7 +61,7 @@ class RemoteTrees {
  private:
   absl::StatusOr<uint64_t> StartWith(internal::StartTree start, absl::Span<Fd> descriptors,
                                      OnExit on_exit);
-  bool Receive(internal::LauncherReport& report, Event& changed);
+  bool Receive(internal::LauncherReport& report, Event& changed, absl::FunctionRef<void()> on_room);
   void Flush();
 
   FramedSocket socket_;

@@ -13,7 +13,7 @@
 namespace covey::worker {
 
 // The worker's handle on one template process, which is one of the launcher's trees. One fiber
-// calls Start; if that succeeds, Serve and Finish; and last RemoveFiles. All four wait.
+// calls Start; if that succeeds, forks().Serve and Finish; and last RemoveFiles. All four wait.
 class Template {
  public:
   struct Services {
@@ -29,11 +29,8 @@ class Template {
   // Returns once it is ready to fork. After an error, which is for FailedStart, no process is left.
   absl::Status Start();
 
-  // For the time between Start and Finish.
+  // Once Start has succeeded.
   RemoteTrees& forks() { return *forks_; }
-
-  // Passes on the exits of forks, until the template can report no more of them.
-  void Serve() { forks_->Serve(); }
 
   // Waits until the template and all below it are gone, and ends the forks that were not reported.
   void Finish();
