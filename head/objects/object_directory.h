@@ -1,6 +1,15 @@
 #pragma once
 
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
 #include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
 
 #include "common/holder_sets.h"
 #include "common/object_id.h"
@@ -41,6 +50,7 @@ class ObjectDirectory {
 
   // Call once FindPeer no longer finds it. Its copies go at once. Each of `others`, the nodes with
   // a session, is told, and its holds go when they have all flushed theirs or are lost too.
+  // Until then, so does what others release: call this before ending the node's actors.
   void OnNodeLost(NodeId node, const std::string& why, const std::vector<NodeId>& others);
 
   // An actor holds its class, its arguments and its files for as long as it may start again.
@@ -48,14 +58,17 @@ class ObjectDirectory {
   void ReleaseFor(ObjectId holder);
 
   // An actor's or a placement group's id is an object that the head makes, so no worker is asked
-  // to. From Adopt until Disown, the object stays and TakeUnheld tells of it. Make may be repeated.
+  // to. From Adopt until Disown, the object stays and TakeUnheld tells of it. Make may be repeated:
+  // the first value stands.
   void Adopt(ObjectId id);
   void Make(ObjectId id, internal::Value value);
   void Disown(ObjectId id);
-  bool IsHeld(ObjectId id) const;
+
+  // While recovering, anything may be.
+  bool IsHeld(ObjectId id) const { return recovering() || holders_.IsHeld(id); }
 
   // The object's value, if the head has it. If not it is sent for, and TakeReady tells of it. The
-  // object must be held.
+  // object must be held. The pointer is good until the next change.
   const internal::Value* Await(ObjectId id, uint32_t depth);
 
   // Since the last call: adopted objects that have lost their last holder, or had none when
@@ -66,15 +79,120 @@ class ObjectDirectory {
   // A value that the previous head stored.
   void Restore(ObjectId id, internal::Value value);
 
-  // Every recorded node has synced or is lost.
+  // Every recorded node has synced or is lost. What a lost one held was never said, so recovery
+  // lasts until the others have flushed.
   void EndRecovery();
 
-  size_t size() const;
+  size_t size() const { return records_.size(); }
 
   void CheckInvariants() const;
 
  private:
+  using Ids = absl::flat_hash_set<ObjectId>;
+  using Nodes = absl::InlinedVector<NodeId, 2>;
+
+  struct Holder {
+    enum class Kind { kNode, kValue, kActor };
+
+    Kind kind;
+
+    // For a node, the serial tells its stays in the cluster apart.
+    ObjectId id;
+
+    bool operator==(const Holder&) const = default;
+
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Holder& holder) {
+      return Hash::combine(std::move(hash), holder.kind, holder.id);
+    }
+  };
+
+  // There is one for as long as the object is held, watched or adopted.
+  struct Record {
+    // A blob's `copies` are all keepers.
+    std::unique_ptr<internal::Value> value;
+    Nodes keepers;
+
+    // Who waits for the value, and how deep the deepest of them is.
+    Nodes watchers;
+    bool awaited = false;
+    uint32_t depth = 0;
+
+    // The depth in the `make` that is not answered yet.
+    std::optional<uint32_t> asked;
+
+    bool adopted = false;
+    bool stored = false;
+
+    // It has had a holder since TakeUnheld was last given it.
+    bool was_held = false;
+
+    bool IsReady() const {
+      return value && (!value->has_blob() || !value->blob().copies().empty());
+    }
+  };
+
+  // One stay of a node in the cluster, and the records that name it.
+  struct Member {
+    Holder holder;
+    Ids kept;
+    Ids watched;
+    Ids asked;
+  };
+
+  // Holds that outlast their node, since references that it sent may still be on their way.
+  struct Loss {
+    std::vector<Holder> holders;
+    absl::flat_hash_set<NodeId> unflushed;
+  };
+
+  enum class Phase { kSyncing, kFlushing, kRecovered };
+
+  bool recovering() const { return phase_ != Phase::kRecovered; }
+  Member& MemberOf(NodeId node);
+
+  void Hold(const Holder& holder, ObjectId id);
+  void HoldUntilFlushed(ObjectId id);
+  void HoldContents(ObjectId id, const internal::Value& value);
+  void AddKeeper(NodeId node, ObjectId id, Record& record);
+  void TakeValue(NodeId sender, ObjectId id, Record& record, const internal::Value& value);
+
+  // Takes the object's next step: answers who waits for it, sends for it, or fails it.
+  void Advance(ObjectId id, Record& record);
+  void SendFor(ObjectId id, Record& record);
+  void Answer(ObjectId id, Record& record);
+  void StopAsking(ObjectId id, Record& record);
+  void Fail(ObjectId id, Record& record) const;
+
+  // Frees those of `ids` that are of no more use, and whatever only they contained.
+  void Collect(std::vector<ObjectId> ids);
+  void Free(ObjectId id, Record& record);
+
+  // Takes the node out of every record, and returns the objects concerned.
+  std::vector<ObjectId> Remove(NodeId node, const Member& member);
+  void RememberWhy(NodeId node, const std::string& why);
+  bool HasNotHeardOfLoss(NodeId sender, NodeId lost) const;
+  void EndFlushedLosses();
+  void Recover();
+
   Listener& listener_;
+  Phase phase_ = Phase::kSyncing;
+  absl::flat_hash_map<ObjectId, Record> records_;
+  HolderSets<Holder> holders_;
+
+  absl::flat_hash_map<NodeId, Member> members_;
+  uint64_t last_stay_ = 0;
+
+  // By NodeLost.number.
+  std::map<uint64_t, Loss> losses_;
+  uint64_t last_loss_ = 0;
+
+  // For the latest nodes to be lost, and their order.
+  absl::flat_hash_map<NodeId, std::string> why_lost_;
+  std::deque<NodeId> lost_order_;
+
+  std::vector<ObjectId> unheld_;
+  std::vector<ObjectId> ready_;
 };
 
 }  // namespace covey::head
