@@ -1,7 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/container/btree_set.h>
@@ -18,6 +21,9 @@ namespace covey::head {
 class DeadlockDetector {
  public:
   using Leases = absl::btree_set<LeaseId>;
+
+  // A process's lease, and the wait's number.
+  using WaitId = std::pair<LeaseId, uint64_t>;
 
   // Why a request cannot be granted.
   struct Starved {
@@ -60,7 +66,23 @@ class DeadlockDetector {
   void Check();
 
  private:
+  // The nodes that tell of a deadlock, and its waits.
+  using Suspect = std::pair<std::set<NodeId>, std::set<WaitId>>;
+
+  uint64_t Survey(const std::set<NodeId>& nodes);
+  bool HaveAnswered(const std::set<NodeId>& nodes, uint64_t survey) const;
+
   Listener& listener_;
+
+  // Only those that are not empty.
+  std::map<NodeId, internal::Waits> reports_;
+
+  // The survey that will confirm each.
+  std::map<Suspect, uint64_t> suspects_;
+  uint64_t last_survey_ = 0;
+
+  // Waits that have been failed, for as long as their node goes on reporting them.
+  std::map<NodeId, std::set<WaitId>> failed_;
 };
 
 }  // namespace covey::head
