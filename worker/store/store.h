@@ -6,6 +6,7 @@
 #include <absl/strings/string_view.h>
 #include <absl/types/span.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/object_id.h"
 #include "common/status.h"
@@ -30,9 +31,12 @@ class Store {
   };
 
   // Memory is taken as it is used, and given back a while after. Spilled blobs go in `folder`,
-  // which is made when it is first needed. `source` must outlive this.
+  // which is made when it is first needed and removed with the store. `source` must outlive this. A
+  // call that finds the store full of pinned blobs waits for `patience`, since unpins are often on
+  // their way.
   static absl::StatusOr<std::unique_ptr<Store>> Create(uint64_t capacity, fs::path folder,
-                                                       Source& source);
+                                                       Source& source,
+                                                       Duration patience = std::chrono::seconds(5));
 
   // No fiber may be inside Allocate or Open: see Close.
   virtual ~Store() = default;
@@ -41,12 +45,15 @@ class Store {
   virtual int fd() const = 0;
 
   // These two wait, and return the offset of the blob, pinned once more. Offsets are multiples
-  // of 64. A new blob is neither spilled nor opened before Seal.
+  // of 64. A new blob is neither spilled nor opened before Seal, and goes if it is unpinned first.
   virtual absl::StatusOr<uint64_t> Allocate(BlobId blob, uint64_t size) = 0;
 
   // From memory, from disk, or else from one of `blob.copies`. Callers of the same blob share the
   // work.
   virtual absl::StatusOr<uint64_t> Open(const internal::Blob& blob) = 0;
+
+  // As Open, for another worker's sake: it never pulls, and does not undo a Drop.
+  virtual absl::Status Lend(BlobId blob) = 0;
 
   // These never wait.
   virtual void Seal(BlobId blob) = 0;
