@@ -1,5 +1,7 @@
 #include "common/rpc/queue.h"
 
+#include <grpc/grpc.h>
+
 namespace covey {
 namespace {
 
@@ -27,13 +29,18 @@ Queue::~Queue() {
 bool Queue::Await(absl::FunctionRef<void(void*)> start) {
   // A write usually completes within the call that starts it. Taking its event here saves waking
   // the queue's thread, and then this one again. The event may be another operation's.
+  // DoThenAsyncNext would do the same, but if there is no event it goes on to poll, and so sleeps
+  // behind the queue's thread once for every read.
   Completion completion;
+  grpc_completion_queue_thread_local_cache_init(queue_->cq());
+  start(&completion);
   void* tag = nullptr;
-  bool ok = false;
-  if (queue_->DoThenAsyncNext([&] { start(&completion); }, &tag, &ok,
-                              gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
-      grpc::CompletionQueue::GOT_EVENT) {
-    Complete(tag, ok);
+  int succeeded = 0;
+  if (grpc_completion_queue_thread_local_cache_flush(queue_->cq(), &tag, &succeeded)) {
+    bool ok = succeeded != 0;
+    if (static_cast<grpc::internal::CompletionQueueTag*>(tag)->FinalizeResult(&tag, &ok)) {
+      Complete(tag, ok);
+    }
   }
   completion.event.Wait();
   return completion.ok;

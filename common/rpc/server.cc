@@ -57,8 +57,9 @@ class Server::Health : public health::Health::AsyncService {
 
 Server::Server() : health_(std::make_unique<Health>()) {}
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
-    const Address& address, std::string token, const std::vector<grpc::Service*>& services) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Listen(const Address& address, std::string token,
+                                                       const std::vector<grpc::Service*>& services,
+                                                       std::optional<Duration> ping_every) {
   std::unique_ptr<Server> server(new Server());
   const Address bound = {address.host.empty() ? "::" : address.host, address.port};
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -67,6 +68,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
   // By default, gRPC would let two daemons share one port without a word.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  if (ping_every) {
+    const int interval_ms = ToMillis(*ping_every);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, interval_ms);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, interval_ms);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
   builder.SetMaxReceiveMessageSize(kLargestMessage);
   builder.RegisterService(server->health_.get());
   for (grpc::Service* service : services) builder.RegisterService(service);
@@ -80,9 +87,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
   return server;
 }
 
-Server::~Server() {
-  if (!server_) return;
-  stopping_ = true;
+Server::~Server() { Stop(); }
+
+void Server::Stop() {
+  if (!server_ || std::exchange(stopping_, true)) return;
   // Shutdown returns only once the handlers have, so the loop must run meanwhile.
   ThreadPool(1).Run([this] { server_->Shutdown(std::chrono::system_clock::now()); });
   fibers_.Join();

@@ -77,12 +77,17 @@ using DuplexCall = StreamCall<grpc::ServerAsyncReaderWriter<Response, Request>>;
 class Server {
  public:
   // `services` are generated AsyncServices, which must outlive the server. Before the calling fiber
-  // next waits, pass each of their methods to Handle.
+  // next waits, pass each of their methods to Handle. With `ping_every`, a client that has a call
+  // open and takes longer than that to answer a ping is disconnected.
   static absl::StatusOr<std::unique_ptr<Server>> Listen(
-      const Address& address, std::string token, const std::vector<grpc::Service*>& services);
+      const Address& address, std::string token, const std::vector<grpc::Service*>& services,
+      std::optional<Duration> ping_every = std::nullopt);
 
-  // Cancels every call, and waits for the handlers to return.
   ~Server();
+
+  // Closes the port and its connections, and waits for the handlers to return. The queue works on.
+  // Safe to repeat, and done by the destructor.
+  void Stop();
 
   int port() const { return port_; }
 

@@ -7,6 +7,7 @@
 #include "common/rpc/server.h"
 #include "common/thread_pool.h"
 #include "covey/internal/link_service.grpc.pb.h"
+#include "worker/link/grpc_peer_links.h"
 
 namespace covey::worker {
 namespace {
@@ -19,8 +20,10 @@ absl::Status AsTransferResult(const absl::Status& status) {
 
 class GrpcHeadLink final : public HeadLink {
  public:
+  PeerLinks& peers() override { return peers_; }
+
   absl::StatusOr<int> Listen(const Address& address, const std::string& token) override {
-    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(address, token, {}));
+    COVEY_ASSIGN_OR_RETURN(server_, peers_.Listen(address, token));
     return server_->port();
   }
 
@@ -147,7 +150,8 @@ class GrpcHeadLink final : public HeadLink {
     return transfers_;
   }
 
-  std::unique_ptr<Server> server_;
+  GrpcPeerLinks peers_;
+  Server* server_ = nullptr;
   ThreadPool disk_{2};
   std::string address_;
   std::string token_;

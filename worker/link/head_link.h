@@ -6,6 +6,7 @@
 
 #include "common/address.h"
 #include "covey/internal/link.pb.h"
+#include "worker/link/peer_links.h"
 #include "worker/process/runner.h"
 
 namespace covey::worker {
@@ -26,7 +27,10 @@ class HeadLink : public Runner::Transfers {
 
   static std::unique_ptr<HeadLink> Create();
 
-  // Opens the worker's own port, and returns its number. It closes when this is destroyed, which is
+  // The links to other workers, which share this one's port and token. They last as long as this.
+  virtual PeerLinks& peers() = 0;
+
+  // Opens the worker's own port, and returns its number. It closes with `peers`, which is
   // how the head tells a worker that is gone from one that is out of reach.
   virtual absl::StatusOr<int> Listen(const Address& address, const std::string& token) = 0;
 

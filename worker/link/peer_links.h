@@ -36,10 +36,13 @@ class PeerLinks : public Store::Source {
   // pauses between tries. Does not wait.
   virtual void Wake(const internal::Peer& peer) = 0;
 
-  // That worker is lost: its streams are closed, and pulls from it fail at once. Does not wait.
+  // That worker is lost: its streams are closed, and pulls from it fail at once. Nothing is
+  // remembered, so it may come back. Does not wait.
   virtual void Forget(NodeId node) = 0;
 
-  // Ends every call, in both directions, and waits until none uses the listener or the store.
+  // Closes the worker's port, ends every call, in both directions, and waits until none uses the
+  // listener or the store. That takes up to 20 s if a worker has frozen in mid-transfer: gRPC ends
+  // no write until the kernel gives the connection up.
   virtual void Close() = 0;
 };
 

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+#include <string>
+
+#include "common/ids.h"
+#include "common/rpc/server.h"
+#include "covey/internal/work.pb.h"
+
+namespace covey::worker {
+
+// What streams of parcels and transfers of blobs share: who this worker is, and its calls with
+// other workers, in both directions. Used on one loop.
+class PeerCalls {
+ public:
+  // While it exists, `cancel` is called if that worker is forgotten or all calls are ended.
+  class Scope {
+   public:
+    Scope(PeerCalls& calls, NodeId node, std::function<void()> cancel)
+        : calls_(calls), entry_(calls.open_.emplace(calls.open_.end(), node, std::move(cancel))) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { calls_.open_.erase(entry_); }
+
+   private:
+    PeerCalls& calls_;
+    std::list<std::pair<NodeId, std::function<void()>>>::iterator entry_;
+  };
+
+  // Whether a call that is meant for the worker `to` may be served here.
+  absl::Status Admit(uint64_t to) const {
+    if (!active()) return absl::UnavailableError("the worker is not part of a cluster");
+    if (to != self->node()) return absl::UnavailableError("another worker has that address now");
+    return absl::OkStatus();
+  }
+
+  // Those with `node`, or all.
+  void Cancel(std::optional<NodeId> node) {
+    for (const auto& [peer, cancel] : open_) {
+      if (!node || peer == *node) cancel();
+    }
+  }
+
+  bool active() const { return self && !closed; }
+
+  bool Await(absl::FunctionRef<void(void*)> start) const { return server->queue().Await(start); }
+
+  // From Listen on.
+  Server* server = nullptr;
+  std::string token;
+
+  // From Attach on.
+  std::optional<internal::Peer> self;
+
+  bool closed = false;
+
+ private:
+  std::list<std::pair<NodeId, std::function<void()>>> open_;
+};
+
+}  // namespace covey::worker
