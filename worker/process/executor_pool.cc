@@ -68,8 +68,8 @@ struct ExecutorPool::Executor {
 
   // From then on.
   uint64_t tree = 0;
-  std::optional<OutputReader::Stream> out;
-  std::optional<OutputReader::Stream> err;
+  std::optional<OutputPipes::Stream> out;
+  std::optional<OutputPipes::Stream> err;
   pid_t pid = 0;
 
   // When it was last found to have no children, and what `last_pid_` held just before.
@@ -77,7 +77,7 @@ struct ExecutorPool::Executor {
   std::vector<pid_t> last_pid_then;
 };
 
-ExecutorPool::ExecutorPool(fs::path folder, RemoteTrees& launcher, OutputReader& output,
+ExecutorPool::ExecutorPool(fs::path folder, RemoteTrees& launcher, OutputPipes& output,
                            Duration keep_for)
     : folder_(std::move(folder)),
       launcher_(launcher),

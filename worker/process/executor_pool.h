@@ -13,7 +13,7 @@
 #include "common/thread_pool.h"
 #include "worker/process/attachments.h"
 #include "worker/process/executors.h"
-#include "worker/process/output_reader.h"
+#include "worker/process/output_pipes.h"
 #include "worker/process/remote_trees.h"
 
 namespace covey::worker {
@@ -25,7 +25,7 @@ inline constexpr size_t kMostIdleTemplates = 8;
 class ExecutorPool final : public Executors {
  public:
   // Files go in `folder`. A template with no process is ended after `keep_for`.
-  ExecutorPool(fs::path folder, RemoteTrees& launcher, OutputReader& output, Duration keep_for);
+  ExecutorPool(fs::path folder, RemoteTrees& launcher, OutputPipes& output, Duration keep_for);
   ~ExecutorPool();
 
   void Attach(Listener& listener) override;
@@ -59,7 +59,7 @@ class ExecutorPool final : public Executors {
 
   const fs::path folder_;
   RemoteTrees& launcher_;
-  OutputReader& output_;
+  OutputPipes& output_;
   const Duration keep_for_;
   Listener* listener_ = nullptr;
   ThreadPool disk_;

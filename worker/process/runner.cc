@@ -20,7 +20,7 @@
 #include "worker/process/folders.h"
 #include "worker/process/kept_files.h"
 #include "worker/process/launcher.h"
-#include "worker/process/output_reader.h"
+#include "worker/process/output_pipes.h"
 #include "worker/process/workspace_pool.h"
 
 namespace covey::worker {
@@ -205,7 +205,7 @@ class ProcessRunner final : public Runner {
   Exit Execute(Lease& lease, const Workspace& workspace) {
     absl::StatusOr<Pipe> pipe = MakePipe();
     if (!pipe.ok()) return FailedStart(pipe.status());
-    OutputReader::Stream output(
+    OutputPipes::Stream output(
         output_, std::move(pipe->reader),
         [&] { return closing_ || listener_->WantsOutput(lease.id); },
         [&](absl::string_view bytes) { Emit(lease, bytes); });
@@ -257,7 +257,7 @@ class ProcessRunner final : public Runner {
   Transfers* transfers_ = nullptr;
   std::optional<WorkspacePool> workspaces_;
   ThreadPool disk_{kDiskThreads};
-  OutputReader output_;
+  OutputPipes output_;
   ExecutorPool executors_{folder_.path(), launcher_->trees(), output_, kKeepUnusedFor};
 
   // Each is owned by its fiber.

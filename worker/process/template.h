@@ -7,7 +7,7 @@
 #include "common/loop.h"
 #include "common/thread_pool.h"
 #include "worker/process/attachments.h"
-#include "worker/process/output_reader.h"
+#include "worker/process/output_pipes.h"
 #include "worker/process/remote_trees.h"
 
 namespace covey::worker {
@@ -18,7 +18,7 @@ class Template {
  public:
   struct Services {
     RemoteTrees& launcher;
-    OutputReader& output;
+    OutputPipes& output;
     Attachments& attachments;
     ThreadPool& disk;
   };
@@ -58,7 +58,7 @@ class Template {
   bool killed_ = false;
   uint64_t tree_ = 0;
   std::optional<RemoteTrees> forks_;
-  std::optional<OutputReader::Stream> output_;
+  std::optional<OutputPipes::Stream> output_;
   std::string last_output_;
   std::optional<internal::Exit> exit_;
   Event exited_;

@@ -12,13 +12,13 @@
 namespace covey::worker {
 
 // Reads the pipes to which processes print, all on one fiber. Used on one loop.
-class OutputReader {
+class OutputPipes {
  public:
   // While it exists, what comes through the pipe goes to `on_output`, but only when `is_wanted`.
   // Neither function may wait, or destroy a stream.
   class Stream {
    public:
-    Stream(OutputReader& reader, Fd pipe, absl::AnyInvocable<bool()> is_wanted,
+    Stream(OutputPipes& pipes, Fd pipe, absl::AnyInvocable<bool()> is_wanted,
            absl::AnyInvocable<void(absl::string_view)> on_output);
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
@@ -31,15 +31,15 @@ class OutputReader {
     void Drain();
 
    private:
-    friend class OutputReader;
+    friend class OutputPipes;
 
-    OutputReader& reader_;
+    OutputPipes& pipes_;
     const Fd pipe_;
     absl::AnyInvocable<bool()> is_wanted_;
     absl::AnyInvocable<void(absl::string_view)> on_output_;
   };
 
-  OutputReader();
+  OutputPipes();
 
   // Reads until Close.
   void Serve();

@@ -1,4 +1,4 @@
-#include "worker/process/output_reader.h"
+#include "worker/process/output_pipes.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -12,33 +12,33 @@
 
 namespace covey::worker {
 
-OutputReader::Stream::Stream(OutputReader& reader, Fd pipe, absl::AnyInvocable<bool()> is_wanted,
-                             absl::AnyInvocable<void(absl::string_view)> on_output)
-    : reader_(reader),
+OutputPipes::Stream::Stream(OutputPipes& pipes, Fd pipe, absl::AnyInvocable<bool()> is_wanted,
+                            absl::AnyInvocable<void(absl::string_view)> on_output)
+    : pipes_(pipes),
       pipe_(std::move(pipe)),
       is_wanted_(std::move(is_wanted)),
       on_output_(std::move(on_output)) {
   fcntl(fd(), F_SETFL, O_NONBLOCK);
   epoll_event interest = {.events = EPOLLIN | EPOLLET, .data = {.ptr = this}};
-  COVEY_CHECK(epoll_ctl(reader_.epoll_.get(), EPOLL_CTL_ADD, fd(), &interest) == 0);
+  COVEY_CHECK(epoll_ctl(pipes_.epoll_.get(), EPOLL_CTL_ADD, fd(), &interest) == 0);
 }
 
-OutputReader::Stream::~Stream() {
-  epoll_ctl(reader_.epoll_.get(), EPOLL_CTL_DEL, fd(), nullptr);
-  reader_.unread_.erase(this);
+OutputPipes::Stream::~Stream() {
+  epoll_ctl(pipes_.epoll_.get(), EPOLL_CTL_DEL, fd(), nullptr);
+  pipes_.unread_.erase(this);
 }
 
 // No more than is there now, since a writer that lives on could keep the pipe from running dry.
-void OutputReader::Stream::Drain() {
+void OutputPipes::Stream::Drain() {
   int held = 0;
   ioctl(fd(), FIONREAD, &held);
   const std::string bytes = ReadUpTo(fd(), held).value_or("");
   if (!bytes.empty()) on_output_(bytes);
 }
 
-OutputReader::OutputReader() : epoll_(epoll_create1(EPOLL_CLOEXEC)) { COVEY_CHECK(epoll_.valid()); }
+OutputPipes::OutputPipes() : epoll_(epoll_create1(EPOLL_CLOEXEC)) { COVEY_CHECK(epoll_.valid()); }
 
-void OutputReader::Serve() {
+void OutputPipes::Serve() {
   const FdWatch watch(epoll_.get(), wake_);
   while (!closing_) {
     FindUnread();
@@ -50,16 +50,16 @@ void OutputReader::Serve() {
   }
 }
 
-void OutputReader::Close() {
+void OutputPipes::Close() {
   closing_ = true;
   wake_.Notify();
 }
 
-void OutputReader::Resume() {
+void OutputPipes::Resume() {
   if (!unread_.empty()) wake_.Notify();
 }
 
-void OutputReader::FindUnread() {
+void OutputPipes::FindUnread() {
   constexpr int kBatch = 64;
   std::array<epoll_event, kBatch> events;
   const int count = epoll_wait(epoll_.get(), events.data(), kBatch, 0);
@@ -70,7 +70,7 @@ void OutputReader::FindUnread() {
 }
 
 // A block from each stream that is wanted. False if there was none.
-bool OutputReader::ReadOnce() {
+bool OutputPipes::ReadOnce() {
   bool any = false;
   for (Stream* stream : std::vector<Stream*>(unread_.begin(), unread_.end())) {
     if (!stream->is_wanted_()) continue;
