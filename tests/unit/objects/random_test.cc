@@ -25,6 +25,7 @@ struct Worker {
   std::map<ObjectId, internal::Value> kept;
 
   std::deque<std::function<void()>> to_head;
+  bool link_is_stalled = false;
   bool in_session = true;
   bool synced = true;
 };
@@ -53,18 +54,20 @@ class Model {
     const uint64_t draw = Below(1000);
     if (!workers_.contains(node)) {
       if (draw < 100) Join(node);
-    } else if (draw < 8) {
+    } else if (draw < 15) {
       if (workers_.size() > 1) Lose(node);
-    } else if (draw < 11) {
+    } else if (draw < 19) {
       Restart();
     } else if (!workers_[node].in_session) {
       if (draw < 200) Sync(node);
+    } else if (draw < 60) {
+      workers_[node].link_is_stalled = !workers_[node].link_is_stalled;
     } else if (draw < 300) {
       Act(node);
     } else if (draw < 450) {
       Receive(node);
     } else if (draw < 700) {
-      HeadReads(node);
+      while (!workers_[node].link_is_stalled && HeadReads(node)) continue;
     } else {
       WorkerReads(node);
     }
@@ -103,7 +106,7 @@ class Model {
   void Act(NodeId node) {
     Worker& worker = workers_[node];
     const uint64_t draw = Below(10);
-    if (worker.references.empty()) return Put(node, {});
+    if (worker.references.empty()) return draw < 2 ? Put(node, {}) : void();
     const ObjectId id = *std::next(worker.references.begin(), Below(worker.references.size()));
     const NodeId other{1 + Below(kNodes)};
     if (draw < 1) {
@@ -113,6 +116,8 @@ class Model {
     } else if (draw < 6 && other != node && workers_.contains(other)) {
       worker.holds.insert(id);
       loans_.push_back({++last_loan_, node, other, id});
+      // The races show only when nothing else holds the object.
+      if (draw < 5) Drop(node, id);
     } else {
       Drop(node, id);
     }
@@ -308,7 +313,7 @@ class Model {
 
 TEST(RandomDirectory, NothingHeldIsFreedAndNothingIsLeft) {
   size_t freed = 0;
-  for (int seed = 1; seed <= 200 && !HasFailure(); ++seed) {
+  for (int seed = 1; seed <= 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Model model(seed);
     for (int step = 0; step < 3000; ++step) model.Step();
@@ -318,7 +323,7 @@ TEST(RandomDirectory, NothingHeldIsFreedAndNothingIsLeft) {
     model.ExpectNothingLeft();
     freed += model.freed();
   }
-  EXPECT_GT(freed, 10'000);
+  EXPECT_GT(freed, 5'000);
 }
 
 }  // namespace
