@@ -1,6 +1,7 @@
 #include "head/rpc/daemon.h"
 
 #include "common/text.h"
+#include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
 #include "head/cluster/cluster_status.h"
 #include "head/rpc/experiments_service.h"
@@ -38,14 +39,38 @@ class ClusterService : public v1::Cluster::AsyncService {
   Shell& shell_;
 };
 
+// covey.v1.Actors.
+class ActorsService : public v1::Actors::AsyncService {
+ public:
+  explicit ActorsService(Shell& shell) : shell_(shell) {}
+
+  void HandleOn(Server& server) {
+    server.Handle(*this, &ActorsService::RequestList, [this](v1::ListActorsRequest& request) {
+      return absl::StatusOr<v1::ListActorsResponse>(shell_.core().ListActors(request));
+    });
+    server.Handle(*this, &ActorsService::RequestKill,
+                  [this](v1::KillActorRequest& request) { return OnKill(request); });
+  }
+
+ private:
+  absl::StatusOr<google::protobuf::Empty> OnKill(const v1::KillActorRequest& request) {
+    COVEY_RETURN_IF_ERROR(shell_.Change().KillActor(request));
+    COVEY_RETURN_IF_ERROR(shell_.Commit());
+    return google::protobuf::Empty();
+  }
+
+  Shell& shell_;
+};
+
 class HeadDaemon final : public Daemon {
  public:
   explicit HeadDaemon(std::unique_ptr<Shell> shell) : shell_(std::move(shell)) {}
 
   absl::Status Listen(const DaemonOptions& options) {
-    COVEY_ASSIGN_OR_RETURN(
-        server_, Server::Listen(options.listen, options.token, {&cluster_, &experiments_, &link_}));
+    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(options.listen, options.token,
+                                                   {&cluster_, &actors_, &experiments_, &link_}));
     cluster_.HandleOn(*server_);
+    actors_.HandleOn(*server_);
     experiments_.HandleOn(*server_);
     link_.HandleOn(*server_);
     return absl::OkStatus();
@@ -62,6 +87,7 @@ class HeadDaemon final : public Daemon {
  private:
   std::unique_ptr<Shell> shell_;
   ClusterService cluster_{*shell_};
+  ActorsService actors_{*shell_};
   ExperimentsService experiments_{*shell_};
   LinkService link_{*shell_};
   std::unique_ptr<Server> server_;

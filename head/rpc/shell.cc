@@ -50,7 +50,7 @@ Shell::Shell(Store store, Catalog catalog, bool is_private)
 absl::Status Shell::Recover(Duration node_timeout) {
   ClusterOptions options = {.node_timeout = node_timeout,
                             .incarnation = absl::Uniform<uint64_t>(absl::BitGen())};
-  COVEY_RETURN_IF_ERROR(store_.LoadNodes(options));
+  COVEY_RETURN_IF_ERROR(store_.Load(options));
   COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> folders, store_.ActiveFolders());
   core_.emplace(options, is_private_, Clock::now());
   for (const std::string& folder : folders) {
@@ -114,7 +114,10 @@ void Shell::RunEffects() {
     changed_.Wait();
     const uint64_t changes = changes_;
     Effects effects = core_->Flush();
+    if (core_->cluster().TickInterval() < tick_interval_) tick_sooner_.Notify();
     for (const std::string& line : effects.log) spdlog::info("{}", line);
+    // Rows are for the next head, and a private one has none.
+    if (is_private_) effects.writes.clear_rows();
     Write(effects.writes);
     for (auto& [link, message] : effects.sends) {
       if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {
@@ -137,7 +140,7 @@ void Shell::RunEffects() {
 }
 
 void Shell::Write(const internal::StoreBatch& writes) {
-  if (writes.nodes().empty() && writes.experiments().empty()) return;
+  if (writes.nodes().empty() && writes.experiments().empty() && writes.rows().empty()) return;
   // No later write may be stored without this one. A head that closes before it is stored has sent
   // nothing that depends on it, just as if it had been killed.
   while (!closing_ || storage_status_.ok()) {
@@ -170,7 +173,9 @@ void Shell::RunTicks() {
   while (!closing_) {
     Change().cluster().Tick();
     const Instant ticked = Clock::now();
-    while (!closing_ && tick_sooner_.Wait(ticked + core_->cluster().TickInterval())) continue;
+    do {
+      tick_interval_ = core_->cluster().TickInterval();
+    } while (!closing_ && tick_sooner_.Wait(ticked + tick_interval_));
   }
 }
 
@@ -179,10 +184,9 @@ void Shell::RunSyncs() {
 }
 
 void Shell::Sync() {
-  const std::set<std::string> folders =
-      WithStore([](Store& store) { return store.TakeUnsynced(); });
-  for (const std::string& folder : folders) {
-    const absl::Status status = sync_thread_.Run([&] { return SyncExperiment(folder); });
+  const std::set<fs::path> files = WithStore([](Store& store) { return store.TakeUnsynced(); });
+  for (const fs::path& file : files) {
+    const absl::Status status = sync_thread_.Run([&] { return SyncPath(file); });
     if (!status.ok()) spdlog::warn("{}", std::string(status.message()));
   }
 }

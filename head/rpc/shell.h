@@ -109,6 +109,9 @@ class Shell {
   std::map<std::string, std::string> abandoned_;
   bool closing_ = false;
 
+  // How long after the last tick the next is due, as far as the fiber that ticks knows.
+  Duration tick_interval_{};
+
   Event changed_;
   Event written_;
   Event tick_sooner_;

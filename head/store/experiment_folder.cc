@@ -13,7 +13,7 @@ namespace covey::head {
 namespace {
 
 // The blobs are the messages of proto/covey/internal/store.proto.
-constexpr Database::Format kFormat = {.version = 1, .schema = R"sql(
+constexpr const char* kFormats[] = {R"sql(
   CREATE TABLE experiment (record BLOB NOT NULL);
   CREATE TABLE progress (id INTEGER PRIMARY KEY CHECK (id = 1), record BLOB NOT NULL, final_status BLOB);
   CREATE TABLE trials (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -67,9 +67,7 @@ fs::path SnapshotPath(const fs::path& folder) { return folder / "snapshot.tar"; 
 
 fs::path UploadsPath(const fs::path& folder) { return folder / "files" / ".uploads"; }
 
-absl::Status SyncExperiment(const fs::path& folder) {
-  return SyncPath(Database::WalPath(DatabasePath(folder)));
-}
+fs::path JournalPath(const fs::path& folder) { return Database::WalPath(DatabasePath(folder)); }
 
 absl::StatusOr<ExperimentWriter> ExperimentWriter::Create(const fs::path& folder,
                                                           const internal::ExperimentRecord& record,
@@ -81,9 +79,9 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Create(const fs::path& folder
     COVEY_RETURN_IF_ERROR(SyncPath(SnapshotPath(folder)));
   }
   COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kCreate, kFormat));
+                         Database::Open(DatabasePath(folder), Database::Mode::kCreate, kFormats));
   COVEY_RETURN_IF_ERROR(database.Run("INSERT INTO experiment VALUES (?)", {&record}));
-  COVEY_RETURN_IF_ERROR(SyncExperiment(folder));
+  COVEY_RETURN_IF_ERROR(SyncPath(JournalPath(folder)));
   COVEY_RETURN_IF_ERROR(SyncPath(folder));
   COVEY_RETURN_IF_ERROR(SyncPath(folder.parent_path()));
   return ExperimentWriter(folder, std::move(lock), std::move(database));
@@ -98,7 +96,7 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) 
   }
   COVEY_RETURN_IF_ERROR(lock.status());
   COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kWrite, kFormat));
+                         Database::Open(DatabasePath(folder), Database::Mode::kWrite, kFormats));
   COVEY_RETURN_IF_ERROR(MakeFolders(folder / "logs"));
   std::error_code ignored;
   fs::remove_all(UploadsPath(folder), ignored);
@@ -166,7 +164,7 @@ absl::Status ExperimentWriter::WriteReports(const internal::ExperimentWrite::Rep
 
 absl::StatusOr<ExperimentReader> ExperimentReader::Open(const fs::path& folder) {
   COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kRead, kFormat));
+                         Database::Open(DatabasePath(folder), Database::Mode::kRead, kFormats));
   return ExperimentReader(folder, std::move(database));
 }
 

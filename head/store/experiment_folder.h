@@ -23,9 +23,9 @@ fs::path SnapshotPath(const fs::path& folder);
 // For files on their way in. What a killed head leaves there, the next writer removes.
 fs::path UploadsPath(const fs::path& folder);
 
-// Makes all that has been committed to the folder's database survive a power cut. Any thread may
-// call it, while the writer goes on.
-absl::Status SyncExperiment(const fs::path& folder);
+// Syncing this file makes all that has been committed to the folder's database survive a power cut.
+// Any thread may do so, while the writer goes on.
+fs::path JournalPath(const fs::path& folder);
 
 // The one writer of a folder. It holds the folder's lock, which the kernel frees if the head dies.
 class ExperimentWriter {

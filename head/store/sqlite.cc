@@ -21,6 +21,10 @@ struct Binder {
     return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_STATIC,
                                SQLITE_UTF8);
   }
+  int operator()(Database::Blob blob) const {
+    return sqlite3_bind_blob64(statement, index, blob.bytes.data(), blob.bytes.size(),
+                               SQLITE_STATIC);
+  }
   int operator()(const google::protobuf::MessageLite* message) const {
     const std::string bytes = message->SerializeAsString();
     return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
@@ -46,7 +50,7 @@ absl::Status Row::Parse(int column, google::protobuf::MessageLite& message) cons
 void Database::Close::operator()(sqlite3* database) const { sqlite3_close_v2(database); }
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-absl::StatusOr<Database> Database::Open(const fs::path& path, Mode mode, const Format& format) {
+absl::StatusOr<Database> Database::Open(const fs::path& path, Mode mode, Formats formats) {
   const int flags = SQLITE_OPEN_NOMUTEX |
                     (mode == Mode::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
                     (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
@@ -56,11 +60,11 @@ absl::StatusOr<Database> Database::Open(const fs::path& path, Mode mode, const F
   database.path_ = path;
   database.database_.reset(handle);
   if (opened != SQLITE_OK) return database.Error();
-  COVEY_RETURN_IF_ERROR(database.Prepare(mode, format));
+  COVEY_RETURN_IF_ERROR(database.Prepare(mode, formats));
   return database;
 }
 
-absl::Status Database::Prepare(Mode mode, const Format& format) {
+absl::Status Database::Prepare(Mode mode, Formats formats) {
   sqlite3_busy_timeout(database_.get(), kBusyTimeoutMs);
   // SQLite can read a database in a read-only folder only if its side files are there.
   int keep_side_files = 1;
@@ -71,21 +75,23 @@ absl::Status Database::Prepare(Mode mode, const Format& format) {
     version = row.Int(0);
     return absl::OkStatus();
   }));
-  if (version > format.version) {
+  const int64_t last = std::ssize(formats);
+  if (version > last) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "%s has format %d, from a later release of Covey; this one reads formats up to %d",
-        path_.native(), version, format.version));
+        path_.native(), version, last));
   }
-  if (version == 0 && mode != Mode::kCreate) {
+  if (version < 0 || (version == 0 && mode != Mode::kCreate)) {
     return absl::DataLossError(absl::StrCat(path_.native(), " is not a whole Covey database"));
   }
   if (mode == Mode::kRead) return absl::OkStatus();
   COVEY_RETURN_IF_ERROR(
       Execute("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = "
               "8388608"));
-  if (version > 0) return absl::OkStatus();
+  if (version == last) return absl::OkStatus();
   return Transaction([&] {
-    return Execute(absl::StrCat(format.schema, "; PRAGMA user_version = ", format.version));
+    for (const char* script : formats.subspan(version)) COVEY_RETURN_IF_ERROR(Execute(script));
+    return Execute(absl::StrCat("PRAGMA user_version = ", last));
   });
 }
 

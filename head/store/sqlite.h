@@ -10,6 +10,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
+#include <absl/types/span.h>
 #include <google/protobuf/message_lite.h>
 
 #include "common/file.h"
@@ -39,19 +40,23 @@ class Row {
 // cut once WalPath has been synced. Readers in other processes do not hold the writer up.
 class Database {
  public:
-  // A number, text, or a message as a blob.
+  struct Blob {
+    absl::string_view bytes;
+  };
+
+  // A number, text, bytes, or a message as its bytes.
   using Value =
-      std::variant<int64_t, double, absl::string_view, const google::protobuf::MessageLite*>;
+      std::variant<int64_t, double, absl::string_view, Blob, const google::protobuf::MessageLite*>;
 
   enum class Mode { kRead, kWrite, kCreate };
 
-  struct Format {
-    int version;
-    const char* schema;
-  };
+  // One script for each format, from 1, that makes it of the one before. Only ever add to it.
+  using Formats = absl::Span<const char* const>;
 
-  // kCreate gives a new or empty file the schema. A newer format is refused untouched.
-  static absl::StatusOr<Database> Open(const fs::path& path, Mode mode, const Format& format);
+  // kWrite brings an earlier format up to the last, all at once or not at all, and kCreate also a
+  // new or empty file. kRead changes nothing, so a reader must cope with every format. A format
+  // beyond the last is refused untouched.
+  static absl::StatusOr<Database> Open(const fs::path& path, Mode mode, Formats formats);
 
   static fs::path WalPath(const fs::path& path) { return path.native() + "-wal"; }
 
@@ -69,7 +74,7 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
-  absl::Status Prepare(Mode mode, const Format& format);
+  absl::Status Prepare(Mode mode, Formats formats);
   absl::Status Execute(const std::string& script);
   absl::Status Error() const;
 

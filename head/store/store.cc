@@ -6,10 +6,14 @@ namespace covey::head {
 namespace {
 
 // `nodes` has the live nodes only. AUTOINCREMENT remembers the highest number all the same.
-constexpr Database::Format kFormat = {.version = 1, .schema = R"sql(
+// `runtime` has the fields of RuntimeRow.
+constexpr const char* kFormats[] = {R"sql(
   CREATE TABLE nodes (number INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB NOT NULL);
   CREATE TABLE active (folder TEXT PRIMARY KEY) WITHOUT ROWID;
   CREATE TABLE submissions (key TEXT PRIMARY KEY, folder TEXT NOT NULL) WITHOUT ROWID
+)sql",
+                                    R"sql(
+  CREATE TABLE runtime (key BLOB PRIMARY KEY, record BLOB NOT NULL)
 )sql"};
 
 }  // namespace
@@ -31,17 +35,23 @@ absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
     COVEY_RETURN_IF_ERROR(lock.status());
   }
   COVEY_ASSIGN_OR_RETURN(Database database, Database::Open(path.value_or(":memory:"),
-                                                           Database::Mode::kCreate, kFormat));
+                                                           Database::Mode::kCreate, kFormats));
   return Store(std::move(path), *std::move(lock), std::move(database));
 }
 
-absl::Status Store::LoadNodes(ClusterOptions& options) {
+absl::Status Store::Load(ClusterOptions& options) {
   COVEY_RETURN_IF_ERROR(database_.Query("SELECT seq FROM sqlite_sequence", {}, [&](const Row& row) {
     options.last_node_number = static_cast<int>(row.Int(0));
     return absl::OkStatus();
   }));
-  return database_.Query("SELECT record FROM nodes", {}, [&](const Row& row) {
+  COVEY_RETURN_IF_ERROR(database_.Query("SELECT record FROM nodes", {}, [&](const Row& row) {
     return row.Parse(0, options.nodes.emplace_back());
+  }));
+  return database_.Query("SELECT key, record FROM runtime ORDER BY key", {}, [&](const Row& row) {
+    internal::RuntimeRow& loaded = options.rows.emplace_back();
+    loaded.set_key(std::string(row.Bytes(0)));
+    loaded.set_record(std::string(row.Bytes(1)));
+    return absl::OkStatus();
   });
 }
 
@@ -86,24 +96,20 @@ absl::Status Store::Deactivate(const std::string& folder) {
     return database_.Run("DELETE FROM active WHERE folder = ?", {absl::string_view(folder)});
   }));
   writers_.erase(folder);
-  unsynced_.erase(folder);
+  unsynced_.erase(JournalPath(folder));
   return absl::OkStatus();
 }
 
 absl::Status Store::Apply(const internal::StoreBatch& batch) {
   // Nodes first: a stored attempt whose node is not recorded counts as lost.
-  const auto write_nodes = [&] {
-    for (const auto& write : batch.nodes()) COVEY_RETURN_IF_ERROR(WriteNode(write));
-    return absl::OkStatus();
-  };
-  if (!batch.nodes().empty()) COVEY_RETURN_IF_ERROR(Commit(write_nodes));
+  COVEY_RETURN_IF_ERROR(WriteOwn(batch));
   for (const internal::ExperimentWrite& write : batch.experiments()) {
     const auto writer = writers_.find(write.folder());
     if (writer == writers_.end()) continue;
     absl::Status status = writer->second.Apply(write);
-    if (status.ok() && write.has_final_status()) status = SyncExperiment(write.folder());
+    if (status.ok() && write.has_final_status()) status = SyncPath(JournalPath(write.folder()));
     if (MayPass(status)) return status;
-    unsynced_.insert(write.folder());
+    unsynced_.insert(JournalPath(write.folder()));
     if (!status.ok()) broken_[write.folder()] = status;
     if (!status.ok() || write.has_final_status()) COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
   }
@@ -115,10 +121,29 @@ absl::Status Store::Commit(absl::FunctionRef<absl::Status()> body) {
   return path_ ? SyncPath(Database::WalPath(*path_)) : absl::OkStatus();
 }
 
+absl::Status Store::WriteOwn(const internal::StoreBatch& batch) {
+  const auto write = [&] {
+    for (const auto& node : batch.nodes()) COVEY_RETURN_IF_ERROR(WriteNode(node));
+    for (const internal::RuntimeRow& row : batch.rows()) COVEY_RETURN_IF_ERROR(WriteRow(row));
+    return absl::OkStatus();
+  };
+  if (!batch.nodes().empty()) return Commit(write);
+  if (batch.rows().empty()) return absl::OkStatus();
+  if (path_) unsynced_.insert(Database::WalPath(*path_));
+  return database_.Transaction(write);
+}
+
 absl::Status Store::WriteNode(const internal::StoreBatch::NodeWrite& write) {
   const int64_t number = write.node().number();
   return write.lost() ? database_.Run("DELETE FROM nodes WHERE number = ?", {number})
                       : database_.Run("REPLACE INTO nodes VALUES (?, ?)", {number, &write.node()});
+}
+
+absl::Status Store::WriteRow(const internal::RuntimeRow& row) {
+  const Database::Blob key = {row.key()};
+  return row.record().empty() ? database_.Run("DELETE FROM runtime WHERE key = ?", {key})
+                              : database_.Run("REPLACE INTO runtime VALUES (?, ?)",
+                                              {key, Database::Blob{row.record()}});
 }
 
 }  // namespace covey::head

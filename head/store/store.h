@@ -11,15 +11,15 @@
 
 namespace covey::head {
 
-// All that one head writes: head.db, with its nodes and which experiments it runs, and the folders
-// of those experiments. It blocks, and is used by one thread at a time.
+// All that one head writes: head.db, with its nodes, its jobs and actors and which experiments it
+// runs, and the folders of those experiments. It blocks, and is used by one thread at a time.
 class Store {
  public:
   // Locks `state_dir`. With none, the head's own state is kept in memory.
   static absl::StatusOr<Store> Open(const std::optional<fs::path>& state_dir);
 
-  // Fills in what the previous head recorded of its nodes.
-  absl::Status LoadNodes(ClusterOptions& options);
+  // Fills in what the previous head recorded of its nodes, and its rows in the order of their keys.
+  absl::Status Load(ClusterOptions& options);
 
   // The folders of the experiments that the previous head was running.
   absl::StatusOr<std::vector<std::string>> ActiveFolders();
@@ -32,6 +32,9 @@ class Store {
                         const std::string& idempotency_key = "");
   absl::Status Deactivate(const std::string& folder);
 
+  // Changes to nodes and the ends of experiments are synced at once; for the rest, see
+  // TakeUnsynced.
+  //
   // After an error, call it again with the same batch. A folder with a fault that no wait will mend
   // is let go instead, so that it holds no other up: see TakeBroken.
   absl::Status Apply(const internal::StoreBatch& batch);
@@ -39,22 +42,24 @@ class Store {
   // The folders that Apply has let go since the last call, and why. Writes to them are dropped.
   std::map<std::string, absl::Status> TakeBroken() { return std::exchange(broken_, {}); }
 
-  // The folders written since the last call. Pass each to SyncExperiment, on any thread.
-  std::set<std::string> TakeUnsynced() { return std::exchange(unsynced_, {}); }
+  // The files that hold what has been written since the last call. Sync them on any thread.
+  std::set<fs::path> TakeUnsynced() { return std::exchange(unsynced_, {}); }
 
  private:
   Store(std::optional<fs::path> path, Fd lock, Database database)
       : path_(std::move(path)), lock_(std::move(lock)), database_(std::move(database)) {}
 
-  // Commits to head.db and syncs it, which is affordable since it changes rarely.
+  // Commits to head.db and syncs it: for what changes rarely.
   absl::Status Commit(absl::FunctionRef<absl::Status()> body);
+  absl::Status WriteOwn(const internal::StoreBatch& batch);
   absl::Status WriteNode(const internal::StoreBatch::NodeWrite& write);
+  absl::Status WriteRow(const internal::RuntimeRow& row);
 
   std::optional<fs::path> path_;
   Fd lock_;
   Database database_;
   std::map<std::string, ExperimentWriter> writers_;
-  std::set<std::string> unsynced_;
+  std::set<fs::path> unsynced_;
   std::map<std::string, absl::Status> broken_;
 };
 

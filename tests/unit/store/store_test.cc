@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "common/text.h"
 #include "head/spec/experiment_check.h"
 #include "head/store/catalog.h"
 #include "head/store/log_reader.h"
@@ -13,7 +14,9 @@
 namespace covey::head {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 
 internal::ExperimentRecord Record() {
   internal::ExperimentRecord record;
@@ -98,7 +101,7 @@ TEST_F(Folder, ANewerFormatIsRefusedUntouched) {
   writer_.reset();
   const fs::path path = scratch_.path() / "experiment.db";
   ASSERT_TRUE(
-      Database::Open(path, Database::Mode::kWrite, {1, ""})->Run("PRAGMA user_version = 99").ok());
+      Database::Open(path, Database::Mode::kWrite, {""})->Run("PRAGMA user_version = 99").ok());
   const std::string before = Contents(path);
   EXPECT_THAT(ExperimentWriter::Open(scratch_.path()).status().ToString(),
               HasSubstr("a later release"));
@@ -148,10 +151,87 @@ TEST(Store, RemembersLiveNodesAndNeverReusesANumber) {
                     .ok());
   }
   ClusterOptions options;
-  ASSERT_TRUE(Store::Open(scratch.path())->LoadNodes(options).ok());
+  ASSERT_TRUE(Store::Open(scratch.path())->Load(options).ok());
   ASSERT_EQ(options.nodes.size(), 1);
   EXPECT_EQ(options.nodes[0].number(), 1);
   EXPECT_EQ(options.last_node_number, 2);
+}
+
+// "KEY=RECORD" for each row.
+std::vector<std::string> RowsOf(Store& store) {
+  ClusterOptions options;
+  EXPECT_TRUE(store.Load(options).ok());
+  std::vector<std::string> rows;
+  rows.reserve(options.rows.size());
+  for (const auto& row : options.rows) rows.push_back(row.key() + "=" + row.record());
+  return rows;
+}
+
+TEST(Store, KeepsTheLastRecordOfEachRowAndLeavesItsSyncForLater) {
+  const Scratch scratch;
+  const auto batch = Proto<internal::StoreBatch>(R"(
+      rows { key: "b\0\377" record: "1" } rows { key: "b" record: "2" } rows { key: "a" record: "3" }
+      rows { key: "gone" record: "4" } rows { key: "gone" } rows { key: "b" record: "5" })");
+  {
+    Store store = *Store::Open(scratch.path());
+    ASSERT_TRUE(store.Apply(batch).ok());
+    ASSERT_TRUE(store.Apply(batch).ok());
+    EXPECT_THAT(store.TakeUnsynced(), ElementsAre(scratch.path() / "head.db-wal"));
+    EXPECT_THAT(store.TakeUnsynced(), IsEmpty());
+  }
+  Store store = *Store::Open(scratch.path());
+  EXPECT_THAT(RowsOf(store), ElementsAre("a=3", "b=5", std::string("b\0\377=1", 5)));
+}
+
+void UnpackSample(const std::string& name, const fs::path& folder) {
+  const fs::path archive = fs::path(COVEY_SAMPLES) / name;
+  ASSERT_EQ(std::system(absl::StrCat("tar -xzf ", ShellQuote(archive.native()), " -C ",
+                                     ShellQuote(folder.native()))
+                            .c_str()),
+            0);
+}
+
+TEST(Store, TakesUpAFolderOfFormat1AndThenStoresRows) {
+  const Scratch scratch;
+  UnpackSample("format-1.tar.gz", scratch.path());
+  {
+    Store store = *Store::Open(scratch.path());
+    EXPECT_THAT(RowsOf(store), IsEmpty());
+    ASSERT_TRUE(store.Apply(Proto<internal::StoreBatch>("rows { key: 'k' record: 'r' }")).ok());
+  }
+  Store store = *Store::Open(scratch.path());
+  EXPECT_THAT(RowsOf(store), ElementsAre("k=r"));
+  ClusterOptions options;
+  ASSERT_TRUE(store.Load(options).ok());
+  EXPECT_EQ(options.last_node_number, 1);
+}
+
+int64_t FormatOf(const fs::path& path) {
+  int64_t format = 0;
+  const absl::Status status = Database::Open(path, Database::Mode::kRead, {"", "", ""})
+                                  ->Query("PRAGMA user_version", {}, [&](const Row& row) {
+                                    format = row.Int(0);
+                                    return absl::OkStatus();
+                                  });
+  EXPECT_TRUE(status.ok());
+  return format;
+}
+
+TEST(Database, OnlyAWriterMigratesAndAllAtOnceOrNotAtAll) {
+  const Scratch scratch;
+  const fs::path path = scratch.path() / "test.db";
+  const char* first = "CREATE TABLE one (x)";
+  const char* second = "CREATE TABLE two (x)";
+  ASSERT_TRUE(Database::Open(path, Database::Mode::kCreate, {first}).ok());
+
+  EXPECT_TRUE(Database::Open(path, Database::Mode::kRead, {first, second}).ok());
+  EXPECT_FALSE(Database::Open(path, Database::Mode::kWrite, {first, second, "nonsense"}).ok());
+  EXPECT_EQ(FormatOf(path), 1);
+
+  EXPECT_TRUE(Database::Open(path, Database::Mode::kWrite, {first, second})
+                  ->Run("INSERT INTO two VALUES (1)")
+                  .ok());
+  EXPECT_EQ(FormatOf(path), 2);
 }
 
 TEST(Catalog, FindsByNameIdOrFolderAndNothingOutside) {
