@@ -16,6 +16,10 @@ namespace {
 
 constexpr std::array kStandardNames = {kCpu, kGpu, kMemory};
 
+// In the public tables only: it is no resource that a lease could hold.
+constexpr absl::string_view kObjectStore = "object_store_memory";
+constexpr std::array kLeadingNames = {kCpu, kGpu, kMemory, kObjectStore};
+
 // In amounts. Thousands of nodes at the limit still add up within 64 bits.
 constexpr double kLargestAmount = 1e15;
 constexpr size_t kLongestName = 100;
@@ -141,7 +145,7 @@ double ToPublicAmount(absl::string_view name, int64_t amount) {
 }
 
 std::string FormatAmount(absl::string_view name, double amount) {
-  return name == kMemory ? FormatBytes(amount) : FormatNumber(amount);
+  return name == kMemory || name == kObjectStore ? FormatBytes(amount) : FormatNumber(amount);
 }
 
 std::string FormatResource(absl::string_view name, double amount) {
@@ -160,7 +164,7 @@ std::vector<std::string> ResourceNames(const ResourceMap& resources) {
   std::vector<std::string> names;
   for (const auto& [name, amount] : resources) names.push_back(name);
   std::ranges::sort(names, {}, [](const std::string& name) {
-    return std::pair(std::ranges::find(kStandardNames, absl::string_view(name)), name);
+    return std::pair(std::ranges::find(kLeadingNames, absl::string_view(name)), name);
   });
   return names;
 }

@@ -9,6 +9,7 @@
 #include "common/home.h"
 #include "common/rpc/channel.h"
 #include "common/text.h"
+#include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
 #include "covey/v1/experiments.grpc.pb.h"
 
@@ -145,6 +146,19 @@ void Client::Cancel() {
 
 absl::StatusOr<v1::ClusterStatus> Client::Status() {
   return Call(*shared_).Unary(&v1::Cluster::Stub::Status, google::protobuf::Empty(), kShortWait);
+}
+
+absl::StatusOr<v1::ListActorsResponse> Client::ListActors(bool include_dead) {
+  v1::ListActorsRequest request;
+  request.set_include_dead(include_dead);
+  return Call(*shared_).Unary(&v1::Actors::Stub::List, request, kShortWait);
+}
+
+absl::Status Client::KillActor(const std::string& actor, const std::string& name_space) {
+  v1::KillActorRequest request;
+  request.set_actor(ToUtf8(actor));
+  request.set_name_space(ToUtf8(name_space));
+  return Call(*shared_).Unary(&v1::Actors::Stub::Kill, request, kLongWait).status();
 }
 
 absl::StatusOr<v1::ExperimentStatus> Client::Submit(const v1::SubmitRequest& request) {

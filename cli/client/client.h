@@ -7,6 +7,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "common/status.h"
+#include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
 #include "covey/v1/experiments.pb.h"
 
@@ -38,6 +39,8 @@ class Client {
   void Cancel();
 
   absl::StatusOr<v1::ClusterStatus> Status();
+  absl::StatusOr<v1::ListActorsResponse> ListActors(bool include_dead);
+  absl::Status KillActor(const std::string& actor, const std::string& name_space);
   absl::StatusOr<v1::ExperimentStatus> Submit(const v1::SubmitRequest& request);
   absl::StatusOr<v1::ExperimentStatus> Get(const std::string& name);
   absl::StatusOr<v1::ExperimentStatus> Stop(const std::string& name, bool force);

@@ -29,12 +29,19 @@ struct Options {
   std::string name;
   std::optional<int64_t> trial;
 
+  // Where `name` is an actor's.
+  std::string name_space;
+
   std::string file;
   RunFlags run;
 
   // What a worker or a private cluster offers, in place of what the machine has.
   ResourceMap offer;
+  int64_t store_bytes = 0;
   bool no_worker = false;
+
+  // The daemon ends when its standard input closes.
+  bool temporary = false;
 
   std::optional<Address> listen;
   std::optional<Address> advertise;
@@ -44,20 +51,30 @@ struct Options {
 
   ResultsFormat format = ResultsFormat::kTable;
   bool json = false;
+  bool all = false;
   bool detach = false;
   bool follow = false;
   bool force = false;
 };
 
+// `options`, with "NAME:TRIAL" taken apart. Only a folder can have a ":" in its name.
+Options SplitTrial(Options options);
+
 using Command = absl::StatusOr<int>(const Options& options);
 
 // In daemons.cc.
-Command ServeHead, ServeWorker, ServePrivateCluster;
+Command ServeHead, ServeWorker;
+
+// In private_cluster.cc.
+Command ServePrivateCluster, ServeDriver;
 
 // In control.cc.
 Command Run, Resume, Watch, Stop;
 
 // In inspect.cc.
-Command ShowResources, ShowStatus, ShowWhy, ShowResults, ShowLogs, ShowList;
+Command ShowResults, ShowLogs, ShowList;
+
+// In running.cc.
+Command ShowResources, ShowStatus, ShowActors, ShowWhy, Kill;
 
 }  // namespace covey::cli

@@ -1,4 +1,4 @@
-// The commands that only look.
+// The commands that read experiments.
 
 #include <algorithm>
 #include <map>
@@ -11,79 +11,11 @@
 #include "cli/commands/console.h"
 #include "cli/commands/print_results.h"
 #include "cli/view/cluster.h"
-#include "cli/view/layout.h"
 #include "cli/view/log_labels.h"
 #include "common/home.h"
 
 namespace covey::cli {
 namespace {
-
-struct ClusterReport {
-  std::string title;
-  v1::ClusterStatus status;
-};
-
-// The standing cluster, else each running private one, oldest first.
-absl::StatusOr<std::vector<ClusterReport>> RunningClusters(const std::string& given) {
-  std::vector<ClusterReport> reports;
-  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(given));
-  if (!address.empty()) {
-    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToStanding(address, given));
-    COVEY_ASSIGN_OR_RETURN(v1::ClusterStatus status, connection.client().Status());
-    reports.push_back({"cluster at " + address, std::move(status)});
-    return reports;
-  }
-  for (const internal::HeadRecord& head : RunningHeads()) {
-    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToListed(head));
-    // One that does not answer has just ended.
-    if (absl::StatusOr<v1::ClusterStatus> status = connection.client().Status(); status.ok()) {
-      reports.push_back({"private cluster at " + head.address(), *std::move(status)});
-    }
-  }
-  return reports;
-}
-
-absl::StatusOr<v1::ClusterStatus> WouldBeCluster() {
-  Say("no cluster is running; a private one, as `covey run` starts, would have:");
-  COVEY_ASSIGN_OR_RETURN(std::unique_ptr<PrivateCluster> cluster,
-                         PrivateCluster::Start(ResourceMap()));
-  COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToOwn(std::move(cluster)));
-  COVEY_ASSIGN_OR_RETURN(v1::ClusterStatus status, connection.client().Status());
-  status.clear_nodes();
-  return status;
-}
-
-using ClusterFormat = std::string(const v1::ClusterStatus&);
-
-absl::StatusOr<int> ShowClusters(const Options& options, ClusterFormat as_text,
-                                 ClusterFormat as_json) {
-  COVEY_ASSIGN_OR_RETURN(const std::vector<ClusterReport> reports, RunningClusters(options.head));
-  if (reports.empty()) {
-    COVEY_ASSIGN_OR_RETURN(const v1::ClusterStatus status, WouldBeCluster());
-    Print(options.json ? as_json(status) : FormatResourceTable(status));
-  } else if (options.json) {
-    Print(as_json(reports.back().status));
-  } else {
-    for (const ClusterReport& report : reports) {
-      Print(absl::StrCat(&report == &reports.front() ? "" : "\n", Printable(report.title), "\n\n",
-                         as_text(report.status)));
-    }
-  }
-  return kExitDone;
-}
-
-// `options`, with "NAME:TRIAL" taken apart. Only a folder can have a ":" in its name.
-Options SplitTrial(Options options) {
-  const size_t colon = options.name.rfind(':');
-  int64_t trial = 0;
-  std::error_code ignored;
-  if (!options.trial && colon != std::string::npos && !fs::exists(options.name, ignored) &&
-      absl::SimpleAtoi(options.name.substr(colon + 1), &trial)) {
-    options.trial = trial;
-    options.name.resize(colon);
-  }
-  return options;
-}
 
 // Every head that knows of experiments here. Of two that know the same one, the later knows better.
 absl::StatusOr<std::vector<v1::ListResponse>> ListEverywhere(const std::string& given) {
@@ -107,21 +39,16 @@ absl::StatusOr<std::vector<v1::ListResponse>> ListEverywhere(const std::string& 
 
 }  // namespace
 
-absl::StatusOr<int> ShowResources(const Options& options) {
-  return ShowClusters(options, FormatResourceTable, ResourcesJson);
-}
-
-absl::StatusOr<int> ShowStatus(const Options& options) {
-  return ShowClusters(options, FormatClusterStatus, ClusterStatusJson);
-}
-
-absl::StatusOr<int> ShowWhy(const Options& options) {
-  const Options target = SplitTrial(options);
-  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(target.name, target.head));
-  COVEY_ASSIGN_OR_RETURN(const std::string reason,
-                         found.connection.client().Why(found.status.folder(), target.trial));
-  Print(PrintableLines(reason) + "\n");
-  return kExitDone;
+Options SplitTrial(Options options) {
+  const size_t colon = options.name.rfind(':');
+  int64_t trial = 0;
+  std::error_code ignored;
+  if (!options.trial && colon != std::string::npos && !fs::exists(options.name, ignored) &&
+      absl::SimpleAtoi(options.name.substr(colon + 1), &trial)) {
+    options.trial = trial;
+    options.name.resize(colon);
+  }
+  return options;
 }
 
 absl::StatusOr<int> ShowResults(const Options& options) {

@@ -10,7 +10,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "cli/commands/private_cluster.h"
+#include "common/companion.h"
 #include "common/file.h"
 #include "common/process.h"
 #include "common/text.h"
@@ -109,6 +109,17 @@ class Syntax {
           return ReadAmount(pair.first, pair.second, offer);
         });
   }
+
+  void StoreSize() {
+    Add("--object-store-memory", "SIZE", "Shared memory for objects (default: 30% of memory)",
+        [&bytes = options_.store_bytes](const std::string& value) {
+          COVEY_ASSIGN_OR_RETURN(bytes, ParseBytes(value));
+          return bytes > 0 ? absl::OkStatus() : Expected("a size above 0", value);
+        });
+  }
+
+  // Hidden: it is for programs that start clusters for their tests.
+  void Temporary() { app_.add_flag("--temporary", options_.temporary)->group(""); }
 
   void Head() {
     Text("--head", "ADDRESS", "The head (default: $COVEY_ADDRESS, else this host's)",
@@ -222,8 +233,12 @@ void DeclareLogs(Syntax& syntax, Options& options) {
   syntax.Flag("-f,--follow", "Go on printing until the trial or experiment ends", options.follow);
 }
 
-void DeclareWhy(Syntax& syntax, Options&) {
-  syntax.Name();
+void DeclareWhy(Syntax& syntax, Options& options) {
+  syntax
+      .Text("NAME", "", "An experiment; an actor's name, class or id; a task or a job",
+            options.name)
+      ->required();
+  syntax.Head();
   syntax.Trial("A trial's number (default: the whole experiment)");
 }
 
@@ -234,7 +249,20 @@ void DeclareReport(Syntax& syntax, Options& options) {
   syntax.Flag("--json", "Print JSON", options.json);
 }
 
+void DeclareActors(Syntax& syntax, Options& options) {
+  DeclareReport(syntax, options);
+  syntax.Flag("--all", "Also the latest that have ended", options.all);
+}
+
+void DeclareKill(Syntax& syntax, Options& options) {
+  syntax.Text("ACTOR", "", "An actor's name or id", options.name)->required();
+  syntax.Head();
+  syntax.Text("--namespace", "NAME", "Needed if several have an actor of that name",
+              options.name_space);
+}
+
 void DeclareHead(Syntax& syntax, Options& options) {
+  syntax.Temporary();
   syntax.HostAndPort("--listen", "Default: 127.0.0.1:7450; port 0 picks a free one",
                      kDefaultHeadPort, options.listen);
   syntax.Text("--state-dir", "DIR", "Where experiments are kept (default: $COVEY_HOME)",
@@ -252,6 +280,8 @@ void DeclareWorker(Syntax& syntax, Options& options) {
   syntax.Amount("--gpus", "GPUs to offer (default: all that it may use)", kGpu);
   syntax.Amount("--memory", "Memory to offer, such as 16GiB", kMemory);
   syntax.CustomResources();
+  syntax.StoreSize();
+  syntax.Temporary();
   syntax.HostAndPort("--listen", "Its one port (default: a free one)", 0, options.listen);
   syntax.HostAndPort("--advertise", "Where others reach that port, if it is forwarded", 0,
                      options.advertise);
@@ -264,6 +294,12 @@ void DeclarePrivateCluster(Syntax& syntax, Options& options) {
   syntax.Amount("--gpus", "GPUs to offer", kGpu);
   syntax.CustomResources();
   syntax.Flag("--no-worker", "Only read experiments", options.no_worker);
+}
+
+void DeclareDriver(Syntax& syntax, Options& options) {
+  syntax.Text("--head", "ADDRESS", "A head's address, auto or local", options.head);
+  syntax.CustomResources();
+  syntax.StoreSize();
 }
 
 struct CommandEntry {
@@ -292,8 +328,8 @@ constexpr CommandEntry kCommands[] = {
      "covey results svm\ncovey results svm/2 --format csv > svm.csv"},
     {"logs", ShowLogs, DeclareLogs, "Experiments", "Print what trials have printed",
      "covey logs svm 4\ncovey logs svm --follow"},
-    {"why", ShowWhy, DeclareWhy, "Experiments", "Say why an experiment or a trial is not running",
-     "covey why svm\ncovey why svm 9"},
+    {"why", ShowWhy, DeclareWhy, "Experiments", "Say why a trial, an actor or a task waits",
+     "covey why svm\ncovey why svm 9\ncovey why Learner"},
     {"list", ShowList, DeclareList, "Experiments", "List experiments, oldest first", "covey list"},
     {"head", ServeHead, DeclareHead, "Clusters", "Run a cluster's head, in the foreground",
      "covey head\ncovey head --listen 0.0.0.0:7450"},
@@ -302,10 +338,17 @@ constexpr CommandEntry kCommands[] = {
      "covey worker\nCOVEY_TOKEN=... covey worker --head lab1:7450 --cpus 8 --resource licence=2"},
     {"status", ShowStatus, DeclareReport, "Clusters", "Show the nodes, and who holds what",
      "covey status"},
+    {"actors", ShowActors, DeclareActors, "Clusters", "List actors, oldest first",
+     "covey actors\ncovey actors --all --json"},
+    {"kill", Kill, DeclareKill, "Clusters", "End an actor and all that it owns",
+     "covey kill parameters\ncovey kill parameters --namespace training"},
     {"resources", ShowResources, DeclareReport, "Clusters",
      "Show what the cluster has, and what is free", "covey resources --json"},
     {kPrivateClusterCommand, ServePrivateCluster, DeclarePrivateCluster, "",
      "Run a head and a worker until standard input closes", "covey private-cluster --cpus 2"},
+    {kDriverCommand, ServeDriver, DeclareDriver, "",
+     "Find a worker for a driver, or run one until standard input closes",
+     "covey for-driver --head auto"},
 };
 
 std::string ExamplesText(absl::string_view examples) {

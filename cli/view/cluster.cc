@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include "cli/view/layout.h"
+#include "cli/view/owners.h"
 #include "cli/view/phrases.h"
 #include "common/clock.h"
 #include "common/resources.h"
@@ -25,6 +26,7 @@ std::string NodeState(const v1::Node& node) {
 // "1/4 CPU, 6 GiB/8 GiB memory".
 std::string DescribeFree(const v1::Node& node) {
   if (node.state() == v1::Node::LOST) return "";
+  if (node.for_driver()) return "none: it serves a driver";
   return absl::StrJoin(ResourceNames(node.total()), ", ",
                        [&](std::string* out, const std::string& name) {
                          absl::StrAppend(out, FormatAmount(name, AmountOf(node.available(), name)),
@@ -45,36 +47,6 @@ std::string FormatNodes(const v1::ClusterStatus& status) {
   return FormatTable(rows) + reasons;
 }
 
-void AppendLease(std::string* out, const v1::Lease& lease) {
-  absl::StrAppend(out, FormatResources(lease.resources()), " on ", lease.node());
-  if (!lease.gpus().empty()) absl::StrAppend(out, " (GPU ", absl::StrJoin(lease.gpus(), ", "), ")");
-}
-
-void AppendOwner(std::string& out, const v1::Owner& owner, const std::string& indent) {
-  const std::string held = owner.children().empty() && !owner.leases().empty()
-                               ? absl::StrJoin(owner.leases(), "; ", AppendLease)
-                               : FormatResources(owner.held());
-  absl::StrAppend(&out, indent,
-                  Printable(absl::StrCat(owner.kind(), " ", owner.name(),
-                                         owner.ending() ? " is ending and" : "", " holds ", held)),
-                  "\n");
-  const std::string deeper = indent + "  ";
-  for (const v1::Owner& child : owner.children()) AppendOwner(out, child, deeper);
-  if (!owner.wait_reason().empty()) {
-    absl::StrAppend(&out, deeper, Printable(owner.wait_reason()), "\n");
-  }
-}
-
-std::string AmountsJson(const ResourceMap& resources) {
-  return NumbersJson(resources, ResourceNames(resources));
-}
-
-template <typename Items, typename ToJson>
-std::string ArrayJson(const Items& items, ToJson to_json) {
-  const auto element = [&](std::string* out, const auto& item) { *out += to_json(item); };
-  return absl::StrCat("[", absl::StrJoin(items, ", ", element), "]");
-}
-
 std::string TablesJson(const v1::ClusterStatus& status) {
   return absl::StrCat(R"("cluster": )", AmountsJson(status.cluster()), R"(, "available": )",
                       AmountsJson(status.available()));
@@ -85,22 +57,24 @@ std::string NodeJson(const v1::Node& node) {
                       R"(", "state_reason": )", TextJson(node.state_reason()), R"(, "host": )",
                       JsonQuote(node.host()), R"(, "pid": )", node.pid(), R"(, "address": )",
                       JsonQuote(node.address()), R"(, "total": )", AmountsJson(node.total()),
-                      R"(, "available": )", AmountsJson(node.available()), "}");
+                      R"(, "available": )", AmountsJson(node.available()), R"(, "id": )",
+                      TextJson(node.id()), R"(, "for_driver": )", BoolJson(node.for_driver()), "}");
 }
 
 std::string LeaseJson(const v1::Lease& lease) {
   return absl::StrCat(R"({"node": )", JsonQuote(lease.node()), R"(, "resources": )",
                       AmountsJson(lease.resources()), R"(, "gpus": )",
-                      ArrayJson(lease.gpus(), JsonQuote), "}");
+                      ArrayJson(lease.gpus(), JsonQuote), R"(, "lent": )", BoolJson(lease.lent()),
+                      R"(, "in_group": )", BoolJson(lease.in_group()), "}");
 }
 
 std::string OwnerJson(const v1::Owner& owner) {
   return absl::StrCat(R"({"kind": )", JsonQuote(owner.kind()), R"(, "name": )",
-                      JsonQuote(owner.name()), R"(, "held": )", AmountsJson(owner.held()),
-                      R"(, "leases": )", ArrayJson(owner.leases(), LeaseJson),
-                      R"(, "wait_reason": )", TextJson(owner.wait_reason()), R"(, "ending": )",
-                      owner.ending() ? "true" : "false", R"(, "children": )",
-                      ArrayJson(owner.children(), OwnerJson), "}");
+                      JsonQuote(owner.name()), R"(, "id": )", TextJson(owner.id()), R"(, "held": )",
+                      AmountsJson(owner.held()), R"(, "leases": )",
+                      ArrayJson(owner.leases(), LeaseJson), R"(, "wait_reason": )",
+                      TextJson(owner.wait_reason()), R"(, "ending": )", BoolJson(owner.ending()),
+                      R"(, "children": )", ArrayJson(owner.children(), OwnerJson), "}");
 }
 
 }  // namespace
@@ -128,8 +102,7 @@ std::string FormatClusterStatus(const v1::ClusterStatus& status) {
                   status.nodes().empty() ? "no worker has joined; start one with `covey worker`\n"
                                          : FormatNodes(status),
                   "\n", status.owners().empty() ? "nothing is running\n" : "");
-  for (const v1::Owner& owner : status.owners()) AppendOwner(text, owner, "");
-  return text;
+  return text + FormatOwners({status.owners().pointer_begin(), status.owners().pointer_end()});
 }
 
 std::string ClusterStatusJson(const v1::ClusterStatus& status) {

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "common/resources.h"
 #include "common/text.h"
 #include "common/value.h"
 
@@ -105,6 +106,10 @@ std::string NumbersJson(const NumberMap& numbers, const std::vector<std::string>
 }
 
 std::string TextJson(const std::string& text) { return text.empty() ? "null" : JsonQuote(text); }
+
+std::string AmountsJson(const NumberMap& resources) {
+  return NumbersJson(resources, ResourceNames(resources));
+}
 
 std::string CommandHints::Command(absl::string_view verb, absl::string_view rest) const {
   return absl::StrCat("covey ", verb, " ", ShellQuote(name), rest, head_option);

@@ -1,10 +1,12 @@
-// The words for trials and experiments that several views share. None of it is made printable.
+// The words and the JSON that several views share. None of it is made printable.
 
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/string_view.h>
 #include <google/protobuf/map.h>
 
@@ -61,6 +63,17 @@ std::string NumbersJson(const NumberMap& numbers, const std::vector<std::string>
 
 // A JSON string, or null if `text` is empty.
 std::string TextJson(const std::string& text);
+
+// Resources as a JSON object, in their usual order.
+std::string AmountsJson(const NumberMap& resources);
+
+inline const char* BoolJson(bool flag) { return flag ? "true" : "false"; }
+
+template <typename Items, typename ToJson>
+std::string ArrayJson(const Items& items, ToJson to_json, absl::string_view separator = ", ") {
+  const auto element = [&](std::string* out, const auto& item) { *out += to_json(item); };
+  return absl::StrCat("[", absl::StrJoin(items, separator, element), "]");
+}
 
 // Spells the commands that Covey suggests so that they work as they are printed.
 struct CommandHints {

@@ -99,7 +99,8 @@ experiment svm/1 holds 1 GPU
   trial 2 waits for 1 GPU
 )");
   EXPECT_THAT(ClusterStatusJson(BusyCluster()),
-              HasSubstr(R"("leases": [{"node": "n1", "resources": {"GPU": 1}, "gpus": ["0"]}])"));
+              HasSubstr(R"("leases": [{"node": "n1", "resources": {"GPU": 1}, "gpus": ["0"], )"
+                        R"("lent": false, "in_group": false}])"));
 }
 
 TEST(ClusterView, StatusLeadsWithAStorageError) {
