@@ -31,7 +31,10 @@ void DeadlockDetector::Forget(NodeId node) {
 
 void DeadlockDetector::Check() {
   const std::map<Suspect, uint64_t> earlier = std::exchange(suspects_, {});
-  if (reports_.empty()) return;
+  if (std::ranges::all_of(reports_,
+                          [](const auto& entry) { return entry.second.stuck().empty(); })) {
+    return;
+  }
   const WaitGraph graph(reports_, failed_, listener_);
   for (const WaitGraph::Deadlock& deadlock : graph.FindDeadlocks()) {
     const Suspect suspect = {deadlock.nodes, deadlock.waits};

@@ -265,16 +265,12 @@ void ObjectDirectory::Fail(ObjectId id, Record& record) const {
   const std::string why = known != why_lost_.end()
                               ? known->second
                               : absl::StrCat("node ", Hex(Raw(id.node)), " has left the cluster");
-  const auto [kind, fate] =
-      record.value ? std::pair(internal::Failure::OBJECT_LOST,
-                               " has no copy left, and the node that it came from cannot make it "
-                               "again, since ")
-                   : std::pair(internal::Failure::OWNER_DIED,
-                               " will never be ready: it was to come from a node that is gone, "
-                               "since ");
+  const auto kind = record.value ? internal::Failure::OBJECT_LOST : internal::Failure::OWNER_DIED;
+  const char* fate = record.value ? " has no copy left" : " has no value";
   record.value = std::make_unique<internal::Value>(
-      FailedValue(kind, absl::StrCat("object ", id.Hex(), fate, why,
-                                     ". Make it again from a process that is alive.")));
+      FailedValue(kind, absl::StrCat("object ", id.Hex(), fate,
+                                     ", and only the node that it came from could make it: ", why,
+                                     ". Submit the work again.")));
 }
 
 void ObjectDirectory::Collect(std::vector<ObjectId> ids) {
