@@ -2,10 +2,13 @@
 
 #include <pwd.h>
 #include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
@@ -21,6 +24,8 @@ namespace covey {
 namespace {
 
 constexpr size_t kLargestRecord = 4096;
+constexpr char kHeads[] = "heads";
+constexpr char kWorkers[] = "workers";
 
 // A token travels in a header, where only printable ASCII is allowed.
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view source) {
@@ -31,6 +36,26 @@ absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view
         absl::StrCat("the token in ", source, " must be one line of printable ASCII"));
   }
   return std::string(token);
+}
+
+std::vector<internal::HeadRecord> ReadListings(const char* folder) {
+  std::vector<fs::path> paths;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(HomeFolder() / folder, ignored)) {
+    if (!entry.path().filename().native().starts_with('.')) paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  std::vector<internal::HeadRecord> records;
+  for (const fs::path& path : paths) {
+    internal::HeadRecord record;
+    if (!IsLocked(path)) {
+      unlink(path.c_str());  // Its daemon was killed.
+    } else if (const auto bytes = ReadFile(path, kLargestRecord);
+               bytes.ok() && record.ParseFromString(*bytes) && record.host() == HostName()) {
+      records.push_back(std::move(record));
+    }
+  }
+  return records;
 }
 
 }  // namespace
@@ -82,42 +107,51 @@ std::string RandomKey() {
   return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
-absl::StatusOr<HeadListing> HeadListing::Publish(const internal::HeadRecord& record) {
+absl::StatusOr<Listing> Listing::Publish(const internal::HeadRecord& record) {
   // Named by time, so that they sort by age. A record takes its name only once it is locked and
   // whole.
-  const fs::path folder = HomeFolder() / "heads";
+  const fs::path folder = HomeFolder() / (record.socket().empty() ? kHeads : kWorkers);
   const std::string name = absl::StrCat(absl::ToUnixMicros(absl::Now()), "-", getpid());
   const fs::path draft = folder / absl::StrCat(".", name);
   COVEY_RETURN_IF_ERROR(MakeFolders(folder));
   COVEY_ASSIGN_OR_RETURN(Fd lock, LockFile(draft));
   COVEY_RETURN_IF_ERROR(WriteAll(lock.get(), record.SerializeAsString()));
-  if (rename(draft.c_str(), (folder / name).c_str()) != 0)
-    return ErrnoError("cannot list the head");
-  return HeadListing(folder / name, std::move(lock));
+  if (rename(draft.c_str(), (folder / name).c_str()) != 0) {
+    return ErrnoError("cannot add a record to " + folder.native());
+  }
+  return Listing(folder / name, std::move(lock));
 }
 
-HeadListing::~HeadListing() {
+Listing& Listing::operator=(Listing&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(lock_, other.lock_);
+  return *this;
+}
+
+Listing::~Listing() {
   if (lock_.valid()) unlink(path_.c_str());
 }
 
-std::vector<internal::HeadRecord> RunningHeads() {
-  std::vector<fs::path> paths;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(HomeFolder() / "heads", ignored)) {
-    if (!entry.path().filename().native().starts_with('.')) paths.push_back(entry.path());
+std::vector<internal::HeadRecord> RunningHeads() { return ReadListings(kHeads); }
+
+std::vector<internal::HeadRecord> RunningWorkers() { return ReadListings(kWorkers); }
+
+absl::StatusOr<Fd> ConnectToWorker(const std::string& socket_name) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  const size_t length = socket_name.copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
+  Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (!fd.valid() ||
+      TEMP_FAILURE_RETRY(connect(fd.get(), reinterpret_cast<const sockaddr*>(&address),
+                                 offsetof(sockaddr_un, sun_path) + 1 + length)) != 0 ||
+      getsockopt(fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return ErrnoError("cannot connect to this host's worker");
   }
-  std::ranges::sort(paths);
-  std::vector<internal::HeadRecord> heads;
-  for (const fs::path& path : paths) {
-    internal::HeadRecord record;
-    if (!IsLocked(path)) {
-      unlink(path.c_str());  // Its head was killed.
-    } else if (const auto bytes = ReadFile(path, kLargestRecord);
-               bytes.ok() && record.ParseFromString(*bytes) && record.host() == HostName()) {
-      heads.push_back(std::move(record));
-    }
+  if (peer.uid != geteuid()) {
+    return absl::PermissionDeniedError("this host's worker belongs to another user");
   }
-  return heads;
+  return fd;
 }
 
 std::string FindHeadAddress(const std::string& given) {

@@ -2,6 +2,7 @@
 //
 //   token             the standing head's token
 //   heads/ID          one record for each running head, locked by it
+//   workers/ID        the same for each worker that drivers may use
 //   head.db           the standing head's state, unless it has --state-dir
 //   experiments/      NAME/RUN folders, of that head and of private clusters
 //   work/             workers' working directories
@@ -29,16 +30,18 @@ absl::StatusOr<std::string> FindOrMakeToken();
 // 128 random bits, in hexadecimal.
 std::string RandomKey();
 
-// Makes a head visible to RunningHeads until this is destroyed or its process dies.
-class HeadListing {
+// Makes a head visible to RunningHeads until this is destroyed or its process dies, or to
+// RunningWorkers if the record has a socket.
+class Listing {
  public:
-  static absl::StatusOr<HeadListing> Publish(const internal::HeadRecord& record);
+  static absl::StatusOr<Listing> Publish(const internal::HeadRecord& record);
 
-  HeadListing(HeadListing&&) = default;
-  ~HeadListing();
+  Listing(Listing&&) = default;
+  Listing& operator=(Listing&& other) noexcept;
+  ~Listing();
 
  private:
-  HeadListing(fs::path path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
+  Listing(fs::path path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
 
   fs::path path_;
   Fd lock_;
@@ -46,6 +49,13 @@ class HeadListing {
 
 // The standing and private heads that run with this home folder, oldest first.
 std::vector<internal::HeadRecord> RunningHeads();
+
+// The same for workers. A worker's record is private only if its cluster will never have another.
+std::vector<internal::HeadRecord> RunningWorkers();
+
+// Connects to a worker's socket for drivers. Any user can take a name in the abstract namespace, so
+// it is an error if another one answers.
+absl::StatusOr<Fd> ConnectToWorker(const std::string& socket_name);
 
 // `given` if it is not empty, else $COVEY_ADDRESS, else the address of the home folder's standing
 // head, else "". An address with no port gets the default one.

@@ -1,74 +1,191 @@
+// The commands that run as companions: a private cluster, and a driver's way into any cluster.
+
 #include "cli/commands/private_cluster.h"
 
-#include <poll.h>
-#include <sys/wait.h>
+#include <sys/prctl.h>
 #include <unistd.h>
-
-#include <array>
-#include <climits>
-#include <vector>
 
 #include <absl/strings/str_cat.h>
 
-#include "common/process.h"
-#include "common/text.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/connection.h"
+#include "cli/commands/serving.h"
+#include "common/home.h"
+#include "common/rpc/channel.h"
+#include "head/rpc/daemon.h"
 
 namespace covey::cli {
+namespace {
+
+constexpr Duration kLongestPrivateJoin = std::chrono::seconds(30);
+
+// The head has just answered.
+constexpr Duration kLongestJoin = std::chrono::seconds(10);
+
+// The daemons that a companion runs. It may need none.
+class Daemons {
+ public:
+  absl::StatusOr<internal::HeadRecord> StartPrivateCluster(const Options& options) {
+    absl::StatusOr<internal::HeadRecord> record = StartHeadAndWorker(options);
+    if (record.ok()) return record;
+    // Of these errors, only an offer that is refused is the user's mistake.
+    return absl::Status(
+        absl::IsInvalidArgument(record.status()) ? record.status().code()
+                                                 : absl::StatusCode::kInternal,
+        "cannot start a private cluster: " + std::string(record.status().message()));
+  }
+
+  // Finds the cluster that a driver asks for, and a worker of it on this host, or starts them.
+  absl::StatusOr<internal::HeadRecord> StartForDriver(const Options& options) {
+    COVEY_ASSIGN_OR_RETURN(const std::string address, ChooseCluster(options.head));
+    if (address.empty()) return StartPrivateCluster(options);
+    if (!options.offer.empty() || options.store_bytes > 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "resources and a store size can be given only for a new private cluster, and this joins "
+          "the one at ",
+          address, "; leave them out, or use the address \"local\""));
+    }
+    for (internal::HeadRecord& record : RunningWorkers()) {
+      if (record.address() != address || !ConnectToWorker(record.socket()).ok()) continue;
+      // The worker would wait for a head that has gone, and the driver with it.
+      COVEY_RETURN_IF_ERROR(Reach(address).status());
+      return std::move(record);
+    }
+    COVEY_ASSIGN_OR_RETURN(std::unique_ptr<worker::Runner> runner, CreateRunner());
+    COVEY_ASSIGN_OR_RETURN(const worker::HeadContact contact, Reach(address));
+    logging_.emplace(/*errors_only=*/true);
+    return StartWorker(contact, {.for_driver = true}, std::move(runner), kLongestJoin);
+  }
+
+  absl::Status Serve(const StopRequests& stop) {
+    if (worker_) return stop.Supervise(*worker_, [this] { BeginToEnd(); });
+    if (head_) stop.Wait();
+    return absl::OkStatus();
+  }
+
+ private:
+  // Empty for a new private cluster.
+  static absl::StatusOr<std::string> ChooseCluster(const std::string& choice) {
+    if (choice == "local") return "";
+    if (!choice.empty() && choice != "auto") {
+      COVEY_ASSIGN_OR_RETURN(const Address address, ParseAddress(choice, kDefaultHeadPort));
+      return address.ToString();
+    }
+    COVEY_ASSIGN_OR_RETURN(std::string standing, StandingAddress(""));
+    if (!standing.empty() || choice.empty()) return standing;
+    const std::vector<internal::HeadRecord> heads = RunningHeads();
+    if (!heads.empty()) return heads.back().address();
+    return absl::UnavailableError(absl::StrCat(
+        "no cluster is running with ", HomeFolder().native(),
+        " as its COVEY_HOME; start one with `covey head` and `covey worker`, give a head's "
+        "address, or give none to get a private cluster"));
+  }
+
+  // Checks that the head answers, and accepts the token. Starts threads.
+  static absl::StatusOr<worker::HeadContact> Reach(const std::string& address) {
+    internal::HeadRecord head = RecordOf(address);
+    for (const internal::HeadRecord& listed : RunningHeads()) {
+      if (listed.address() == address) head = listed;
+    }
+    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToListed(head));
+    COVEY_RETURN_IF_ERROR(connection.client().Status().status());
+    return worker::HeadContact{address, connection.client().endpoint().token};
+  }
+
+  static absl::StatusOr<std::unique_ptr<worker::Runner>> CreateRunner() {
+    return worker::Runner::Create(HomeFolder() / "work");
+  }
+
+  absl::StatusOr<internal::HeadRecord> StartHeadAndWorker(const Options& options) {
+    std::unique_ptr<worker::Runner> runner;
+    if (!options.no_worker) {
+      COVEY_ASSIGN_OR_RETURN(runner, CreateRunner());
+    }
+    logging_.emplace(/*errors_only=*/true);
+    StartGrpc();
+    const std::string token = RandomKey();
+    COVEY_ASSIGN_OR_RETURN(head_, head::Daemon::Start({.listen = {kLoopback, 0},
+                                                       .state_dir = HomeFolder(),
+                                                       .token = token,
+                                                       .is_private = true}));
+    internal::HeadRecord head = RecordOf(Address{kLoopback, head_->port()}.ToString());
+    head.set_is_private(true);
+    head.set_token(token);
+    // With no worker, there is nothing that others would want to find.
+    if (!runner) return head;
+
+    COVEY_ASSIGN_OR_RETURN(
+        internal::HeadRecord worker,
+        StartWorker({head.address(), token},
+                    {.resources = options.offer, .store_bytes = options.store_bytes},
+                    std::move(runner), kLongestPrivateJoin));
+    worker.MergeFrom(head);
+    // Whoever finds the head is to find its worker too.
+    for (const internal::HeadRecord* record : {&worker, &head}) {
+      COVEY_ASSIGN_OR_RETURN(Listing listing, Listing::Publish(*record));
+      listings_.push_back(std::move(listing));
+    }
+    return worker;
+  }
+
+  absl::StatusOr<internal::HeadRecord> StartWorker(const worker::HeadContact& contact,
+                                                   worker::DaemonOptions settings,
+                                                   std::unique_ptr<worker::Runner> runner,
+                                                   Duration patience) {
+    settings.find_head = [contact] { return worker::HeadContact(contact); };
+    COVEY_ASSIGN_OR_RETURN(worker_, worker::Daemon::Start(std::move(settings), std::move(runner)));
+    COVEY_RETURN_IF_ERROR(worker_->WaitUntilJoined(Clock::now() + patience).status());
+    internal::HeadRecord record = RecordOf(contact.address);
+    record.set_socket(worker_->socket_name());
+    return record;
+  }
+
+  // Nobody is left to wait for a grace period, so trials are killed.
+  void BeginToEnd() {
+    listings_.clear();
+    head_.reset();
+    LeaveAtOnce(*worker_);
+  }
+
+  std::optional<Logging> logging_;
+
+  // The head ends before the worker, and so records its experiments as stopped. If it saw the
+  // worker go, it would fail them for want of a node.
+  std::unique_ptr<worker::Daemon> worker_;
+  std::unique_ptr<head::Daemon> head_;
+  std::vector<Listing> listings_;
+};
+
+absl::StatusOr<int> ServeParent(const Options& options, absl::StatusOr<internal::HeadRecord> (
+                                                            Daemons::*start)(const Options&)) {
+  prctl(PR_SET_NAME, "covey");   // It may have been started as "exe".
+  closefrom(STDERR_FILENO + 1);  // A file that the parent closes is to be closed.
+  COVEY_ASSIGN_OR_RETURN(const StopRequests stop, StopRequests::Catch(/*has_lifeline=*/true));
+  Daemons daemons;
+  const absl::StatusOr<internal::HeadRecord> record = (daemons.*start)(options);
+  ReportToParent(record);
+  if (!record.ok()) return kExitFailed;
+  COVEY_RETURN_IF_ERROR(daemons.Serve(stop));
+  return kExitDone;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<PrivateCluster>> PrivateCluster::Start(
     const std::optional<ResourceMap>& offer) {
-  std::vector<std::string> words = {"covey", kPrivateClusterCommand};
+  std::vector<std::string> words = {kPrivateClusterCommand};
   if (!offer) words.emplace_back("--no-worker");
-  for (const auto& [name, amount] : offer.value_or(ResourceMap())) {
-    words.push_back(absl::StrCat("--resource=", name, "=", FormatNumber(amount)));
-  }
-  COVEY_ASSIGN_OR_RETURN(Pipe lifeline, MakePipe());
-  COVEY_ASSIGN_OR_RETURN(Pipe report, MakePipe());
-  const absl::StatusOr<pid_t> pid = Spawn(
-      "/proc/self/exe", std::move(words),
-      {.descriptors = {{STDIN_FILENO, lifeline.reader.get()}, {STDOUT_FILENO, report.writer.get()}},
-       .own_session = true});
-  COVEY_RETURN_IF_ERROR(WithContext(pid.status(), "cannot start a private cluster"));
-  return std::unique_ptr<PrivateCluster>(
-      new PrivateCluster(*pid, std::move(lifeline.writer), std::move(report.reader)));
+  COVEY_ASSIGN_OR_RETURN(Companion companion, Companion::Start("/proc/self/exe", std::move(words),
+                                                               offer.value_or(ResourceMap())));
+  return std::make_unique<PrivateCluster>(std::move(companion));
 }
 
-PrivateCluster::PrivateCluster(pid_t pid, Fd lifeline, Fd report)
-    : pid_(pid), lifeline_(std::move(lifeline)), report_(std::move(report)) {}
-
-PrivateCluster::~PrivateCluster() {
-  lifeline_ = Fd();
-  if (WaitForEnd(patience_)) waitpid(pid_, nullptr, 0);
+absl::StatusOr<int> ServePrivateCluster(const Options& options) {
+  return ServeParent(options, &Daemons::StartPrivateCluster);
 }
 
-// A report is a status code in one byte, then the record or the error's message. It is short enough
-// for a pipe to pass it in one piece.
-void ReportToParent(const absl::StatusOr<internal::HeadRecord>& report) {
-  std::string bytes(1, static_cast<char>(report.status().code()));
-  bytes += report.ok() ? report->SerializeAsString() : std::string(report.status().message());
-  WriteAll(STDOUT_FILENO, bytes.substr(0, PIPE_BUF)).IgnoreError();  // The parent has gone.
-}
-
-absl::StatusOr<internal::HeadRecord> PrivateCluster::WaitUntilReady() {
-  std::array<char, PIPE_BUF> bytes{};
-  const ssize_t count = TEMP_FAILURE_RETRY(read(report_.get(), bytes.data(), bytes.size()));
-  if (count <= 0) return absl::InternalError("the private cluster died as it started");
-  const std::string body(bytes.data() + 1, count - 1);
-  internal::HeadRecord record;
-  if (bytes[0] == 0 && record.ParseFromString(body)) return record;
-  // Of the child's errors, only an offer that it refuses is the user's mistake.
-  const std::string message = "cannot start a private cluster: " + body;
-  return static_cast<absl::StatusCode>(bytes[0]) == absl::StatusCode::kInvalidArgument
-             ? absl::InvalidArgumentError(message)
-             : absl::InternalError(message);
-}
-
-bool PrivateCluster::HasEnded() const { return WaitForEnd({}); }
-
-// The pipe hangs up when the last process that holds it has exited.
-bool PrivateCluster::WaitForEnd(Duration limit) const {
-  pollfd hangup = {.fd = report_.get()};
-  return TEMP_FAILURE_RETRY(poll(&hangup, 1, ToMillis(limit))) > 0;
+absl::StatusOr<int> ServeDriver(const Options& options) {
+  return ServeParent(options, &Daemons::StartForDriver);
 }
 
 }  // namespace covey::cli

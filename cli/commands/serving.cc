@@ -1,0 +1,110 @@
+#include "cli/commands/serving.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include <spdlog/async.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "common/signals.h"
+
+namespace covey::cli {
+
+Logging::Logging(bool errors_only) {
+  constexpr size_t kQueuedLines = 1024;
+  spdlog::init_thread_pool(kQueuedLines, 1);
+  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("covey"));
+  spdlog::set_level(errors_only ? spdlog::level::err : spdlog::level::info);
+  spdlog::set_pattern(errors_only ? "covey: %v" : "%Y-%m-%d %H:%M:%S %l: %v");
+}
+
+Logging::~Logging() {
+  std::packaged_task<void()> flush(spdlog::shutdown);
+  const std::future<void> flushed = flush.get_future();
+  std::thread(std::move(flush)).detach();
+  flushed.wait_for(std::chrono::seconds(1));
+}
+
+// Follows the requests on the calling thread's loop.
+class StopRequests::Watch {
+ public:
+  explicit Watch(const StopRequests& requests) : signals_(requests.signals_) {
+    if (requests.has_lifeline_) lifeline_watch_.emplace(STDIN_FILENO, news_);
+  }
+
+  // Waits for the next request. False once Close has been called.
+  bool Next() {
+    for (; !closed_; news_.Wait()) {
+      if (TakeSignal(signals_) != 0 || TakeHangup()) return true;
+    }
+    return false;
+  }
+
+  void Close() {
+    closed_ = true;
+    news_.Notify();
+  }
+
+ private:
+  bool TakeHangup() {
+    if (!lifeline_watch_) return false;
+    char byte = 0;
+    ssize_t count = 1;
+    while (count > 0) count = read(STDIN_FILENO, &byte, 1);
+    if (count == 0) lifeline_watch_.reset();
+    return count == 0;
+  }
+
+  const Fd& signals_;
+  bool closed_ = false;
+  Event news_;
+  FdWatch signal_watch_{signals_.get(), news_};
+  std::optional<FdWatch> lifeline_watch_;
+};
+
+absl::StatusOr<StopRequests> StopRequests::Catch(bool has_lifeline) {
+  if (has_lifeline) {
+    struct stat input{};
+    if (fstat(STDIN_FILENO, &input) != 0 || !S_ISFIFO(input.st_mode)) {
+      return absl::InvalidArgumentError(
+          "this runs until its standard input closes, so that must be a pipe");
+    }
+    fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  return StopRequests(CatchSignals({SIGINT, SIGTERM}), has_lifeline);
+}
+
+void StopRequests::Wait() const { Watch(*this).Next(); }
+
+absl::Status StopRequests::Supervise(worker::Daemon& worker,
+                                     absl::FunctionRef<void()> on_request) const {
+  Watch watch(*this);
+  FiberGroup fibers;
+  fibers.Spawn([&] {
+    while (watch.Next()) on_request();
+  });
+  absl::Status status = worker.Wait();
+  watch.Close();
+  return status;
+}
+
+void LeaveAtOnce(worker::Daemon& worker) {
+  worker.Drain();
+  worker.Drain();
+}
+
+internal::HeadRecord RecordOf(const std::string& address) {
+  internal::HeadRecord record;
+  record.set_address(address);
+  record.set_host(HostName());
+  return record;
+}
+
+}  // namespace covey::cli

@@ -1,0 +1,58 @@
+// What the commands that run a head or a worker have in common.
+
+#pragma once
+
+#include <optional>
+
+#include <absl/functional/function_ref.h>
+#include <spdlog/common.h>
+
+#include "common/address.h"
+#include "common/file.h"
+#include "common/loop.h"
+#include "common/status.h"
+#include "covey/internal/store.pb.h"
+#include "worker/daemon.h"
+
+namespace covey::cli {
+
+inline constexpr char kLoopback[] = "127.0.0.1";
+
+// While it exists, the log goes to standard error from a thread of its own. A reader that stalls
+// costs old lines, and never holds up the daemon.
+class Logging {
+ public:
+  // A daemon that shares another program's standard error logs only errors.
+  explicit Logging(bool errors_only);
+  ~Logging();
+};
+
+// What tells a daemon to end: SIGINT, SIGTERM, and the closing of its lifeline if it has one.
+class StopRequests {
+ public:
+  // Call while the process has one thread. A lifeline is a pipe, as standard input.
+  static absl::StatusOr<StopRequests> Catch(bool has_lifeline);
+
+  // Waits for the first request.
+  void Wait() const;
+
+  // Waits until `worker` has ended, and calls `on_request` for each request meanwhile.
+  absl::Status Supervise(worker::Daemon& worker, absl::FunctionRef<void()> on_request) const;
+
+ private:
+  class Watch;
+
+  StopRequests(Fd signals, bool has_lifeline)
+      : signals_(std::move(signals)), has_lifeline_(has_lifeline) {}
+
+  Fd signals_;
+  bool has_lifeline_;
+};
+
+// Has `worker` leave its cluster with no grace period for what it runs.
+void LeaveAtOnce(worker::Daemon& worker);
+
+// For the head at `address`, as this host sees it.
+internal::HeadRecord RecordOf(const std::string& address);
+
+}  // namespace covey::cli
