@@ -1,0 +1,14 @@
+covey_library(sdk_client cpp/client DEPENDS common_trees)
+
+# What a C++ program links with, for <covey/covey.h>.
+covey_library(covey_sdk cpp/covey DEPENDS sdk_client)
+target_include_directories(covey_sdk PUBLIC cpp)
+target_compile_features(covey_sdk PUBLIC cxx_std_20)
+set_source_files_properties(cpp/covey/program.cc PROPERTIES
+  COMPILE_DEFINITIONS COVEY_BUILT_BINARY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/covey")
+
+add_subdirectory(python)
+
+add_executable(bench_calls EXCLUDE_FROM_ALL ../bench/calls.cc)
+target_compile_options(bench_calls PRIVATE ${COVEY_WARNINGS})
+target_link_libraries(bench_calls PRIVATE covey_sdk)
