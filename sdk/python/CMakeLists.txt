@@ -1,0 +1,37 @@
+# covey_python leaves the package in BUILD/python/covey: the module, and links to everything else.
+
+find_path(PYBIND11_INCLUDE_DIR pybind11/pybind11.h REQUIRED)
+pkg_check_modules(PYTHON REQUIRED python3)
+string(REPLACE "." "" python_tag "${PYTHON_VERSION}")
+
+set(package "${PROJECT_BINARY_DIR}/python/covey")
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+add_library(covey_python MODULE ${sources})
+target_include_directories(covey_python SYSTEM PRIVATE
+  ${PYTHON_INCLUDE_DIRS} "${PYBIND11_INCLUDE_DIR}")
+target_compile_options(covey_python PRIVATE ${COVEY_WARNINGS})
+# With the standard library first, the linker takes no object from our archives, and with it Boost or
+# libarchive, merely for a template that both have instantiated.
+target_link_libraries(covey_python PRIVATE stdc++ sdk_client)
+target_link_options(covey_python PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map" LINKER:--gc-sections)
+set_target_properties(covey_python PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${package}"
+  PREFIX ""
+  OUTPUT_NAME "_native.cpython-${python_tag}-${CMAKE_LIBRARY_ARCHITECTURE}")
+
+# The links are made anew whenever the set of files changes.
+file(GLOB_RECURSE old_links "${package}/*.py" "${package}/*.pyi")
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/covey"
+  covey/*.py covey/*.pyi covey/py.typed)
+foreach(file IN LISTS files)
+  get_filename_component(folder "${package}/${file}" DIRECTORY)
+  file(MAKE_DIRECTORY "${folder}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/covey/${file}" "${package}/${file}" SYMBOLIC)
+endforeach()
+file(MAKE_DIRECTORY "${package}/bin")
+file(CREATE_LINK ../../../bin/covey "${package}/bin/covey" SYMBOLIC)

@@ -1,0 +1,84 @@
+"""References as futures. One thread, started at the first need, completes them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from covey import _errors, _native
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    _Read = Callable[[_native.ObjectRef[Any]], Any]
+
+# Values that are in shared memory or on another node are read on this many threads.
+_READERS = 8
+
+
+class _Resolver:
+    def __init__(self) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._ready = _native.ReadyQueue()
+        self._tokens = itertools.count()
+        self._waiting: dict[int, tuple[_native.ObjectRef[Any], _Read, Future[Any]]] = {}
+        self._readers = ThreadPoolExecutor(_READERS, "covey-reader")
+        threading.Thread(target=self._run, name="covey-futures", daemon=True).start()
+
+    def watch(self, ref: _native.ObjectRef[Any], read: _Read) -> Future[Any]:
+        from concurrent.futures import Future
+
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        token = next(self._tokens)
+        self._waiting[token] = ref, read, future
+        try:
+            self._ready.watch(ref, token)
+        except BaseException:
+            self._waiting.pop(token, None)
+            raise
+        return future
+
+    def _run(self) -> None:
+        while True:
+            for token in self._ready.take():
+                if token in self._waiting:
+                    self._dispatch(*self._waiting.pop(token))
+
+    def _dispatch(self, ref: _native.ObjectRef[Any], read: _Read, future: Future[Any]) -> None:
+        try:
+            if _native.is_at_hand(ref):
+                _complete(ref, read, future)
+            else:
+                self._readers.submit(_complete, ref, read, future)
+        except Exception as error:
+            future.set_exception(error.with_traceback(None))
+
+
+def _complete(ref: _native.ObjectRef[Any], read: _Read, future: Future[Any]) -> None:
+    try:
+        value = read(ref)
+    except BaseException as error:
+        _errors.hide_frames(error)
+        future.set_exception(error)
+    else:
+        future.set_result(value)
+
+
+_resolver = functools.cache(_Resolver)
+os.register_at_fork(after_in_child=_resolver.cache_clear)
+
+
+def _value(ref: _native.ObjectRef[Any]) -> Any:
+    return _native.get(ref, None)
+
+
+@_errors.public
+def future_of(ref: _native.ObjectRef[Any], read: _Read = _value) -> Future[Any]:
+    """A future for `read(ref)`, which is called once the object is ready."""
+    return _resolver().watch(ref, read)

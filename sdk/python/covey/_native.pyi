@@ -1,0 +1,171 @@
+"""The native module, from sdk/python/native. Calls that wait release the interpreter lock."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from contextvars import ContextVar
+from typing import Any, Generic, TypedDict, TypeVar
+
+from covey._calls import Signature
+from covey._environment import Environment
+from covey._placement import Shape
+from covey._serialization import Subject
+
+_T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
+
+VERSION: str
+
+class ObjectRef(Generic[_T_co]):
+    def __init__(self, binary: bytes, /) -> None: ...
+    def binary(self) -> bytes: ...
+    def hex(self) -> str: ...
+    def future(self) -> Future[_T_co]: ...
+    def __await__(self) -> Generator[Any, None, _T_co]: ...
+    def __lt__(self, other: ObjectRef[Any]) -> bool: ...
+
+# The session: module.cc.
+
+class _Facts(TypedDict):
+    node: str
+    job: str
+    namespace: str
+    address: str
+    is_private: bool
+
+def set_hooks(
+    pickle_value: Callable[[Any, Any], Any],
+    error_for: Callable[[str, str, Any], BaseException],
+    future_of: Callable[[ObjectRef[Any]], Future[Any]],
+    /,
+) -> None: ...
+def join(
+    address: str,
+    resources: dict[str, float],
+    store_bytes: int,
+    program: str,
+    name: bytes,
+    namespace: str,
+    wants_output: bool,
+    placement_timeout_ms: int | None,
+) -> None: ...
+def serve_as_template() -> bytes | None:
+    """Returns only in a fork, which has a session, with its CUDA_VISIBLE_DEVICES."""
+
+def close() -> None: ...
+def abandon() -> None:
+    """Forgets the session without ending it, in the child of a fork."""
+
+def describe() -> _Facts: ...
+def did_you_mean(typed: str, known: Sequence[str], /) -> str: ...
+def check_resources(amounts: dict[str, float], /) -> dict[str, float]:
+    """Those that are not 0, under their proper names."""
+
+class OutputReader:
+    def take(self) -> list[tuple[bool, bytes]]:
+        """Lines, and whether they are for the error stream. Empty once the session is over."""
+
+# Objects: values.cc and objects.cc.
+
+def is_encoding() -> bool:
+    """Whether it is Covey that is pickling on this thread."""
+
+def put(value: _T, subject: Subject | str | None, is_code: bool, /) -> ObjectRef[_T]: ...
+def put_files(archive: memoryview, /) -> ObjectRef[Any]: ...
+def get(refs: object, timeout: float | None, /) -> Any: ...
+def get_with_size(ref: ObjectRef[_T], /) -> tuple[_T, int]: ...
+def wait(refs: list[_T], needed: int, timeout: float | None, /) -> tuple[list[_T], list[_T]]: ...
+def is_at_hand(ref: ObjectRef[Any], /) -> bool:
+    """Whether `get` would not wait."""
+
+def follow_link(link: ObjectRef[Any], /) -> tuple[ObjectRef[Any] | None, ObjectRef[Any] | None]:
+    """A stream's next item and the rest of it. There is no rest at the end, or after a failure."""
+
+def cancel(ref: ObjectRef[Any], force: bool, recursive: bool, /) -> None: ...
+
+class ReadyQueue:
+    def watch(self, ref: ObjectRef[Any], token: int, /) -> None: ...
+    def take(self) -> list[int]: ...
+
+# Calls: calls.cc.
+
+class CallTemplate:
+    def __init__(
+        self,
+        name: str,
+        signature: Signature,
+        code: ObjectRef[Any] | None = None,
+        actor: ObjectRef[Any] | None = None,
+        profile: int = 0,
+        returns: int = 1,
+        streaming: bool = False,
+        max_retries: int = 0,
+        options: bytes = b"",
+        wrap: Callable[[list[ObjectRef[Any]]], Any] | None = None,
+    ) -> None: ...
+    def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """The first result, or what `wrap` makes of them all."""
+
+    def create_actor(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], plan: bytes, /
+    ) -> tuple[ObjectRef[Any], bytes]: ...
+
+class Call:
+    def id(self) -> str: ...
+    def name(self) -> str: ...
+    def code(self) -> bytes: ...
+    def options(self) -> bytes: ...
+    def is_cancelled(self) -> bool: ...
+    def arguments(self) -> tuple[Sequence[Any], dict[str, Any]]: ...
+    def send_item(self, item: object, /) -> None: ...
+    def finish(self, result: object, /) -> None: ...
+    def finish_with_all(self, results: list[Any], /) -> None: ...
+    def finish_empty(self) -> None: ...
+    def fail(self, kind: str, message: bytes, details: object, retry: bool, /) -> None: ...
+
+def next_call() -> Call | None: ...
+def signal_on_cancel(signal: int, /) -> None:
+    """Has cancellations noted, and the calling thread sent `signal` unless that is 0."""
+
+def run_calls_on_this_thread(current_call: ContextVar[Call | None], slots: int, /) -> None: ...
+def leave() -> None: ...
+
+# The cluster: control.cc.
+
+def define(shape: Shape, environment: Environment, max_calls: int, /) -> int: ...
+def plan_actor(
+    shape: Shape,
+    environment: Environment,
+    name: str,
+    namespace: str,
+    detached: bool,
+    max_restarts: int,
+    max_concurrency: int,
+    handle: bytes,
+    get_if_exists: bool,
+) -> bytes: ...
+def find_actor(name: str, namespace: str, /) -> tuple[ObjectRef[Any], bytes]: ...
+def kill_actor(actor: ObjectRef[Any], may_restart: bool, /) -> None: ...
+def actor_names() -> list[tuple[str, str]]: ...
+def resource_table(available: bool) -> dict[str, float]: ...
+def nodes() -> list[dict[str, Any]]: ...
+def new_ref() -> ObjectRef[Any]: ...
+def create_group(
+    id: ObjectRef[Any],
+    ready: object,
+    bundles: list[dict[str, float]],
+    strategy: str,
+    name: str,
+    namespace: str,
+    detached: bool,
+    /,
+) -> None: ...
+def remove_group(id: str, /) -> None: ...
+def find_group(name: str, namespace: str, /) -> list[dict[str, Any]]: ...
+def describe_group(id: str, /) -> list[dict[str, Any]]: ...
+def list_groups() -> list[dict[str, Any]]: ...
+def assigned_actor() -> tuple[bytes, str, bytes, int, int] | None:
+    """This process's actor: its id, name, interface, concurrency and restarts so far."""
+
+def assigned_group() -> tuple[str, bool] | None: ...
+def assigned_amounts() -> dict[str, float]: ...
+def assigned_gpus() -> list[str]: ...

@@ -1,0 +1,51 @@
+"""Refuses by name the parts of Ray's API that Covey lacks."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from covey import _native
+
+_MISSING = {
+    "covey": """ClientBuilder Language LoggingConfig _private air autoscaler client cpp_function dag
+        dashboard data experimental internal java_actor_class java_function job_config
+        job_submission llm rllib serve state timeline train tune widgets workflow""",
+    "covey.util": """accelerators client collective connect dask disconnect inspect_serializability
+        iter joblib metrics multiprocessing pdb spark state tracing""",
+}
+
+
+class UnsupportedError(NotImplementedError, ValueError):
+    """An option that Ray has and Covey lacks."""
+
+
+def refusal(what: str) -> UnsupportedError:
+    return UnsupportedError(f"Covey does not support {what}")
+
+
+def _is_missing(package: str, name: str) -> bool:
+    return package in _MISSING and name in _MISSING[package].split()
+
+
+def attribute(package: str, name: str, submodules: Sequence[str]) -> object:
+    """A package's __getattr__: one of the submodules that are loaded on use, or else an error."""
+    if name in submodules:
+        return importlib.import_module(f"{package}.{name}")
+    if _is_missing(package, name):
+        raise AttributeError(f"Covey does not support {package}.{name}")
+    hint = _native.did_you_mean(name, sys.modules[package].__all__)
+    raise AttributeError(f"module {package!r} has no attribute {name!r}{hint}")
+
+
+class _Refuser:
+    @staticmethod
+    def find_spec(fullname: str, path: object = None, target: object = None) -> None:
+        package, _, name = fullname.rpartition(".")
+        if _is_missing(package, name):
+            raise ImportError(f"Covey does not support {fullname}", name=fullname)
+
+
+def refuse_imports() -> None:
+    sys.meta_path.append(_Refuser())

@@ -1,0 +1,5 @@
+"""Names for annotations."""
+
+from covey._native import ObjectRef
+
+__all__ = ["ObjectRef"]
