@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -13,6 +14,10 @@ namespace covey {
 namespace {
 
 constexpr size_t kLengthBytes = sizeof(uint32_t);
+constexpr size_t kReadBytes = 64 << 10;
+
+// A buffer that one large message has made larger than this is not kept.
+constexpr size_t kLargestIdleBuffer = 1 << 20;
 
 // The arguments of sendmsg or recvmsg, with room for one descriptor.
 struct Envelope {
@@ -29,13 +34,64 @@ struct Envelope {
 
 }  // namespace
 
+bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit, std::string& bytes) {
+  const size_t size = message.ByteSizeLong();
+  if (size > limit) return false;
+  const size_t start = bytes.size();
+  bytes.resize(start + kLengthBytes + size);
+  const uint32_t length = htole32(size);
+  std::memcpy(bytes.data() + start, &length, kLengthBytes);
+  message.SerializeWithCachedSizesToArray(
+      reinterpret_cast<uint8_t*>(bytes.data() + start + kLengthBytes));
+  return true;
+}
+
+absl::Span<char> FrameBuffer::Room(size_t size) {
+  if (capacity_ - end_ < size) {
+    const size_t held = end_ - begin_;
+    if (capacity_ - held < size) {
+      capacity_ = std::max(held + size, 2 * capacity_);
+      auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+      std::copy_n(bytes_.get() + begin_, held, larger.get());
+      bytes_ = std::move(larger);
+    } else {
+      std::memmove(bytes_.get(), bytes_.get() + begin_, held);
+    }
+    begin_ = 0;
+    end_ = held;
+  }
+  return {bytes_.get() + end_, capacity_ - end_};
+}
+
+absl::StatusOr<bool> FrameBuffer::Take(google::protobuf::MessageLite& message) {
+  if (end_ - begin_ < kLengthBytes) return false;
+  uint32_t length = 0;
+  std::memcpy(&length, bytes_.get() + begin_, kLengthBytes);
+  length = le32toh(length);
+  if (length > FramedSocket::kLargestMessage) return absl::DataLossError("a message is too large");
+  if (end_ - begin_ - kLengthBytes < length) return false;
+  if (!message.ParseFromArray(bytes_.get() + begin_ + kLengthBytes, length)) {
+    return absl::DataLossError("a message is damaged");
+  }
+  begin_ += kLengthBytes + length;
+  if (begin_ == end_) {
+    begin_ = end_ = 0;
+    if (capacity_ > kLargestIdleBuffer) *this = {};
+  }
+  return true;
+}
+
 void FramedSocket::Send(const google::protobuf::MessageLite& message, int descriptor) {
-  std::string bytes(kLengthBytes, '\0');
-  COVEY_CHECK(message.AppendToString(&bytes) && bytes.size() - kLengthBytes <= kLargestMessage);
-  const uint32_t length = htole32(bytes.size() - kLengthBytes);
-  std::memcpy(bytes.data(), &length, kLengthBytes);
-  unsent_.push_back({std::move(bytes), descriptor});
-  if (unsent_.size() == 1) Flush();
+  // Small messages that have to wait go out together.
+  const bool idle = unsent_.empty();
+  if (idle || descriptor >= 0 || unsent_.back().bytes.size() >= kReadBytes) {
+    unsent_.push_back({.descriptor = descriptor});
+  }
+  std::string& bytes = unsent_.back().bytes;
+  const size_t before = bytes.size();
+  COVEY_CHECK(AppendFrame(message, kLargestMessage, bytes));
+  unsent_bytes_ += bytes.size() - before;
+  if (idle) Flush();
 }
 
 void FramedSocket::Flush() {
@@ -56,31 +112,28 @@ void FramedSocket::Flush() {
     if (count < 0) {
       shutdown(fd(), SHUT_RDWR);
       unsent_.clear();
+      unsent_bytes_ = 0;
       return;
     }
     frame.sent += count;
+    unsent_bytes_ -= count;
     if (frame.sent == frame.bytes.size()) unsent_.pop_front();
   }
 }
 
 absl::StatusOr<bool> FramedSocket::Receive(google::protobuf::MessageLite& message) {
   while (true) {
-    if (const size_t held = received_.size() - taken_; held >= kLengthBytes) {
-      uint32_t length = 0;
-      std::memcpy(&length, received_.data() + taken_, kLengthBytes);
-      length = le32toh(length);
-      if (length > kLargestMessage) return absl::DataLossError("a message is too large");
-      if (held - kLengthBytes >= length) {
-        const char* body = received_.data() + taken_ + kLengthBytes;
-        taken_ += kLengthBytes + length;
-        if (!message.ParseFromArray(body, length))
-          return absl::DataLossError("a message is damaged");
-        return true;
-      }
-    }
-    COVEY_ASSIGN_OR_RETURN(const bool more, ReadMore());
-    if (!more) return false;
+    COVEY_ASSIGN_OR_RETURN(const bool taken, Take(message));
+    if (taken) return true;
+    COVEY_ASSIGN_OR_RETURN(const size_t count, ReadInto(received_.Room(kReadBytes)));
+    if (count == 0) return false;
   }
+}
+
+absl::StatusOr<bool> FramedSocket::Read() {
+  const absl::Span<char> room = received_.Room(kReadBytes);
+  COVEY_ASSIGN_OR_RETURN(const size_t count, ReadInto(room));
+  return count == room.size();
 }
 
 Fd FramedSocket::TakeDescriptor() {
@@ -91,11 +144,10 @@ Fd FramedSocket::TakeDescriptor() {
 }
 
 // The kernel ends a read at a write that carried a descriptor, so each read brings at most one.
-absl::StatusOr<bool> FramedSocket::ReadMore() {
-  std::array<char, 16 * 1024> block;
-  Envelope envelope(block.data(), block.size());
+absl::StatusOr<size_t> FramedSocket::ReadInto(absl::Span<char> room) {
+  Envelope envelope(room.data(), room.size());
   const ssize_t count = recvmsg(fd(), &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (count < 0 && errno == EAGAIN) return false;
+  if (count < 0 && errno == EAGAIN) return 0;
   if (count <= 0) return absl::UnavailableError("the connection has ended");
 
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
@@ -105,9 +157,8 @@ absl::StatusOr<bool> FramedSocket::ReadMore() {
   } else if (envelope.header.msg_flags & MSG_CTRUNC) {
     descriptors_.emplace_back();
   }
-  received_.erase(0, std::exchange(taken_, 0));
-  received_.append(block.data(), count);
-  return true;
+  received_.Added(count);
+  return count;
 }
 
 }  // namespace covey

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <string>
 
+#include <absl/types/span.h>
 #include <google/protobuf/message_lite.h>
 
 #include "common/file.h"
@@ -10,9 +12,29 @@
 
 namespace covey {
 
-// Protobuf messages over a Unix stream socket, each after its length as four bytes, least
-// significant first. Nothing here waits, so two peers that both have much to say cannot deadlock:
-// call Flush when the socket is writable, and Receive when it is readable.
+// A frame is a Protobuf message after its length as four bytes, least significant first. False,
+// with nothing added, if the message has more than `limit` bytes.
+bool AppendFrame(const google::protobuf::MessageLite& message, size_t limit, std::string& bytes);
+
+// Turns a stream of bytes back into messages.
+class FrameBuffer {
+ public:
+  // Where the next bytes go: `size` of them, or more. Then say how many came.
+  absl::Span<char> Room(size_t size);
+  void Added(size_t count) { end_ += count; }
+
+  // False if there is no whole frame. DATA_LOSS if there is something else.
+  absl::StatusOr<bool> Take(google::protobuf::MessageLite& message);
+
+ private:
+  std::unique_ptr<char[]> bytes_;
+  size_t capacity_ = 0;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+};
+
+// Frames over a Unix stream socket. Nothing here waits, so two peers that both have much to say
+// cannot deadlock: call Flush when the socket is writable, and Receive when it is readable.
 class FramedSocket {
  public:
   static constexpr size_t kLargestMessage = size_t{64} << 20;
@@ -28,10 +50,18 @@ class FramedSocket {
   // A failure to send ends the connection, which Receive then reports.
   void Flush();
   bool has_unsent() const { return !unsent_.empty(); }
+  size_t unsent_bytes() const { return unsent_bytes_; }
 
   // False if no whole message has arrived. UNAVAILABLE once the connection has ended and every
   // message is taken; DATA_LOSS if the peer sent something else.
   absl::StatusOr<bool> Receive(google::protobuf::MessageLite& message);
+
+  // The two halves of Receive, for a caller that would save the read that finds nothing. Read says
+  // whether it may have left something behind, as long as no descriptors are sent.
+  absl::StatusOr<bool> Read();
+  absl::StatusOr<bool> Take(google::protobuf::MessageLite& message) {
+    return received_.Take(message);
+  }
 
   // The oldest descriptor not yet taken. It arrives no later than its message, and is invalid if
   // this process had no room for it.
@@ -44,13 +74,13 @@ class FramedSocket {
     size_t sent = 0;
   };
 
-  // False if there was nothing to read.
-  absl::StatusOr<bool> ReadMore();
+  // How many bytes there were.
+  absl::StatusOr<size_t> ReadInto(absl::Span<char> room);
 
   Fd socket_;
   std::deque<Frame> unsent_;
-  std::string received_;
-  size_t taken_ = 0;
+  size_t unsent_bytes_ = 0;
+  FrameBuffer received_;
   std::deque<Fd> descriptors_;
 };
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <absl/functional/any_invocable.h>
+#include <absl/functional/function_ref.h>
 #include <absl/types/span.h>
 
 #include "common/clock.h"
@@ -93,6 +94,9 @@ class Client {
   static absl::StatusOr<std::shared_ptr<Client>> Join(const ClusterChoice& choice,
                                                       const internal::Job& job,
                                                       const Patience& patience);
+  static absl::StatusOr<std::shared_ptr<Client>> Join(std::unique_ptr<ClusterAccess> access,
+                                                      const internal::Job& job,
+                                                      const Patience& patience);
 
   // For a fork of a template. The process exits at once if its worker goes.
   static absl::StatusOr<std::shared_ptr<Client>> Adopt(Fd socket);
@@ -105,7 +109,7 @@ class Client {
 
   virtual const internal::ToProcess::Welcome& welcome() const = 0;
 
-  // Null except in a driver.
+  // Null except in a driver, and after Close.
   virtual const ClusterAccess* access() const = 0;
 
   // Objects.
@@ -144,7 +148,8 @@ class Client {
   virtual absl::StatusOr<uint32_t> Define(const internal::Profile& profile) = 0;
 
   // Fills in the call's id, arguments, contained objects and parent, and returns its results. The
-  // caller holds its code, its actor and its dependencies until this returns.
+  // caller holds its code, its actor and its dependencies until this returns. `call` may be used
+  // again.
   virtual absl::StatusOr<std::vector<Ref>> Submit(internal::Call& call,
                                                   const Payload& arguments) = 0;
 
@@ -171,9 +176,11 @@ class Client {
   // Running calls.
 
   // Waits for the next call, which from then on counts as started. Nothing once the process is to
-  // exit. Several threads may wait here, and calls are handed out in order. The calling thread's
-  // waits and submissions count as that call's until it finishes it: see also SetCurrentCall.
-  virtual std::optional<Incoming> NextCall() = 0;
+  // exit, or if patience runs out. Several threads may wait here, and calls are handed out in
+  // order. The calling thread's waits and submissions count as that call's until it finishes it:
+  // see also SetCurrentCall.
+  virtual std::optional<Incoming> NextCall(const Patience& patience) = 0;
+  std::optional<Incoming> NextCall() { return NextCall({}); }
 
   // For a thread that runs calls which another has taken. Its waits block `slots` of the process's
   // concurrent calls.

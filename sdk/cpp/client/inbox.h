@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "sdk/cpp/client/connection.h"
+
+namespace covey::client {
+
+// The calls that a process has been given and has not finished. Any thread may use it.
+class Inbox {
+ public:
+  explicit Inbox(Connection& connection) : connection_(connection) {}
+
+  // See Client::NextCall.
+  std::optional<Incoming> Next(const Patience& patience);
+
+  // Forgets a call that has started. Call it before the worker is told, which may send it again.
+  struct Run {
+    Duration duration{};
+    bool was_last = false;
+  };
+  Run Finish(ObjectId call);
+
+  // Returns the tasks that have not started to the worker.
+  void GiveBack();
+
+  void SetInterrupt(std::function<void(ObjectId)> interrupt);
+
+  // Takes the assignment and the calls.
+  void OnCalls(internal::ToProcess& message, Errands& errands);
+  void OnCancel(const internal::Cancel& cancel, Errands& errands);
+
+  // Next gives nothing from now on.
+  void Stop(Errands& errands);
+
+ private:
+  struct Record {
+    // How many calls had come before it.
+    uint64_t position = 0;
+    std::optional<Instant> started;
+  };
+
+  // Null if no call waits. It needs the lock.
+  Incoming* Front();
+  void PopFront();
+
+  Connection& connection_;
+
+  std::mutex mutex_;
+  std::shared_ptr<const internal::ToProcess::Assignment> assignment_ =
+      std::make_shared<internal::ToProcess::Assignment>();
+  absl::flat_hash_map<ObjectId, Record> records_;
+
+  // A call that is cancelled keeps its place, empty.
+  std::deque<std::optional<Incoming>> waiting_;
+  uint64_t front_position_ = 0;
+
+  std::deque<Waiter*> idle_;
+  std::shared_ptr<const std::function<void(ObjectId)>> interrupt_;
+  bool stopped_ = false;
+};
+
+}  // namespace covey::client
