@@ -78,12 +78,6 @@ class HeadDaemon final : public Daemon {
 
   int port() const override { return server_->port(); }
 
-  bool WaitForNode(Instant deadline) override {
-    const auto joined = [&] { return !shell_->core().cluster().table().nodes().empty(); };
-    while (!joined() && Clock::now() < deadline) shell_->committed().Wait(deadline);
-    return joined();
-  }
-
  private:
   std::unique_ptr<Shell> shell_;
   ClusterService cluster_{*shell_};

@@ -39,9 +39,6 @@ class Daemon {
 
   // The port that it listens on.
   virtual int port() const = 0;
-
-  // Waits until a worker has joined. False if the deadline came first.
-  virtual bool WaitForNode(Instant deadline) = 0;
 };
 
 }  // namespace covey::head

@@ -54,9 +54,6 @@ class Shell {
   // Why, by folder.
   std::map<std::string, std::string>& abandoned() { return abandoned_; }
 
-  // Notified after each round of effects.
-  Condition& committed() { return committed_; }
-
   // Notified once the end of an experiment is stored.
   Condition& ended() { return ended_; }
 
