@@ -11,8 +11,8 @@
 
 namespace covey {
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
-                                           grpc::ChannelArguments arguments) {
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);

@@ -7,7 +7,6 @@
 
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
-#include <grpcpp/support/channel_arguments.h>
 
 #include "common/status.h"
 
@@ -20,8 +19,7 @@ inline constexpr int kLargestMessage = 384 << 20;
 inline constexpr size_t kTransferChunk = 1 << 20;
 
 // A channel with a connection of its own. It uses no proxy, and reconnects within a second.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
-                                           grpc::ChannelArguments arguments = {});
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
 
 // Has the call present `token`.
 void Authorize(grpc::ClientContext& context, const std::string& token);

@@ -26,18 +26,13 @@ constexpr size_t kChunkBytes = 2 << 20;
 // BlobChunk's one field, as a length and then bytes.
 constexpr uint32_t kDataTag = internal::BlobChunk::kDataFieldNumber << 3 | 2;
 
+// gRPC fits its windows and frames to the network by itself.
 std::shared_ptr<grpc::Channel> OpenBulkChannel(const std::string& address) {
   // gRPC reads into buffers from malloc, which by default gives them back to the system after each
   // chunk. The page faults would nearly halve the speed.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  // gRPC fits the window and the frames to the network by itself, but starts small.
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kChunkBytes);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 * kChunkBytes);
-  arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, kChunkBytes / 2);
-  arguments.SetInt(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kChunkBytes / 2);
-  return OpenChannel(address, arguments);
+  return OpenChannel(address);
 }
 
 // A BlobChunk that refers to `data`.

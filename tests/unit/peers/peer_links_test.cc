@@ -147,8 +147,10 @@ TEST(Peers, AWrongTokenGetsNothingInOrOut) {
   const absl::Status refused = Read(*a.store, BlobOf(1, kMiB, {b.self}));
   EXPECT_TRUE(absl::IsUnavailable(refused));
   EXPECT_THAT(refused.ToString(), HasSubstr("the token is wrong"));
-  a.Send(b.self, "hello");
-  ASSERT_TRUE(Eventually([&] { return !a.broken.empty(); }));
+  Relay relay(b.port);
+  a.Send(Through(relay, b.self), "hello");
+  // The refusal comes after the parcel was written, or else before, and then it dials again.
+  ASSERT_TRUE(Eventually([&] { return !a.broken.empty() || relay.connections() > 1; }));
   EXPECT_TRUE(b.received.empty());
 }
 

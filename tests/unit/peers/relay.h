@@ -37,6 +37,8 @@ class Relay {
   void FreezeAfter(int64_t bytes) { allowance_ = bytes; }
   bool frozen() const { return allowance_ <= 0; }
 
+  int connections() const { return connections_; }
+
   // Closes the connections that are open now.
   void Cut() { ++cuts_; }
 
@@ -55,6 +57,7 @@ class Relay {
   }
 
   void Carry(const Fd& client) {
+    ++connections_;
     const Fd server(socket(AF_INET, SOCK_STREAM, 0));
     const sockaddr_in target = Loopback(target_port_);
     if (connect(server.get(), reinterpret_cast<const sockaddr*>(&target), sizeof(target))) return;
@@ -77,6 +80,7 @@ class Relay {
   const Fd listener_{socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0)};
   int port_ = 0;
   int64_t allowance_ = INT64_MAX;
+  int connections_ = 0;
   int cuts_ = 0;
   bool stopping_ = false;
   FiberGroup fibers_;
