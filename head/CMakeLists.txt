@@ -5,7 +5,8 @@ covey_library(head_deadlock deadlock DEPENDS common)
 covey_library(head_search search DEPENDS common)
 covey_library(head_spec spec DEPENDS head_search)
 covey_library(head_tune tune DEPENDS head_cluster head_spec)
-covey_library(head_core . DEPENDS head_tune)
+covey_library(head_runtime runtime DEPENDS head_cluster head_objects head_deadlock)
+covey_library(head_core . DEPENDS head_tune head_runtime)
 
 # The shell.
 covey_library(head_store store DEPENDS head_tune SQLite::SQLite3)

@@ -4,12 +4,17 @@
 
 #include "common/check.h"
 #include "head/cluster/cluster_status.h"
+#include "head/runtime/runtime.h"
 #include "head/tune/why.h"
 
 namespace covey::head {
 
 Core::Core(const ClusterOptions& options, bool is_private, Instant now)
-    : cluster_(options, now, effects_), tune_{cluster_, is_private} {}
+    : cluster_(options, now, effects_),
+      runtime_(std::make_unique<Runtime>(cluster_, is_private, options.rows, effects_)),
+      tune_{cluster_, is_private} {}
+
+Core::~Core() = default;
 
 void Core::SetTime(Instant now, absl::Time date) {
   cluster_.SetTime(now);
@@ -38,6 +43,10 @@ void Core::StopEverything() {
 }
 
 Effects Core::Flush() {
+  do {
+    runtime_->Settle();
+  } while (cluster_.Schedule());
+  runtime_->Flush(effects_.writes);
   cluster_.Flush();
   for (const auto& [folder, experiment] : experiments_) {
     experiment->TakeWrites(effects_.writes);
@@ -47,16 +56,19 @@ Effects Core::Flush() {
   return std::exchange(effects_, {});
 }
 
-v1::ClusterStatus Core::Describe() const {
-  absl::flat_hash_map<OwnerId, std::string> reasons;
-  for (const auto& [folder, experiment] : experiments_) {
-    reasons.emplace(experiment->owner(), experiment->WaitReason());
-  }
-  return DescribeCluster(cluster_, [&](OwnerId owner) { return reasons[owner]; });
+v1::ClusterStatus Core::Describe() const { return DescribeCluster(cluster_); }
+
+v1::ListActorsResponse Core::ListActors(const v1::ListActorsRequest& request) const {
+  return runtime_->actors().List(request);
+}
+
+absl::Status Core::KillActor(const v1::KillActorRequest& request) {
+  return runtime_->actors().Kill(request);
 }
 
 void Core::CheckInvariants() const {
   cluster_.CheckInvariants();
+  runtime_->CheckInvariants();
   for (const auto& [folder, experiment] : experiments_) experiment->CheckInvariants();
 }
 

@@ -6,12 +6,15 @@
 
 #include <absl/time/time.h>
 
+#include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
 #include "head/cluster/cluster.h"
 #include "head/cluster/effects.h"
 #include "head/tune/experiment.h"
 
 namespace covey::head {
+
+class Runtime;
 
 // All of the head's decisions, with no I/O: events go in, and Flush gives the effects. The daemon
 // and the simulator drive the same class. Not thread-safe.
@@ -21,6 +24,7 @@ class Core {
   using Experiments = std::map<std::string, std::unique_ptr<Experiment>>;
 
   Core(const ClusterOptions& options, bool is_private, Instant now);
+  ~Core();
 
   // Call before each event.
   void SetTime(Instant now, absl::Time date);
@@ -46,11 +50,16 @@ class Core {
 
   v1::ClusterStatus Describe() const;
 
+  // See covey.v1.Actors.
+  v1::ListActorsResponse ListActors(const v1::ListActorsRequest& request) const;
+  absl::Status KillActor(const v1::KillActorRequest& request);
+
   void CheckInvariants() const;
 
  private:
   Effects effects_;
   Cluster cluster_;
+  const std::unique_ptr<Runtime> runtime_;
   TuneContext tune_;
   Experiments experiments_;
 };

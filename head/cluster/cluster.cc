@@ -6,31 +6,50 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
-#include "head/cluster/explain.h"
-#include "head/cluster/fair_share.h"
 
 namespace covey::head {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Most waits, and most resumed lenders, are over sooner, and so cost no lease.
+constexpr Duration kReviewDelay = 50ms;
+
+}  // namespace
 
 Cluster::Cluster(const ClusterOptions& options, Instant now, Effects& effects)
-    : now_(now),
-      shell_time_(now),
-      members_(options.node_timeout, options.nodes, options.last_node_number, now, effects),
-      last_lease_(options.incarnation / 2) {
+    : shell_time_(now),
+      members_(options.node_timeout, options.nodes, options.last_node_number, options.incarnation,
+               now, effects),
+      last_lease_(options.incarnation / 2),
+      ticked_(now),
+      members_ticked_(now - members_.TickInterval()) {
+  table_.SetTime(now);
   for (const auto& [id, node] : members_.nodes()) Refresh(node);
 }
 
+// Events.
+
 void Cluster::SetTime(Instant now) {
   // The shell calls at least once a tick, so a much longer gap is time that the head did not run.
-  now_ += std::min(now - std::exchange(shell_time_, now), 2 * TickInterval());
+  const Duration gap = now - std::exchange(shell_time_, now);
+  table_.SetTime(table_.now() + std::min(gap, 2 * members_.TickInterval()));
 }
 
 absl::Status Cluster::OnMessage(LinkId link, const internal::WorkerMessage& message) {
-  COVEY_ASSIGN_OR_RETURN(Node* const node, members_.Receive(link, message, now_));
+  COVEY_ASSIGN_OR_RETURN(Node* const node, members_.Receive(link, message, now()));
   if (!node) return absl::OkStatus();
+  absl::Status status;
+  for (const internal::Parcel& parcel : message.parcels()) {
+    if (node->stream.Accept(parcel))
+      status.Update(listener_->OnPayload(node->id(), parcel.payload()));
+  }
+  if (node->stream.HasParcels()) outboxes_[node->id()];
   for (const internal::LeaseReport& report : message.reports()) OnReport(*node, report);
   if (message.has_heartbeat()) Reconcile(*node, message.heartbeat());
   Refresh(*node);
-  return absl::OkStatus();
+  Settle();
+  return status;
 }
 
 void Cluster::OnLinkClosed(LinkId link) {
@@ -42,185 +61,278 @@ void Cluster::OnProbed(NodeId id, bool accepted) {
 }
 
 void Cluster::Tick() {
-  for (const Node* node : members_.Tick(now_)) Refresh(*node);
-  needs_scheduling_ = true;
+  ticked_ = now();
+  scheduler_.MarkChanged();
+  if (now() - members_ticked_ < members_.TickInterval()) return;
+  members_ticked_ = now();
+  for (const Node* node : members_.Tick(now())) Refresh(*node);
+  for (const auto& [id, node] : members_.nodes()) {
+    if (node.stream.HasParcels()) outboxes_[id];
+  }
+  listener_->OnTick();
+}
+
+Duration Cluster::TickInterval() const {
+  const Instant next = std::min(members_ticked_ + members_.TickInterval(), next_review_);
+  return std::max<Duration>(next - ticked_, 1ms);
 }
 
 void Cluster::LoseAllNodes() {
   for (const auto& [id, node] : members_.nodes()) {
-    if (!node.lost_reason) members_.Lose(*members_.Find(id), "the cluster has ended");
+    if (node.lost_reason) continue;
+    members_.Lose(*members_.Find(id), "the cluster has ended");
     Refresh(node);
   }
 }
 
-Cluster::Run* Cluster::FindRun(LeaseId lease, const Node& node) {
+Cluster::Run* Cluster::FindRun(LeaseId lease, NodeId node) {
   const Lease* found = table_.FindLease(lease);
-  return found && found->allocation.node == node.id() ? &runs_.at(lease) : nullptr;
+  return found && found->allocation.node == node && !found->is_bundle ? &runs_.at(lease) : nullptr;
 }
 
 void Cluster::OnReport(Node& node, const internal::LeaseReport& report) {
   const LeaseId lease{report.lease()};
-  Outbox& outbox = outboxes_[node.id()];
-  Run* run = FindRun(lease, node);
+  Run* run = FindRun(lease, node.id());
   if (run && report.sequence() > run->next_sequence) {
     if (!report.oldest()) return;  // The worker will send what is missing again.
     // With part of its output gone, its result cannot be trusted.
-    Release(lease).OnLost(lease, "the head lost part of its output");
+    Lose(lease, "the head lost part of its output");
     node.has_superseded_work = true;
-    outbox.orders.insert(lease);
+    outboxes_[node.id()].orders.insert(lease);
     run = nullptr;
   }
-  outbox.acks[lease] = std::max(outbox.acks[lease], report.sequence() + 1);
+  uint64_t& acknowledged = outboxes_[node.id()].acks[lease];
+  acknowledged = std::max(acknowledged, report.sequence() + 1);
   if (!run || report.sequence() < run->next_sequence) return;
 
   ++run->next_sequence;
-  if (!report.has_exit()) return run->tenant->OnReport(lease, report);
+  if (!report.has_exit()) return scheduler_.Find(run->tenant)->OnReport(lease, report);
   if (report.exit().cause() == internal::Exit::NODE_FAULT) {
-    members_.Quarantine(node, report.exit().error(), now_);
+    members_.Quarantine(node, report.exit().error(), now());
   } else {
     node.faults_in_a_row = 0;
   }
-  Release(lease).OnReport(lease, report);
+  Release(lease, [&](Tenant& tenant) { tenant.OnReport(lease, report); });
 }
 
 void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
   node.draining = heartbeat.draining();
+  node.stored_bytes = heartbeat.stored_bytes();
   node.has_superseded_work = false;
   absl::flat_hash_set<uint64_t> known(heartbeat.ended().begin(), heartbeat.ended().end());
   for (const uint64_t id : heartbeat.running()) {
     known.insert(id);
-    const Run* run = FindRun(LeaseId{id}, node);
+    const Run* run = FindRun(LeaseId{id}, node.id());
     if (!run) node.has_superseded_work = true;
     if (!run || run->order != Run::Order::kStart) outboxes_[node.id()].orders.insert(LeaseId{id});
   }
 
-  const Capacity* capacity = table_.FindNode(node.id());
-  if (!capacity) return;
-  for (const LeaseId lease : std::vector(capacity->leases.begin(), capacity->leases.end())) {
-    if (known.contains(Raw(lease))) continue;
+  const Pool* pool = table_.FindNode(node.id());
+  if (!pool) return;
+  for (const LeaseId lease : table_.LeasesOn(*pool)) {
+    if (known.contains(Raw(lease)) || table_.FindBundle(lease)) continue;
     if (runs_.at(lease).next_sequence == 0) {
       outboxes_[node.id()].orders.insert(lease);
     } else {
       // It ran, and the worker forgot it on an acknowledgement whose write a power cut undid.
-      Release(lease).OnLost(lease, "the head lost its result");
+      Lose(lease, "the head lost its result");
     }
   }
 }
 
 void Cluster::Refresh(const Node& node) {
-  const Capacity* capacity = table_.FindNode(node.id());
-  if (node.lost_reason) {
-    if (!capacity) return;
-    const std::string why = absl::StrCat(node.name(), " was lost: ", *node.lost_reason);
-    while (!capacity->leases.empty()) {
-      const LeaseId lease = *capacity->leases.begin();
-      Release(lease).OnLost(lease, why);
-    }
-    table_.RemoveNode(node.id());
-  } else {
-    std::string closed_reason = node.ClosedReason();
-    if (capacity ? closed_reason == capacity->closed_reason : node.has_superseded_work) return;
-    if (!capacity) {
-      table_.AddNode(node.id(), node.name(), Resources::FromProto(node.record.info().total()));
-    }
-    table_.SetClosed(node.id(), std::move(closed_reason));
+  if (node.lost_reason) return OnNodeLost(node);
+  if (node.record.info().for_driver()) return;
+  const Pool* pool = table_.FindNode(node.id());
+  std::string closed_reason = node.ClosedReason();
+  if (pool ? closed_reason == pool->closed_reason : node.has_superseded_work) return;
+  if (!pool) {
+    table_.AddNode(node.id(), node.name(), Resources::FromProto(node.record.info().total()));
+  } else if (node.draining) {
+    reclaimer_.Vacate(*pool);
+    TellReclaimed();
   }
-  needs_scheduling_ = true;
+  table_.SetClosed(node.id(), std::move(closed_reason));
+  scheduler_.MarkChanged();
 }
 
-OwnerId Cluster::AddTenant(Tenant& tenant, std::string kind, std::string name) {
-  const OwnerId owner = tree_.Add(kRootOwner, std::move(kind), std::move(name));
-  tenants_.emplace(owner, TenantState{&tenant});
-  needs_scheduling_ = true;
+void Cluster::OnNodeLost(const Node& node) {
+  const std::string why = absl::StrCat(node.name(), " was lost: ", *node.lost_reason);
+  listener_->OnNodeLost(node.id(), why);
+  if (const Pool* pool = table_.FindNode(node.id())) {
+    for (const LeaseId lease : table_.LeasesOn(*pool)) Lose(lease, why);
+    table_.RemoveNode(node.id());
+    scheduler_.MarkChanged();
+  }
+  Settle();
+}
+
+// Owners and leases.
+
+OwnerId Cluster::AddTenant(Tenant& tenant, OwnerId parent, OwnerName name, Request request,
+                           OwnerId account) {
+  const OwnerId owner = tree_.Add(parent, std::move(name));
+  scheduler_.Add(owner, tenant, account == OwnerId{} ? owner : account, std::move(request));
   return owner;
 }
 
 void Cluster::RemoveTenant(OwnerId owner) {
-  COVEY_CHECK(tree_.End(owner).empty());
-  tenants_.erase(owner);
-  needs_scheduling_ = true;
+  scheduler_.Remove(owner);
+  EndOwner(owner, true);
 }
 
-OwnerId Cluster::AddOwner(OwnerId parent, std::string kind, std::string name) {
-  return tree_.Add(parent, std::move(kind), std::move(name));
+void Cluster::EndOwner(OwnerId owner, bool force, std::string how) {
+  if (!tree_.Find(owner)) return;
+  Ending ending = {owner, tree_.Label(owner), std::move(how)};
+  OwnershipTree::Ended ended = tree_.End(owner, force);
+  for (const LeaseId lease : ended.leases) Stop(lease, force);
+  std::erase_if(ended.owners, [&](OwnerId id) { return !scheduler_.Bar(id); });
+  if (!ended.owners.empty()) endings_.emplace_back(std::move(ending), std::move(ended.owners));
+  scheduler_.MarkChanged();
 }
 
-void Cluster::EndOwner(OwnerId owner, bool force) {
-  for (const LeaseId lease : tree_.End(owner)) {
-    Run::Order& order = runs_.at(lease).order;
-    order = std::max(order, force ? Run::Order::kKill : Run::Order::kTerminate);
+void Cluster::Stop(LeaseId lease, bool force) {
+  Run::Order& order = runs_.at(lease).order;
+  order = std::max(order, force ? Run::Order::kKill : Run::Order::kTerminate);
+  if (const Pool* bundle = table_.FindBundle(lease)) {
+    for (const LeaseId inside : bundle->leases) Stop(inside, true);
+    if (bundle->leases.empty()) vacant_bundles_.insert(lease);
+  } else {
     outboxes_[table_.FindLease(lease)->allocation.node].orders.insert(lease);
   }
-  needs_scheduling_ = true;
 }
 
-bool Cluster::Restore(Tenant& tenant, const internal::AttemptRecord& attempt, Tenant::Work work) {
-  const LeaseId lease{attempt.lease()};
-  Allocation allocation = Allocation::FromGrant(NodeId{attempt.node()}, attempt.grant());
-  if (runs_.contains(lease) || !table_.HasRoom(allocation)) {
-    EndOwner(work.owner, true);
+void Cluster::Settle() {
+  while (!endings_.empty() || !vacant_bundles_.empty()) {
+    if (endings_.empty()) {
+      Lose(*vacant_bundles_.begin(), "it was given up");
+      continue;
+    }
+    const auto [ending, tenants] = std::move(endings_.front());
+    endings_.pop_front();
+    for (const OwnerId id : tenants) {
+      if (Tenant* tenant = scheduler_.Find(id)) tenant->OnEnded(ending);
+    }
+  }
+}
+
+void Cluster::Lend(NodeId node, LeaseId lease, bool lent) {
+  if (!FindRun(lease, node)) return;
+  table_.SetLent(lease, lent);
+  scheduler_.MarkChanged();
+}
+
+bool Cluster::Restore(OwnerId tenant, LeaseId lease, Allocation allocation, Tenant::Work work,
+                      uint64_t reports) {
+  Lease restored = MakeLease(tenant, work.owner, std::move(allocation));
+  if (runs_.contains(lease) || !table_.Admits(restored)) {
+    if (work.owner != tenant) EndOwner(work.owner, true);
     return false;
   }
-  Grant(lease, tenant, std::move(allocation), std::move(work));
-  runs_.at(lease).next_sequence = attempt.next_sequence();
+  Grant(tenant, lease, std::move(restored), std::move(work.launch));
+  runs_.at(lease).next_sequence = reports;
   return true;
 }
 
-void Cluster::Grant(LeaseId lease, Tenant& tenant, Allocation allocation, Tenant::Work work) {
-  table_.Grant(lease, {work.owner, std::move(allocation)});
-  tree_.AddLease(work.owner, lease);
-  runs_.emplace(lease, Run{&tenant, std::move(work.launch)});
+Lease Cluster::MakeLease(OwnerId tenant, OwnerId owner, Allocation allocation) const {
+  const Request& request = scheduler_.RequestOf(tenant);
+  return {owner, std::move(allocation), request.depth, request.tenure, !request.bundles.empty()};
 }
 
-Tenant& Cluster::Release(LeaseId lease) {
-  const OwnerId owner = table_.FindLease(lease)->owner;
-  Tenant& tenant = *runs_.at(lease).tenant;
-  runs_.erase(lease);
-  table_.Release(lease);
-  tree_.RemoveLease(owner, lease);
-  EndOwner(owner, true);
-  return tenant;
+void Cluster::Grant(OwnerId tenant, LeaseId id, Lease lease, internal::Launch launch) {
+  tree_.AddLease(lease.owner, id);
+  scheduler_.Charge(tenant, lease.allocation);
+  if (lease.tenure == Tenure::kUntilReclaimed) reclaimer_.Add(id, tenant);
+  table_.Grant(id, std::move(lease));
+  runs_.emplace(id, Run{tenant, std::move(launch)});
 }
 
-void Cluster::Schedule() {
-  std::vector<Contender> contenders;
-  for (const auto& [owner, state] : tenants_) {
-    if (state.tenant->Wants()) contenders.push_back({owner, state.tenant, {}, state.last_served});
+void Cluster::Release(LeaseId id, absl::FunctionRef<void(Tenant&)> tell) {
+  const Lease& lease = *table_.FindLease(id);
+  const OwnerId owner = lease.owner;
+  const LeaseId bundle = lease.allocation.bundle;
+  const OwnerId tenant = runs_.extract(id).mapped().tenant;
+  if (!reclaimer_.Remove(id)) scheduler_.Discharge(tenant, lease.allocation);
+  table_.Release(id);
+  tree_.RemoveLease(owner, id);
+  vacant_bundles_.erase(id);
+  if (bundle != LeaseId{} && IsStopping(bundle) && table_.FindBundle(bundle)->leases.empty()) {
+    vacant_bundles_.insert(bundle);
   }
-  if (contenders.size() > 1) {
-    for (Contender& contender : contenders) {
-      for (const LeaseId lease : tree_.LeasesBelow(contender.owner)) {
-        contender.held += table_.FindLease(lease)->allocation.amounts;
-      }
+  scheduler_.Reconsider(tenant);
+  tell(*scheduler_.Find(tenant));
+  if (owner != tenant) EndOwner(owner, true);
+}
+
+void Cluster::Lose(LeaseId lease, const std::string& why) {
+  Release(lease, [&](Tenant& tenant) { tenant.OnLost(lease, why); });
+}
+
+// Scheduling.
+
+bool Cluster::Schedule() {
+  Settle();
+  if (!scheduler_.HasChanges()) return false;
+  RunRound();
+  Settle();
+  return true;
+}
+
+void Cluster::RunRound() {
+  const auto grant = [&](OwnerId tenant, std::vector<Allocation> allocations) {
+    for (Allocation& allocation : allocations) {
+      const LeaseId id{++last_lease_};
+      Tenant::Work work = scheduler_.Find(tenant)->OnGranted(
+          id, allocation, table_.FindNode(allocation.node)->name);
+      Lease lease = MakeLease(tenant, work.owner, std::move(allocation));
+      if (!lease.is_bundle) outboxes_[lease.allocation.node].orders.insert(id);
+      Grant(tenant, id, std::move(lease), std::move(work.launch));
     }
+  };
+  const std::vector<Scheduler::Refused> refusals = scheduler_.Round(grant);
+
+  if (next_review_ <= now()) {
+    next_review_ = kNever;
+    if (!reclaimer_.empty()) reclaimer_.Review();
+    TellReclaimed();
   }
-  const auto grant = [&](const Contender& contender, Allocation allocation) {
-    const LeaseId lease{++last_lease_};
-    tenants_.at(contender.owner).last_served = last_lease_;
-    outboxes_[allocation.node].orders.insert(lease);
-    Tenant::Work work =
-        contender.tenant->OnGranted(lease, allocation, table_.FindNode(allocation.node)->name);
-    Grant(lease, *contender.tenant, std::move(allocation), std::move(work));
-  };
-  const auto refuse = [&](const Contender& contender, const Refusal& refusal,
-                          std::vector<Reservation> reservations) {
-    tenants_.at(contender.owner).reservations = std::move(reservations);
-    contender.tenant->OnRefused(refusal);
-  };
-  ShareFairly(table_, std::move(contenders), grant, refuse);
+  const bool hungry = !scheduler_.hungry().empty();
+  if ((hungry && table_.has_lenders()) ||
+      (!reclaimer_.empty() && (hungry || !table_.Oversubscribed().empty()))) {
+    next_review_ = std::min(next_review_, now() + kReviewDelay);
+  }
+
+  for (const Scheduler::Refused& refused : refusals) {
+    Tenant* tenant = scheduler_.Find(refused.tenant);
+    if (!tenant || !tree_.IsAlive(refused.tenant) || tenant->Wants() == 0) continue;
+    tenant->OnRefused(refused.refusal, refused.waited);
+    if (tenant->Wants() == 0) Reconsider(refused.tenant);
+  }
+}
+
+void Cluster::TellReclaimed() {
+  for (const auto& [lease, tenant] : reclaimer_.TakeReclaimed()) {
+    scheduler_.Find(tenant)->OnReclaimed(lease);
+  }
+}
+
+// What workers are told.
+
+void Cluster::Push(NodeId node, std::string payload) {
+  members_.Find(node)->stream.Push(std::move(payload));
+  outboxes_[node];
 }
 
 void Cluster::Flush() {
-  while (std::exchange(needs_scheduling_, false)) Schedule();
   for (const auto& [id, outbox] : std::exchange(outboxes_, {})) {
-    if (const Node* node = members_.Find(id)) members_.Send(*node, Compose(*node, outbox));
+    if (Node* node = members_.Find(id)) members_.Send(*node, Compose(*node, outbox));
   }
 }
 
 internal::HeadMessage Cluster::Compose(const Node& node, const Outbox& outbox) {
   internal::HeadMessage message;
   for (const LeaseId lease : outbox.orders) {
-    const Run* run = FindRun(lease, node);
+    const Run* run = FindRun(lease, node.id());
     if (run && run->order == Run::Order::kStart) {
       internal::StartLease& start = *message.add_starts();
       start.set_lease(Raw(lease));
@@ -240,31 +352,23 @@ internal::HeadMessage Cluster::Compose(const Node& node, const Outbox& outbox) {
   return message;
 }
 
-std::string Cluster::WaitReason(OwnerId tenant) const {
-  const auto found = tenants_.find(tenant);
-  const Resources* request = found == tenants_.end() ? nullptr : found->second.tenant->Wants();
-  if (!request) return "";
-  std::vector<Reservation> reservations = found->second.reservations;
-  std::erase_if(reservations, [&](const Reservation& r) { return !tree_.Find(r.owner); });
-  const std::variant<Allocation, Refusal> placed = Place(table_, *request, reservations);
-  const Refusal* refusal = std::get_if<Refusal>(&placed);
-  return refusal ? Explain(*refusal, *request, table_, tree_) : "";
-}
-
 void Cluster::CheckInvariants() const {
   members_.CheckInvariants();
   table_.CheckInvariants();
   tree_.CheckInvariants();
+  scheduler_.CheckInvariants();
   COVEY_CHECK(runs_.size() == table_.lease_count());
   COVEY_CHECK(runs_.size() == tree_.LeasesBelow(kRootOwner).size());
-  for (const auto& [lease, run] : runs_) {
-    const Owner& owner = *tree_.Find(table_.FindLease(lease)->owner);
-    COVEY_CHECK(owner.leases.contains(lease));
-    COVEY_CHECK(owner.ending == (run.order != Run::Order::kStart));
+  for (const auto& [id, run] : runs_) {
+    const Lease& lease = *table_.FindLease(id);
+    const Owner& owner = *tree_.Find(lease.owner);
+    const LeaseId bundle = lease.allocation.bundle;
+    COVEY_CHECK(owner.leases.contains(id) && scheduler_.Find(run.tenant));
+    COVEY_CHECK(IsStopping(id) || !(owner.ending || (bundle != LeaseId{} && IsStopping(bundle))));
   }
-  for (const auto& [id, capacity] : table_.nodes()) {
+  for (const auto& [id, pool] : table_.nodes()) {
     const Node& node = members_.nodes().at(id);
-    COVEY_CHECK(!node.lost_reason && node.ClosedReason() == capacity.closed_reason);
+    COVEY_CHECK(!node.lost_reason && node.ClosedReason() == pool.closed_reason);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,9 @@
 #include "head/cluster/effects.h"
 #include "head/cluster/membership.h"
 #include "head/cluster/ownership_tree.h"
+#include "head/cluster/reclaimer.h"
 #include "head/cluster/resource_table.h"
+#include "head/cluster/scheduler.h"
 #include "head/cluster/tenant.h"
 
 namespace covey::head {
@@ -25,106 +28,165 @@ struct ClusterOptions {
   // What the last head on the same state directory recorded.
   std::vector<internal::NodeRecord> nodes;
   int last_node_number = 0;
+  std::vector<internal::RuntimeRow> rows;
 };
+
+// How long a request that fits no node of a standing cluster waits, unless its user says.
+inline constexpr Duration kDefaultPlacementTimeout = std::chrono::minutes(5);
 
 // Grants leases to tenants and keeps each worker's processes in step with them. It does no I/O.
 // Not thread-safe: owned by the head's core.
 class Cluster {
  public:
+  // The other end of the workers' sessions.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+
+    // Each payload once, in order. An error is final for the link.
+    virtual absl::Status OnPayload(NodeId node, const std::string& payload) = 0;
+
+    // Its session is over, and its leases are about to be. `why` begins with its name.
+    virtual void OnNodeLost(NodeId node, const std::string& why) = 0;
+
+    virtual void OnTick() = 0;
+  };
+
   // `effects` must outlive this.
   Cluster(const ClusterOptions& options, Instant now, Effects& effects);
+
+  // Call before the first event.
+  void SetListener(Listener& listener) { listener_ = &listener; }
 
   // Call before each event.
   void SetTime(Instant now);
 
   // A clock that stands still while the head is stalled, so that a stall runs out no timeout.
-  Instant now() const { return now_; }
+  Instant now() const { return table_.now(); }
 
   // Events. An error from OnMessage is final for the link.
   absl::Status OnMessage(LinkId link, const internal::WorkerMessage& message);
   void OnLinkClosed(LinkId link);
   void OnProbed(NodeId id, bool accepted);
   void Tick();
-  Duration TickInterval() const { return members_.TickInterval(); }
+
+  // From the last Tick to the next. Scheduling may shorten it.
+  Duration TickInterval() const;
 
   // For a head that ends together with its workers.
   void LoseAllNodes();
 
-  // Grants what can be granted, and adds to the effects what each worker must be told.
+  // Tells tenants of the ends that have come since the last call. That waits for this call, so that
+  // no tenant is called in the middle of its own work.
+  void Settle();
+
+  // Settles, and grants what can be granted. False if there was nothing new to look at.
+  bool Schedule();
+
+  // Adds a payload to the session of a node that is not lost.
+  void Push(NodeId node, std::string payload);
+
+  // Adds to the effects what each worker must be told.
   void Flush();
 
-  // Makes an owner at the top of the tree, for which `tenant` is asked what it wants. The tenant
-  // must last until RemoveTenant, which it may call only once it has no leases.
-  OwnerId AddTenant(Tenant& tenant, std::string kind, std::string name);
+  // Makes an owner, for which `tenant` is asked how often it wants `request`. What it holds counts
+  // for `account` when the cluster is shared out, or by default for itself. The tenant must last
+  // until RemoveTenant, which ends its owner, and which it may call only once it has no leases.
+  OwnerId AddTenant(Tenant& tenant, OwnerId parent, OwnerName name, Request request,
+                    OwnerId account = {});
   void RemoveTenant(OwnerId owner);
 
-  OwnerId AddOwner(OwnerId parent, std::string kind, std::string name);
+  // See Tenant::Wants.
+  void Reconsider(OwnerId tenant) { scheduler_.Reconsider(tenant); }
 
-  // Stops every lease of `owner` and of all below it: with SIGTERM and their grace period, or by
-  // force. Their tenants hear of it when the processes are gone. Safe to repeat.
-  void EndOwner(OwnerId owner, bool force);
+  OwnerId AddOwner(OwnerId parent, OwnerName name) { return tree_.Add(parent, std::move(name)); }
+  void Rename(OwnerId owner, std::string name) { tree_.Rename(owner, std::move(name)); }
 
-  // Takes up a lease of the previous head. False if its node is no longer in the cluster.
-  bool Restore(Tenant& tenant, const internal::AttemptRecord& attempt, Tenant::Work work);
+  // Stops every lease of `owner` and of all below it. `how` reads on from its label. Safe to
+  // repeat.
+  void EndOwner(OwnerId owner, bool force, std::string how = "has ended");
+
+  // With SIGTERM and its grace period, or by force. Its tenant hears of it when the processes are
+  // gone: for a bundle, those of the leases in it, which are killed.
+  void Stop(LeaseId lease, bool force);
+  bool IsStopping(LeaseId lease) const { return runs_.at(lease).order != Run::Order::kStart; }
+
+  // The process of a lease on `node` is blocked, or has gone on. Other leases are ignored.
+  void Lend(NodeId node, LeaseId lease, bool lent);
+
+  // Takes up a lease of the previous head, of which `reports` are stored. False if its node is no
+  // longer in the cluster.
+  bool Restore(OwnerId tenant, LeaseId lease, Allocation allocation, Tenant::Work work,
+               uint64_t reports = 0);
 
   // Why the tenant does not get what it wants, reading on from the name of what it would start.
   // Empty if it wants nothing, or is about to get it.
-  std::string WaitReason(OwnerId tenant) const;
+  std::string WaitReason(OwnerId tenant) const { return scheduler_.WaitReason(tenant, tree_); }
 
   const ResourceTable& table() const { return table_; }
   const OwnershipTree& tree() const { return tree_; }
   const Membership& members() const { return members_; }
+  const Scheduler& scheduler() const { return scheduler_; }
 
   void CheckInvariants() const;
 
  private:
-  struct TenantState {
-    Tenant* tenant = nullptr;
-    uint64_t last_served = 0;
-
-    // Those that bound it when it was last refused.
-    std::vector<Reservation> reservations;
-  };
-
-  // A lease, as far as its worker is concerned.
+  // A lease, as far as its worker is concerned. Workers never hear of bundles.
   struct Run {
     enum class Order { kStart, kTerminate, kKill };
 
-    Tenant* tenant = nullptr;
+    OwnerId tenant{};
     internal::Launch launch;
     Order order = Order::kStart;
     uint64_t next_sequence = 0;
   };
 
-  // What a worker must be told at the next Flush.
+  // What a worker must be told at the next Flush, besides its parcels.
   struct Outbox {
     // Leases whose present order is to be sent. One that no longer counts is killed.
     absl::btree_set<LeaseId> orders;
     absl::btree_map<LeaseId, uint64_t> acks;
   };
 
-  Run* FindRun(LeaseId lease, const Node& node);
+  Run* FindRun(LeaseId lease, NodeId node);
   void OnReport(Node& node, const internal::LeaseReport& report);
   void Reconcile(Node& node, const internal::Heartbeat& heartbeat);
 
-  // Brings the table up to date with the node's state.
+  // Brings the table up to date with the node's state. Call it only once for each loss.
   void Refresh(const Node& node);
+  void OnNodeLost(const Node& node);
 
-  void Schedule();
-  void Grant(LeaseId lease, Tenant& tenant, Allocation allocation, Tenant::Work work);
-  Tenant& Release(LeaseId lease);
+  void RunRound();
+  void TellReclaimed();
+  Lease MakeLease(OwnerId tenant, OwnerId owner, Allocation allocation) const;
+  void Grant(OwnerId tenant, LeaseId id, Lease lease, internal::Launch launch);
+
+  // `tell` tells the tenant, before what hung from the lease is ended.
+  void Release(LeaseId id, absl::FunctionRef<void(Tenant&)> tell);
+  void Lose(LeaseId lease, const std::string& why);
+
   internal::HeadMessage Compose(const Node& node, const Outbox& outbox);
 
-  Instant now_;
   Instant shell_time_;
+  Listener* listener_ = nullptr;
   Membership members_;
   ResourceTable table_;
   OwnershipTree tree_;
-  absl::btree_map<OwnerId, TenantState> tenants_;
+  Scheduler scheduler_{table_};
+  Reclaimer reclaimer_{table_, scheduler_};
   absl::node_hash_map<LeaseId, Run> runs_;
   absl::btree_map<NodeId, Outbox> outboxes_;
   uint64_t last_lease_;
-  bool needs_scheduling_ = false;
+
+  // For Settle: the tenants that have ended, and the stopped bundles that have nothing in them.
+  std::deque<std::pair<Ending, std::vector<OwnerId>>> endings_;
+  absl::btree_set<LeaseId> vacant_bundles_;
+
+  Instant ticked_;
+  Instant members_ticked_;
+
+  // When to see whether a lease is to be reclaimed, or lent CPUs have been idle for long enough.
+  Instant next_review_ = kNever;
 };
 
 }  // namespace covey::head

@@ -11,7 +11,7 @@ namespace covey::head {
 // A refusal in words that read on from the name of whoever asked:
 // "waits for 1 GPU: both are held by experiment svm/1 (trial 7 and trial 8)".
 // `refusal` must be what Place gives for `table` as it is now.
-std::string Explain(const Refusal& refusal, const Resources& request, const ResourceTable& table,
+std::string Explain(const Refusal& refusal, const Request& request, const ResourceTable& table,
                     const OwnershipTree& tree);
 
 }  // namespace covey::head

@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kProbeInterval = 200ms;
+constexpr Duration kStreamTick = 1s;
 constexpr int kProbesAtGreeting = 5;
 constexpr Duration kLostNodesAreShown = 1h;
 constexpr Duration kFirstQuarantine = 5s;
@@ -51,10 +52,16 @@ std::string Node::ClosedReason() const {
 }
 
 Membership::Membership(Duration node_timeout, const std::vector<internal::NodeRecord>& recorded,
-                       int last_number, Instant now, Effects& effects)
-    : node_timeout_(node_timeout), effects_(effects), last_number_(last_number) {
+                       int last_number, uint64_t incarnation, Instant now, Effects& effects)
+    : node_timeout_(node_timeout),
+      effects_(effects),
+      last_number_(last_number),
+      last_session_(incarnation / 2),
+      streams_ticked_(now) {
   for (const internal::NodeRecord& record : recorded) {
-    nodes_.emplace(NodeId{record.info().id()}, Node{.record = record, .last_heard = now});
+    nodes_.emplace(
+        NodeId{record.info().id()},
+        Node{.record = record, .last_heard = now, .stream = ReliableStream(++last_session_)});
   }
 }
 
@@ -76,8 +83,14 @@ absl::StatusOr<Node*> Membership::Receive(LinkId link, const internal::WorkerMes
   node.last_heard = now;
   if (message.has_hello()) {
     internal::HeadMessage reply;
-    reply.mutable_welcome()->set_node_name(node.name());
-    reply.mutable_welcome()->set_heartbeat_ms(ToMillis(HeartbeatInterval()));
+    internal::Welcome& welcome = *reply.mutable_welcome();
+    welcome.set_node_name(node.name());
+    welcome.set_heartbeat_ms(ToMillis(HeartbeatInterval()));
+    welcome.set_address(node.record.info().address());
+    welcome.set_session(node.stream.epoch());
+    welcome.set_membership(node.record.membership());
+    // Until it is welcomed, a worker can have made nothing of parcels on this link.
+    node.stream.Rewind();
     Send(node, std::move(reply));
   }
   return &node;
@@ -92,6 +105,8 @@ void Membership::Greet(LinkId link, const internal::NodeInfo& info) {
   }
   if (is_new || node.lost_reason) {
     node.lost_reason.reset();
+    node.stream = ReliableStream(++last_session_);
+    node.record.set_membership(last_session_);
     *effects_.writes.add_nodes()->mutable_node() = node.record;
     effects_.log.push_back(absl::StrFormat(
         "%s %s from %s (pid %d) with %s", node.name(), is_new ? "joined" : "returned", info.host(),
@@ -149,6 +164,8 @@ std::vector<Node*> Membership::Tick(Instant now) {
     return entry.second.lost_reason && now - entry.second.last_heard > kLostNodesAreShown;
   });
   probing_ = false;
+  const bool streams_tick = now - streams_ticked_ >= kStreamTick;
+  if (streams_tick) streams_ticked_ = now;
   std::vector<Node*> changed;
   for (auto& [id, node] : nodes_) {
     if (node.lost_reason) continue;
@@ -158,6 +175,7 @@ std::vector<Node*> Membership::Tick(Instant now) {
       continue;
     }
     Probe(node);
+    if (streams_tick) node.stream.Tick();
     if (node.fault && now >= node.quarantine_end) {
       node.fault.reset();
       changed.push_back(&node);
@@ -180,6 +198,7 @@ void Membership::Lose(Node& node, std::string reason) {
   *write.mutable_node() = node.record;
   write.set_lost(true);
   node.lost_reason = std::move(reason);
+  node.stream = ReliableStream();
   Disconnect(node);
 }
 
@@ -193,8 +212,9 @@ void Membership::Quarantine(Node& node, const std::string& fault, Instant now) {
       absl::StrCat(node.name(), " is quarantined for ", FormatDuration(length), ": ", fault));
 }
 
-void Membership::Send(const Node& node, internal::HeadMessage message) {
+void Membership::Send(Node& node, internal::HeadMessage message) {
   if (node.link == LinkId{}) return;
+  node.stream.TakeParcels(*message.mutable_parcels());
   message.set_number(++links_.at(node.link).last_sent);
   effects_.sends.emplace_back(node.link, std::move(message));
 }
@@ -202,6 +222,11 @@ void Membership::Send(const Node& node, internal::HeadMessage message) {
 Node* Membership::Find(NodeId id) {
   const auto found = nodes_.find(id);
   return found == nodes_.end() ? nullptr : &found->second;
+}
+
+const Node* Membership::FindLive(NodeId id) const {
+  const auto found = nodes_.find(id);
+  return found == nodes_.end() || found->second.lost_reason ? nullptr : &found->second;
 }
 
 void Membership::CheckInvariants() const {

@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/ids.h"
+#include "common/reliable_stream.h"
 #include "common/status.h"
 #include "head/cluster/effects.h"
 
@@ -21,6 +22,12 @@ struct Node {
   LinkId link{};
   Instant last_heard;
   uint64_t last_message = 0;
+
+  // Its session, whose number is the stream's epoch.
+  ReliableStream stream;
+
+  // As of its last heartbeat.
+  int64_t stored_bytes = 0;
 
   // Set while it is lost.
   std::optional<std::string> lost_reason;
@@ -50,8 +57,9 @@ struct Node {
 class Membership {
  public:
   // `effects` must outlive this. Recorded nodes count as alive until they report or are lost.
+  // Sessions and memberships are numbered up from `incarnation`.
   Membership(Duration node_timeout, const std::vector<internal::NodeRecord>& recorded,
-             int last_number, Instant now, Effects& effects);
+             int last_number, uint64_t incarnation, Instant now, Effects& effects);
 
   // The node that `message` is from, after welcoming it if the message greets the head. Null if the
   // message is to be ignored. An error is final for the link.
@@ -72,11 +80,12 @@ class Membership {
   void Lose(Node& node, std::string reason);
   void Quarantine(Node& node, const std::string& fault, Instant now);
 
-  // Numbers the message and queues it, if the node is connected.
-  void Send(const Node& node, internal::HeadMessage message);
+  // Adds the node's parcels to the message, numbers it and queues it, if the node is connected.
+  void Send(Node& node, internal::HeadMessage message);
 
   // Nodes do not move in memory. A lost one is dropped by a Tick an hour later.
   Node* Find(NodeId id);
+  const Node* FindLive(NodeId id) const;
   const std::map<NodeId, Node>& nodes() const { return nodes_; }
 
   void CheckInvariants() const;
@@ -97,6 +106,8 @@ class Membership {
   std::map<NodeId, Node> nodes_;
   absl::flat_hash_map<LinkId, Link> links_;
   int last_number_;
+  uint64_t last_session_;
+  Instant streams_ticked_;
 
   // Some node's port is being tried.
   bool probing_ = true;

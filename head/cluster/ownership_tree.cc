@@ -6,12 +6,16 @@ namespace covey::head {
 
 OwnershipTree::OwnershipTree() { owners_.emplace(kRootOwner, Owner{}); }
 
-OwnerId OwnershipTree::Add(OwnerId parent, std::string kind, std::string name) {
+OwnerId OwnershipTree::Add(OwnerId parent, OwnerName name) {
   COVEY_CHECK(!owners_.at(parent).ending);
   last_id_ = OwnerId{Raw(last_id_) + 1};
   owners_.at(parent).children.insert(last_id_);
-  owners_.emplace(last_id_, Owner{parent, std::move(kind), std::move(name)});
+  owners_.emplace(last_id_, Owner{parent, std::move(name)});
   return last_id_;
+}
+
+void OwnershipTree::Rename(OwnerId owner, std::string name) {
+  owners_.at(owner).name.name = std::move(name);
 }
 
 void OwnershipTree::AddLease(OwnerId owner, LeaseId lease) {
@@ -24,13 +28,23 @@ void OwnershipTree::RemoveLease(OwnerId owner, LeaseId lease) {
   RemoveIfDone(owner);
 }
 
-std::vector<LeaseId> OwnershipTree::End(OwnerId owner) {
+OwnershipTree::Ended OwnershipTree::End(OwnerId owner, bool force) {
   COVEY_CHECK(owner != kRootOwner);
-  std::vector<LeaseId> leases = LeasesBelow(owner);
-  const std::vector<OwnerId> subtree = Subtree(owner);
-  for (const OwnerId id : subtree) owners_.at(id).ending = true;
-  for (const OwnerId id : subtree) RemoveIfDone(id);
-  return leases;
+  Ended ended;
+  const auto reach = [&](OwnerId id) {
+    const Owner* found = Find(id);
+    if (found && (!found->ending || (force && !found->by_force))) ended.owners.push_back(id);
+  };
+  reach(owner);
+  for (size_t next = 0; next < ended.owners.size();) {
+    Owner& reached = owners_.at(ended.owners[next++]);
+    reached.ending = true;
+    reached.by_force = force;
+    ended.leases.insert(ended.leases.end(), reached.leases.begin(), reached.leases.end());
+    for (const OwnerId child : reached.children) reach(child);
+  }
+  for (const OwnerId id : ended.owners) RemoveIfDone(id);
+  return ended;
 }
 
 std::vector<LeaseId> OwnershipTree::LeasesBelow(OwnerId owner) const {
@@ -45,6 +59,16 @@ std::vector<LeaseId> OwnershipTree::LeasesBelow(OwnerId owner) const {
 const Owner* OwnershipTree::Find(OwnerId owner) const {
   const auto found = owners_.find(owner);
   return found == owners_.end() ? nullptr : &found->second;
+}
+
+bool OwnershipTree::IsAlive(OwnerId owner) const {
+  const Owner* found = Find(owner);
+  return found && !found->ending;
+}
+
+OwnerId OwnershipTree::Shown(OwnerId owner) const {
+  const Owner& found = owners_.at(owner);
+  return found.name.kind.empty() && owner != kRootOwner ? found.parent : owner;
 }
 
 std::vector<OwnerId> OwnershipTree::Subtree(OwnerId owner) const {

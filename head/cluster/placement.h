@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "head/cluster/resource_table.h"
 
@@ -14,22 +15,27 @@ namespace covey::head {
 // must not start millions.
 inline constexpr size_t kMostLeasesOnANode = 4096;
 
-// A request that waits and has the right of way. On each node that is large enough for it, nothing
-// else may take a resource that it lacks there, so small requests cannot starve a large one.
+// A request that waits and has the right of way, so that small requests cannot starve a large one.
+// In each pool where waiting can bring it what it lacks, nothing else may take that.
 struct Reservation {
   OwnerId owner{};
-  Resources request;
+  Resources amounts;
+  Scope scope;
+
+  // It is one node's part of a request for bundles, so what it does not lack is kept for it too.
+  bool whole = false;
 };
 
-// What stands in the way on the node that comes nearest to giving a request.
+// What stands in the way in the pool that comes nearest to giving a request.
 struct Refusal {
   // From the farthest to the nearest.
-  enum class Kind { kNoNodes, kTooLarge, kClosed, kCrowded, kBusy, kReserved };
+  enum class Kind { kNoNodes, kTooLarge, kClosed, kCrowded, kBusy, kLent, kReserved };
 
   Kind kind = Kind::kNoNodes;
   NodeId node{};
+  LeaseId bundle{};
 
-  // For kTooLarge, kBusy and kReserved.
+  // For kTooLarge and from kBusy on.
   std::string resource;
 
   // For kReserved.
@@ -39,9 +45,19 @@ struct Refusal {
   bool needs_another_node() const { return kind <= Kind::kTooLarge; }
 };
 
-// Prefers a node without GPUs for a request that needs none, then the one whose CPUs are least
-// busy.
-std::variant<Allocation, Refusal> Place(const ResourceTable& table, const Resources& request,
-                                        std::span<const Reservation> reservations);
+// One allocation for each of the request's bundles, or its only one.
+using Placement = std::variant<std::vector<Allocation>, Refusal>;
+
+// Prefers the node that the request is near, then one without GPUs if it needs none, then the one
+// whose CPUs are least busy.
+Placement Place(const ResourceTable& table, const Request& request,
+                std::span<const Reservation> reservations);
+
+// Only where work that is less deep has lent CPUs that lie idle. No reservation binds those: the
+// lender may be waiting for this request, and whoever reserved for the lender.
+std::optional<Allocation> PlaceOnLoan(const ResourceTable& table, const Request& request);
+
+// What a request that is refused keeps from those behind it.
+std::vector<Reservation> Reserve(const ResourceTable& table, const Request& request, OwnerId owner);
 
 }  // namespace covey::head

@@ -11,9 +11,13 @@ int64_t ShareOfEachGpu(const Allocation& allocation) {
   return std::min(allocation.amounts.Get(kGpu), kWhole);
 }
 
-void Subtract(const Allocation& allocation, Capacity& node) {
-  node.free -= allocation.amounts;
-  for (const int gpu : allocation.gpus) node.free_of_gpu[gpu] -= ShareOfEachGpu(allocation);
+Pool MakePool(NodeId node, LeaseId bundle, const Room& total) {
+  return {.node = node,
+          .bundle = bundle,
+          .total = total,
+          .free = total,
+          .attainable = total,
+          .loans = Loans(total.amounts.Get(kCpu))};
 }
 
 }  // namespace
@@ -29,40 +33,65 @@ internal::Grant Allocation::ToGrant() const {
   return grant;
 }
 
-std::optional<std::vector<int>> Capacity::PickGpus(int64_t amount) const {
+std::optional<std::vector<int>> Room::PickGpus(int64_t amount) const {
   if (amount == 0) return std::vector<int>();
   std::vector<int> devices;
-  for (int gpu = 0; gpu < std::ssize(free_of_gpu); ++gpu) {
-    if (free_of_gpu[gpu] >= std::min(amount, kWhole)) devices.push_back(gpu);
+  for (int gpu = 0; gpu < std::ssize(of_gpu); ++gpu) {
+    if (of_gpu[gpu] >= std::min(amount, kWhole)) devices.push_back(gpu);
   }
   const int64_t needed = std::max<int64_t>(1, amount / kWhole);
   if (std::ssize(devices) < needed) return std::nullopt;
-  std::ranges::sort(devices, {}, [&](int gpu) { return std::pair(free_of_gpu[gpu], gpu); });
+  std::ranges::sort(devices, {}, [&](int gpu) { return std::pair(of_gpu[gpu], gpu); });
   devices.resize(needed);
   return devices;
 }
 
-std::vector<absl::string_view> Capacity::Shortages(const Resources& request) const {
+bool Room::Fits(const Resources& request) const {
+  return amounts.Covers(request) && PickGpus(request.Get(kGpu));
+}
+
+std::vector<absl::string_view> Room::Shortages(const Resources& request) const {
   std::vector<absl::string_view> names;
   for (const auto& [resource, amount] : request.entries()) {
-    if (free.Get(resource) < amount || (resource == kGpu && !PickGpus(amount))) {
+    if (amounts.Get(resource) < amount || (resource == kGpu && !PickGpus(amount))) {
       names.emplace_back(resource);
     }
   }
   return names;
 }
 
+void Room::Take(const Allocation& allocation) {
+  amounts -= allocation.amounts;
+  for (const int gpu : allocation.gpus) of_gpu[gpu] -= ShareOfEachGpu(allocation);
+}
+
+void Room::Give(const Allocation& allocation) {
+  amounts += allocation.amounts;
+  for (const int gpu : allocation.gpus) of_gpu[gpu] += ShareOfEachGpu(allocation);
+}
+
+Resources Pool::Available() const {
+  Resources available = free.amounts;
+  available.Set(kCpu, std::max<int64_t>(0, free_cpus() - loans.IdleInBundles()));
+  return available;
+}
+
+Allocation Pool::Allocate(const Room& room, const Resources& request) const {
+  return {node, request, *room.PickGpus(request.Get(kGpu)), bundle};
+}
+
 void ResourceTable::AddNode(NodeId node, std::string name, const Resources& total) {
-  const auto [place, added] = nodes_.emplace(node, Capacity{std::move(name), total});
+  const Room room = {total, std::vector<int64_t>(total.Get(kGpu) / kWhole, kWhole)};
+  const auto [place, added] = nodes_.emplace(node, MakePool(node, {}, room));
   COVEY_CHECK(added);
-  Derive(place->second);
+  place->second.name = std::move(name);
   total_ += total;
 }
 
 void ResourceTable::RemoveNode(NodeId node) {
-  const Capacity& capacity = nodes_.at(node);
-  COVEY_CHECK(capacity.leases.empty());
-  total_ -= capacity.total;
+  const Pool& pool = nodes_.at(node);
+  COVEY_CHECK(pool.leases.empty());
+  total_ -= pool.total.amounts;
   nodes_.erase(node);
 }
 
@@ -70,33 +99,121 @@ void ResourceTable::SetClosed(NodeId node, std::string reason) {
   nodes_.at(node).closed_reason = std::move(reason);
 }
 
-bool ResourceTable::HasRoom(const Allocation& allocation) const {
-  const Capacity* node = FindNode(allocation.node);
-  return node && node->free.Covers(allocation.amounts) &&
-         std::ranges::all_of(allocation.gpus, [&](int gpu) {
-           return gpu >= 0 && gpu < std::ssize(node->free_of_gpu) &&
-                  node->free_of_gpu[gpu] >= ShareOfEachGpu(allocation);
-         });
+bool ResourceTable::Admits(const Lease& lease) const {
+  const Allocation& allocation = lease.allocation;
+  const Pool* pool = FindPool(allocation.node, allocation.bundle);
+  if (!pool || pool->node != allocation.node) return false;
+  const auto can_lend = [&](LeaseId id) { return leases_.at(id).tenure != Tenure::kToItsEnd; };
+  const auto has_room_for = [&](const Resources::Entry& entry) {
+    if (pool->free.amounts.Get(entry.first) >= entry.second) return true;
+    return entry.first == kCpu && pool->total.amounts.Get(kCpu) >= entry.second &&
+           (lease.tenure != Tenure::kToItsEnd || std::ranges::any_of(pool->leases, can_lend));
+  };
+  const auto has_share_of = [&](int gpu) {
+    return gpu >= 0 && gpu < std::ssize(pool->free.of_gpu) &&
+           pool->free.of_gpu[gpu] >= ShareOfEachGpu(allocation);
+  };
+  return std::ranges::all_of(allocation.amounts.entries(), has_room_for) &&
+         std::ranges::all_of(allocation.gpus, has_share_of);
 }
 
 void ResourceTable::Grant(LeaseId id, Lease lease) {
-  COVEY_CHECK(!leases_.contains(id) && HasRoom(lease.allocation));
-  Capacity& node = nodes_.at(lease.allocation.node);
-  node.leases.insert(id);
-  Subtract(lease.allocation, node);
-  leases_[id] = std::move(lease);
+  COVEY_CHECK(!leases_.contains(id) && Admits(lease));
+  const Allocation& allocation = lease.allocation;
+  Pool& pool = PoolOf(allocation);
+  lease.debts = pool.loans.Borrow(allocation.amounts.Get(kCpu), lease.depth, pool.free_cpus());
+  pool.leases.insert(id);
+  pool.free.Take(allocation);
+  if (lease.tenure == Tenure::kLasting) pool.attainable.Take(allocation);
+  if (lease.is_bundle) {
+    AddBundle(id, lease);
+  } else {
+    ++nodes_.at(allocation.node).processes;
+  }
+  leases_.emplace(id, std::move(lease));
+  Update(pool);
+}
+
+void ResourceTable::AddBundle(LeaseId id, const Lease& lease) {
+  const NodeId node = lease.allocation.node;
+  Room room = {.of_gpu = std::vector<int64_t>(nodes_.at(node).total.of_gpu.size())};
+  room.Give(lease.allocation);
+  const Pool& bundle = bundles_.emplace(id, MakePool(node, id, room)).first->second;
+  bundles_by_owner_[lease.owner].push_back(&bundle);
 }
 
 void ResourceTable::Release(LeaseId id) {
-  Capacity& node = nodes_.at(leases_.at(id).allocation.node);
-  node.leases.erase(id);
+  SetLent(id, false);
+  const Lease& lease = leases_.at(id);
+  Pool& pool = PoolOf(lease.allocation);
+  pool.loans.Repay(lease.debts);
+  pool.leases.erase(id);
+  pool.free.Give(lease.allocation);
+  if (lease.tenure == Tenure::kLasting) pool.attainable.Give(lease.allocation);
+  if (lease.is_bundle) {
+    const Pool& bundle = bundles_.at(id);
+    COVEY_CHECK(bundle.leases.empty());
+    std::vector<const Pool*>& siblings = bundles_by_owner_.at(lease.owner);
+    std::erase(siblings, &bundle);
+    if (siblings.empty()) bundles_by_owner_.erase(lease.owner);
+    bundles_.erase(id);
+  } else {
+    --nodes_.at(pool.node).processes;
+  }
   leases_.erase(id);
-  Derive(node);
+  Update(pool);
 }
 
-const Capacity* ResourceTable::FindNode(NodeId node) const {
+void ResourceTable::SetLent(LeaseId id, bool lent) {
+  Lease& lease = leases_.at(id);
+  if (std::exchange(lease.lent, lent) == lent) return;
+  lenders_ = lent ? lenders_ + 1 : lenders_ - 1;
+  Pool& pool = PoolOf(lease.allocation);
+  const int64_t cpus = lease.allocation.amounts.Get(kCpu) * (lent ? 1 : -1);
+  pool.free.AddCpus(cpus);
+  pool.loans.Lend({{lease.depth}, cpus});
+  if (lease.tenure != Tenure::kLasting) {
+    lent ? pool.attainable.Take(lease.allocation) : pool.attainable.Give(lease.allocation);
+  }
+  Update(pool);
+}
+
+void ResourceTable::Update(Pool& pool) {
+  pool.loans.Observe(pool.free_cpus(), now_);
+  if (pool.free_cpus() < 0) {
+    oversubscribed_.emplace(pool.node, pool.bundle);
+  } else {
+    oversubscribed_.erase({pool.node, pool.bundle});
+  }
+  if (pool.bundle == LeaseId{}) return;
+
+  const Loans::Loan spare = pool.loans.Spare(pool.free_cpus());
+  const Loans::Loan before = std::exchange(pool.passed_on, spare);
+  if (spare == before) return;
+  Pool& node = nodes_.at(pool.node);
+  node.loans.Lend({before.source, -before.cpus});
+  node.loans.Lend(spare);
+  node.free.AddCpus(spare.cpus - before.cpus);
+  Update(node);
+}
+
+const Pool* ResourceTable::FindNode(NodeId node) const {
   const auto found = nodes_.find(node);
   return found == nodes_.end() ? nullptr : &found->second;
+}
+
+const Pool* ResourceTable::FindBundle(LeaseId id) const {
+  const auto found = bundles_.find(id);
+  return found == bundles_.end() ? nullptr : &found->second;
+}
+
+const Pool* ResourceTable::FindPool(NodeId node, LeaseId bundle) const {
+  return bundle == LeaseId{} ? FindNode(node) : FindBundle(bundle);
+}
+
+Pool& ResourceTable::PoolOf(const Allocation& allocation) {
+  return allocation.bundle == LeaseId{} ? nodes_.at(allocation.node)
+                                        : bundles_.at(allocation.bundle);
 }
 
 const Lease* ResourceTable::FindLease(LeaseId id) const {
@@ -104,32 +221,79 @@ const Lease* ResourceTable::FindLease(LeaseId id) const {
   return found == leases_.end() ? nullptr : &found->second;
 }
 
+std::vector<LeaseId> ResourceTable::LeasesOn(const Pool& node) const {
+  std::vector<LeaseId> leases;
+  for (const LeaseId id : node.leases) {
+    if (const Pool* bundle = FindBundle(id)) {
+      leases.insert(leases.end(), bundle->leases.begin(), bundle->leases.end());
+    }
+    leases.push_back(id);
+  }
+  return leases;
+}
+
+std::vector<const Pool*> ResourceTable::PoolsFor(const Request& request) const {
+  const Scope& scope = request.scope;
+  if (scope.group != OwnerId{}) {
+    const auto found = bundles_by_owner_.find(scope.group);
+    if (found == bundles_by_owner_.end() || scope.bundle >= std::ssize(found->second)) return {};
+    return scope.bundle < 0 ? found->second : std::vector{found->second[scope.bundle]};
+  }
+  if (scope.node != NodeId{}) {
+    const Pool* node = FindNode(scope.node);
+    const bool suits = node && node->total.Fits(request.amounts) &&
+                       (!scope.needs_cpu_node || node->total.amounts.Get(kCpu) > 0);
+    if (suits || (node && !scope.soft)) return {node};
+    if (!scope.soft) return {};
+  }
+  std::vector<const Pool*> pools;
+  pools.reserve(nodes_.size());
+  for (const auto& [id, node] : nodes_) pools.push_back(&node);
+  return pools;
+}
+
+std::vector<const Pool*> ResourceTable::Oversubscribed() const {
+  std::vector<const Pool*> pools;
+  for (const auto& [node, bundle] : oversubscribed_) pools.push_back(FindPool(node, bundle));
+  return pools;
+}
+
 Resources ResourceTable::Available() const {
   Resources available;
-  for (const auto& [id, node] : nodes_) available += node.free;
+  for (const auto& [id, node] : nodes_) available += node.Available();
   return available;
 }
 
-void ResourceTable::Derive(Capacity& node) const {
-  node.free = node.total;
-  node.free_of_gpu.assign(node.total.Get(kGpu) / kWhole, kWhole);
-  for (const LeaseId id : node.leases) Subtract(leases_.at(id).allocation, node);
+void ResourceTable::CheckPool(const Pool& pool) const {
+  Room free = pool.total;
+  Room attainable = pool.total;
+  int64_t blocked = 0;
+  for (const LeaseId id : pool.leases) {
+    const Lease& lease = leases_.at(id);
+    const int64_t lent = lease.lent ? lease.allocation.amounts.Get(kCpu) : 0;
+    COVEY_CHECK(FindPool(lease.allocation.node, lease.allocation.bundle) == &pool);
+    free.Take(lease.allocation);
+    free.AddCpus(lease.is_bundle ? bundles_.at(id).passed_on.cpus : lent);
+    if (lease.lent || lease.tenure == Tenure::kLasting) attainable.Take(lease.allocation);
+    blocked += lent > 0 ? 1 : 0;
+  }
+  COVEY_CHECK(free == pool.free && attainable == pool.attainable);
+  COVEY_CHECK(blocked == pool.loans.blocked());
+  COVEY_CHECK(oversubscribed_.contains({pool.node, pool.bundle}) == (pool.free_cpus() < 0));
+  for (const auto& [name, amount] : free.amounts.entries()) COVEY_CHECK(amount > 0 || name == kCpu);
+  for (const int64_t share : free.of_gpu) COVEY_CHECK(share >= 0);
 }
 
 void ResourceTable::CheckInvariants() const {
   Resources total;
-  size_t leases = 0;
+  size_t processes = 0;
   for (const auto& [id, node] : nodes_) {
-    Capacity derived = node;
-    Derive(derived);
-    COVEY_CHECK(derived.free == node.free && derived.free_of_gpu == node.free_of_gpu);
-    for (const auto& [resource, amount] : node.free.entries()) COVEY_CHECK(amount > 0);
-    for (const int64_t share : node.free_of_gpu) COVEY_CHECK(share >= 0);
-    for (const LeaseId lease : node.leases) COVEY_CHECK(leases_.at(lease).allocation.node == id);
-    total += node.total;
-    leases += node.leases.size();
+    CheckPool(node);
+    total += node.total.amounts;
+    processes += node.processes;
   }
-  COVEY_CHECK(total == total_ && leases == leases_.size());
+  for (const auto& [id, bundle] : bundles_) CheckPool(bundle);
+  COVEY_CHECK(total == total_ && processes + bundles_.size() == leases_.size());
 }
 
 }  // namespace covey::head

@@ -15,25 +15,24 @@ namespace {
 // A point that takes down one node after another must not take down all of them.
 constexpr int kMostLostAttempts = 3;
 
-constexpr Duration kDefaultPlacementTimeout = std::chrono::minutes(5);
-
 }  // namespace
 
 Experiment::Experiment(ExperimentKey key, ExperimentState state, TuneContext& context)
     : key_(std::move(key)),
       state_(std::move(state)),
       context_(context),
-      request_(Resources::FromMap(state_.spec().resources()).value_or(Resources())),
       command_(state_.spec()),
       searcher_(MakeSearcher(state_.spec(), state_.search_position)),
-      owner_(context.cluster.AddTenant(*this, "experiment", ToUtf8(key_.id))) {
+      owner_(context.cluster.AddTenant(
+          *this, kRootOwner, {"experiment", ToUtf8(key_.id)},
+          {Resources::FromMap(state_.spec().resources()).value_or(Resources())})) {
   state_.progress.set_on_standing_head(!context_.is_private);
   std::vector<Record*> orphans;
   for (auto& [id, record] : state_.unfinished) {
     changed_.insert(id);
     if (!record.has_attempt()) {
       pending_.insert(id);
-    } else if (context_.cluster.Restore(*this, record.attempt(), MakeWork(record.trial()))) {
+    } else if (Restore(record)) {
       running_.emplace(LeaseId{record.attempt().lease()}, id);
     } else {
       orphans.push_back(&record);
@@ -45,11 +44,18 @@ Experiment::Experiment(ExperimentKey key, ExperimentState state, TuneContext& co
   Advance();
 }
 
+bool Experiment::Restore(const Record& record) {
+  const internal::AttemptRecord& attempt = record.attempt();
+  return context_.cluster.Restore(owner_, LeaseId{attempt.lease()},
+                                  Allocation::FromGrant(NodeId{attempt.node()}, attempt.grant()),
+                                  MakeWork(record.trial()), attempt.next_sequence());
+}
+
 // Choosing and starting trials.
 
-const Resources* Experiment::Wants() const {
+size_t Experiment::Wants() const {
   const bool running = state_.progress.state() == v1::ExperimentStatus::RUNNING;
-  return running && HasPointsLeft() && !AtParallelLimit() ? &request_ : nullptr;
+  return running && HasPointsLeft() && !AtParallelLimit() ? 1 : 0;
 }
 
 bool Experiment::AtParallelLimit() const {
@@ -82,7 +88,7 @@ Experiment::Record& Experiment::TakeNextTrial() {
 
 Tenant::Work Experiment::OnGranted(LeaseId lease, const Allocation& allocation,
                                    const std::string& node) {
-  unplaceable_since_.reset();
+  unplaceable_ = false;
   Record& record = TakeNextTrial();
   v1::Trial& trial = *record.mutable_trial();
   trial.set_state(v1::Trial::RUNNING);
@@ -100,7 +106,7 @@ Tenant::Work Experiment::OnGranted(LeaseId lease, const Allocation& allocation,
 
 Tenant::Work Experiment::MakeWork(const v1::Trial& trial) {
   const v1::Experiment& spec = state_.spec();
-  Work work = {.owner = context_.cluster.AddOwner(owner_, "trial", absl::StrCat(trial.id()))};
+  Work work = {.owner = context_.cluster.AddOwner(owner_, {"trial", absl::StrCat(trial.id())})};
   internal::Launch& launch = work.launch;
   *launch.mutable_program() = command_.Render(trial.parameters(), trial.id(), trial.attempts());
   launch.set_snapshot_id(state_.record.snapshot_id());
@@ -121,15 +127,14 @@ Duration Experiment::PlacementTimeout() const {
                                       : kDefaultPlacementTimeout;
 }
 
-void Experiment::OnRefused(const Refusal& refusal) {
+void Experiment::OnRefused(const Refusal& refusal, Duration waited) {
   if (context_.is_private && refusal.kind == Refusal::Kind::kClosed && running_.empty()) {
     // Its one node is broken, and nobody is there to mend it.
     WindDown(v1::ExperimentStatus::FAILED, WaitReason(), false);
     return Advance();
   }
-  if (!refusal.needs_another_node()) return unplaceable_since_.reset();
-  if (!unplaceable_since_) unplaceable_since_ = context_.cluster.now();
-  if (context_.cluster.now() - *unplaceable_since_ < PlacementTimeout()) return;
+  unplaceable_ = refusal.needs_another_node();
+  if (!unplaceable_ || waited < PlacementTimeout()) return;
 
   // Every trial asks for the same, so one fails and the other points are kept for a resume.
   std::string message = context_.cluster.WaitReason(owner_);
@@ -302,6 +307,7 @@ void Experiment::WindDown(State outcome, std::string reason, bool interrupt) {
   progress.set_outcome(outcome);
   progress.set_reason(std::move(reason));
   progress_changed_ = true;
+  context_.cluster.Reconsider(owner_);
   if (interrupt) {
     progress.set_interrupt(true);
     context_.cluster.EndOwner(owner_, progress.force());
@@ -347,7 +353,7 @@ std::string Experiment::WaitReason() const {
                                           Plural(state_.spec().parallel(), "trial"), " at once")
                            : context_.cluster.WaitReason(owner_);
   if (reason.empty()) return "";
-  if (unplaceable_since_) {
+  if (unplaceable_) {
     absl::StrAppend(&reason, "; it fails unless a worker that fits joins within ",
                     FormatDuration(PlacementTimeout()));
   }

@@ -45,9 +45,6 @@ class Experiment final : public Tenant {
 
   v1::ExperimentStatus Status() const;
 
-  // Why the next trial does not start, in a whole sentence. Empty if none is waiting.
-  std::string WaitReason() const;
-
   // The trial that runs under `lease`, or null.
   const v1::Trial* FindTrial(LeaseId lease) const;
 
@@ -58,9 +55,10 @@ class Experiment final : public Tenant {
   void CheckInvariants() const;
 
   // Tenant.
-  const Resources* Wants() const override;
+  size_t Wants() const override;
+  std::string WaitReason() const override;
   Work OnGranted(LeaseId lease, const Allocation& allocation, const std::string& node) override;
-  void OnRefused(const Refusal& refusal) override;
+  void OnRefused(const Refusal& refusal, Duration waited) override;
   void OnReport(LeaseId lease, const internal::LeaseReport& report) override;
   void OnLost(LeaseId lease, const std::string& why) override;
 
@@ -73,6 +71,7 @@ class Experiment final : public Tenant {
   int64_t NextTrialId() const;
   Duration PlacementTimeout() const;
 
+  bool Restore(const Record& record);
   void ChooseNextPoint();
   Record& TakeNextTrial();
   Work MakeWork(const v1::Trial& trial);
@@ -93,7 +92,6 @@ class Experiment final : public Tenant {
   const ExperimentKey key_;
   ExperimentState state_;
   TuneContext& context_;
-  const Resources request_;
   const CommandTemplate command_;
   const std::unique_ptr<Searcher> searcher_;
   const OwnerId owner_;
@@ -104,8 +102,8 @@ class Experiment final : public Tenant {
   absl::btree_set<int64_t> pending_;
   absl::flat_hash_map<LeaseId, int64_t> running_;
 
-  // Since when no node has been large enough.
-  std::optional<Instant> unplaceable_since_;
+  // It was last refused because no node is large enough.
+  bool unplaceable_ = false;
 
   // What TakeWrites has yet to give: finished trials and output are in `write_`, and unfinished
   // trials, which may change many times in one step, in `changed_`.

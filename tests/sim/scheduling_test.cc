@@ -77,13 +77,12 @@ TEST(Placement, SaysWhenNoOneNodeHasItAll) {
 TEST(Placement, ATinyRequestDoesNotStartTrialsWithoutBound) {
   head::ResourceTable table;
   Resources all;
-  Resources crumb;
+  head::Request crumb;
   all.Set(kMemory, int64_t{1} << 34);
-  crumb.Set(kMemory, 512);
+  crumb.amounts.Set(kMemory, 512);
   table.AddNode(NodeId{1}, "n1", all);
   for (uint64_t lease = 1; lease <= head::kMostLeasesOnANode; ++lease) {
-    table.Grant(LeaseId{lease},
-                {head::kRootOwner, std::get<head::Allocation>(Place(table, crumb, {}))});
+    table.Grant(LeaseId{lease}, {head::kRootOwner, std::get<0>(Place(table, crumb, {})).front()});
   }
   EXPECT_EQ(std::get<head::Refusal>(Place(table, crumb, {})).kind, head::Refusal::Kind::kCrowded);
 }

@@ -18,6 +18,10 @@ void SimDisk::Apply(const internal::StoreBatch& batch) {
     nodes[number] = write.node();
     if (write.lost()) nodes.erase(number);
   }
+  for (const internal::RuntimeRow& row : batch.rows()) {
+    rows[row.key()] = row.record();
+    if (row.record().empty()) rows.erase(row.key());
+  }
   for (const internal::ExperimentWrite& write : batch.experiments()) {
     Folder& folder = folders.at(write.folder());
     for (const internal::ExperimentWrite::Log& log : write.logs()) {

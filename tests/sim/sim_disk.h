@@ -27,6 +27,9 @@ struct SimDisk {
   std::map<int, internal::NodeRecord> nodes;
   int last_node_number = 0;
   std::map<std::string, Folder> folders;
+
+  // Records by their keys.
+  std::map<std::string, std::string> rows;
 };
 
 }  // namespace covey::sim

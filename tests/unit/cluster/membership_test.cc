@@ -20,7 +20,7 @@ class MembershipTest : public ::testing::Test {
   }
 
   Effects effects_;
-  Membership members_{std::chrono::seconds(10), {}, 0, {}, effects_};
+  Membership members_{std::chrono::seconds(10), {}, 0, 0, {}, effects_};
 };
 
 TEST_F(MembershipTest, AWorkerOfAnotherProtocolIsRefused) {
