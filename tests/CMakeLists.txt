@@ -7,6 +7,7 @@ covey_library(test_support support DEPENDS common GTest::gmock)
 
 covey_test(common_test unit/common DEPENDS common)
 covey_test(cluster_test unit/cluster DEPENDS head_cluster)
+covey_test(head_runtime_test unit/head_runtime DEPENDS head_core)
 covey_test(objects_test unit/objects DEPENDS head_objects)
 covey_test(deadlock_test unit/deadlock DEPENDS head_deadlock)
 covey_test(spec_test unit/spec DEPENDS head_spec)
