@@ -29,14 +29,18 @@ class Installation:
         self._cwd.mkdir()
         self._env = {key: text for key, text in os.environ.items() if not key.startswith("COVEY_")}
         self._env["COVEY_HOME"] = str(folder / "home")
+        self._env["PYTHONPATH"] = str(binary.parent.parent / "python")
 
     def run(self, *args: str) -> str:
         """Returns the command's standard output."""
-        done = subprocess.run(
-            [self._binary, *args], cwd=self._cwd, env=self._env, capture_output=True, text=True
-        )
+        return self.run_program(self._binary.name, *args)
+
+    def run_program(self, program: str, *args: str) -> str:
+        """The same for a program beside the binary, or one with an absolute path."""
+        command = [str(self._binary.parent / program), *args]
+        done = subprocess.run(command, cwd=self._cwd, env=self._env, capture_output=True, text=True)
         if done.returncode != 0:
-            raise SystemExit(f"covey {' '.join(args)} failed:\n{done.stderr}")
+            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
         return done.stdout
 
     def total_cpus(self) -> float:

@@ -1,6 +1,7 @@
 """Measures what Covey itself costs, on two CPUs. Each figure is the median of several rounds."""
 
 import argparse
+import functools
 import json
 import os
 import signal
@@ -16,8 +17,8 @@ from pathlib import Path
 
 import machine
 from installation import Installation, wait_for
+from programs import CPUS, PROGRAMS
 
-CPUS = 2
 IDLE_SECONDS = 10
 STARTUPS_PER_ROUND = 5
 
@@ -95,12 +96,35 @@ def loss(covey: Installation) -> Samples:
         yield Figure("a killed worker leaves the totals within", "ms"), 1000 * seconds
 
 
+def python(name: str, other: str | None, covey: Installation) -> Samples:
+    """With `other`, the same program then runs on that package."""
+
+    def measure(module: str) -> float:
+        script = str(Path(__file__).resolve().with_name("program.py"))
+        return float(covey.run_program(sys.executable, script, module, name).split()[-1])
+
+    label, unit, decimals, _ = PROGRAMS[name]
+    ours = measure("covey")
+    yield Figure(label, unit, decimals), ours
+    if other:
+        theirs = measure(other)
+        yield Figure(f"{label}: {other}", unit, decimals), theirs
+        gain = theirs / ours if unit in ("ms", "MB") else ours / theirs
+        yield Figure(f"{label}: better by", "times", 1), gain
+
+
+def cpp(covey: Installation) -> Samples:
+    for line in covey.run_program("bench_calls").splitlines():
+        label, _, figure = line.rpartition(":")
+        yield Figure(f"from C++, {label}", "a second"), float(figure.split()[0])
+
+
 def print_table(samples: dict[Figure, list[float]]) -> None:
     width = max(len(figure.label) for figure in samples)
-    print(f"{'':{width}}  {'median':>8}  {'least':>8}  {'most':>8}")
+    print(f"{'':{width}}  {'median':>9}  {'least':>9}  {'most':>9}")
     for figure, values in samples.items():
         summary = (statistics.median(values), min(values), max(values))
-        cells = "  ".join(f"{value:8,.{figure.decimals}f}" for value in summary)
+        cells = "  ".join(f"{value:9,.{figure.decimals}f}" for value in summary)
         print(f"{figure.label:{width}}  {cells}  {figure.unit}")
 
 
@@ -109,6 +133,7 @@ def main() -> None:
     parser.add_argument("--covey", type=Path, required=True, help="the binary to measure")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--trials", type=int, default=5000, help="for throughput")
+    parser.add_argument("--beside", metavar="PACKAGE", help="such as ray, for the Python ones")
     parser.add_argument("names", nargs="*", metavar="BENCHMARK", help="default: all")
     options = parser.parse_args()
     benchmarks: dict[str, Callable[[Installation], Samples]] = {
@@ -116,6 +141,8 @@ def main() -> None:
         "startup": startup,
         "idle": idle,
         "loss": loss,
+        "cpp": cpp,
+        **{name: functools.partial(python, name, options.beside) for name in PROGRAMS},
     }
     if not set(options.names) <= set(benchmarks):
         parser.error(f"the benchmarks are {', '.join(benchmarks)}")

@@ -1,9 +1,11 @@
 # The core, which does no I/O.
 covey_library(worker_output output DEPENDS common)
 covey_library(worker_core core DEPENDS worker_output)
+covey_library(worker_runtime runtime DEPENDS worker_core)
 
 # The shell.
 covey_library(worker_process process DEPENDS common_trees ${CMAKE_DL_LIBS})
+covey_library(worker_session session DEPENDS common)
 covey_library(worker_store store DEPENDS common)
 covey_library(worker_link link DEPENDS common_rpc worker_store)
-covey_library(worker . DEPENDS worker_core worker_process worker_link)
+covey_library(worker . DEPENDS worker_runtime worker_process worker_session worker_link)

@@ -14,12 +14,14 @@
 #include "worker/core/environment.h"
 #include "worker/link/head_link.h"
 #include "worker/offer.h"
+#include "worker/runtime_shell.h"
 
 namespace covey::worker {
 namespace {
 
 constexpr Duration kFirstRetry = std::chrono::milliseconds(20);
 constexpr Duration kSlowestRetry = std::chrono::milliseconds(500);
+constexpr double kStoreShareOfMemory = 0.3;
 
 std::vector<std::string> PresetThreadVariables() {
   std::vector<std::string> names;
@@ -42,6 +44,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     End(absl::OkStatus());
     link_->Close();
     fibers_.Join();
+    runtime_.reset();
     runner_.reset();
   }
 
@@ -49,30 +52,42 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     if (!core_) return End(absl::OkStatus());
     spdlog::info("shutting down; running trials will start again elsewhere");
     core_->Drain(Clock::now());
-    Settle();
+    changed_.Notify();
+  }
+
+  NodeId id() const override { return NodeId{node_.id()}; }
+  const std::string& socket_name() const override { return socket_name_; }
+
+  absl::StatusOr<std::string> WaitUntilJoined(Instant deadline) override {
+    const auto joined = [&] { return core_ && !core_->name().empty(); };
+    while (!outcome_ && !joined() && Clock::now() < deadline) news_.Wait(deadline);
+    if (outcome_) return outcome_->ok() ? absl::CancelledError("the worker has ended") : *outcome_;
+    if (joined()) return head_address_;
+    return absl::UnavailableError(complaint_.empty() ? "nothing answers at " + head_address_
+                                                     : complaint_);
   }
 
   absl::Status Wait() override {
-    while (!outcome_) ended_.Wait();
+    while (!outcome_) news_.Wait();
     return *outcome_;
   }
 
  private:
   // Returns only when there is no use in trying again.
   absl::Status StayJoined() {
-    std::string last_complaint;
     for (Duration pause = kFirstRetry; !outcome_; pause = std::min(2 * pause, kSlowestRetry)) {
       const absl::StatusOr<HeadContact> head = lookup_.Run(options_.find_head);
       std::string complaint(head.status().message());
       if (head.ok() && !outcome_) {
+        head_address_ = head->address;
         if (!core_) COVEY_RETURN_IF_ERROR(Open(*head));
         const absl::Status status = link_->Join(head->address, head->token, *this);
         if (!core_->name().empty()) {
           pause = kFirstRetry;
-          last_complaint.clear();
+          complaint_.clear();
         }
         core_->OnDisconnected();
-        Settle();
+        changed_.Notify();
         if (absl::IsUnauthenticated(status) || absl::IsFailedPrecondition(status) ||
             absl::IsInvalidArgument(status) || absl::IsUnimplemented(status)) {
           return Refused(head->address, status);
@@ -80,10 +95,10 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
         complaint = absl::StrCat("nothing answers at ", head->address);
       }
       if (outcome_) break;
-      if (complaint != std::exchange(last_complaint, complaint)) {
+      if (complaint != std::exchange(complaint_, complaint)) {
         spdlog::info("waiting for the head: {}", complaint);
       }
-      ended_.Wait(Clock::now() + pause);
+      news_.Wait(Clock::now() + pause);
     }
     return absl::OkStatus();
   }
@@ -105,78 +120,79 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     Address advertised = options_.advertise.value_or(listen);
     if (advertised.port == 0) advertised.port = listen.port;
     node_.set_address(advertised.ToString());
+    COVEY_ASSIGN_OR_RETURN(
+        std::unique_ptr<Store> store,
+        Store::Create(node_.store_bytes(), runner_->folder() / "spill", link_->peers()));
     core_.emplace(node_, PresetThreadVariables());
-    fibers_.Spawn([this] { RunTicks(); });
+    runtime_.emplace(*core_, std::move(store), runner_->executors(), link_->peers(), changed_);
+    COVEY_ASSIGN_OR_RETURN(socket_name_, runtime_->Listen());
+    fibers_.Spawn([this] { RunEffects(); });
     return absl::OkStatus();
   }
 
-  void RunTicks() {
+  // Carries out what events and the time have led to. It runs once the other fibers wait, so all
+  // that arrived together is answered together.
+  void RunEffects() {
     while (!outcome_) {
       core_->Tick(Clock::now());
-      next_tick_ = core_->NextTick();
-      Settle();
-      tick_sooner_.Wait(next_tick_);
+      for (Action& action : runtime_->Flush()) Perform(action);
+      runner_->OutputWanted();
+      link_->Wake();
+      if (core_->Drained()) End(absl::OkStatus());
+      changed_.Wait(std::min(core_->NextTick(), runtime_->NextFlush()));
     }
   }
 
-  // Carries out what the last event led to.
-  void Settle() {
-    for (Action& action : core_->TakeActions()) {
-      switch (action.kind) {
-        case Action::Kind::kStart:
-          runner_->Start(action.lease, std::move(action.launch));
-          break;
-        case Action::Kind::kTerminate:
-          runner_->Terminate(action.lease);
-          break;
-        case Action::Kind::kKill:
-          runner_->Kill(action.lease);
-          break;
-      }
+  void Perform(Action& action) {
+    switch (action.kind) {
+      case Action::Kind::kStart:
+        return runner_->Start(action.lease, std::move(action.launch));
+      case Action::Kind::kTerminate:
+        return runner_->Terminate(action.lease);
+      case Action::Kind::kKill:
+        return runner_->Kill(action.lease);
     }
-    runner_->OutputWanted();
-    link_->Wake();
-    if (core_->NextTick() < next_tick_) tick_sooner_.Notify();
-    if (core_->Drained()) End(absl::OkStatus());
   }
 
   // The first outcome stands.
   void End(absl::Status outcome) {
     if (!outcome_) outcome_ = std::move(outcome);
-    ended_.NotifyAll();
-    tick_sooner_.Notify();
+    news_.NotifyAll();
+    changed_.Notify();
   }
 
   // HeadLink::Peer.
   void OnConnected() override {
     core_->OnConnected();
-    Settle();
+    changed_.Notify();
   }
   void OnMessage(const internal::HeadMessage& message) override {
     const bool was_welcome = !core_->name().empty();
-    core_->OnMessage(message, Clock::now());
+    runtime_->OnHeadMessage(message);
     if (!was_welcome && !core_->name().empty()) {
+      news_.NotifyAll();
       spdlog::info("joined as {} with {}", core_->name(),
                    FormatResources(Resources::FromProto(node_.total()).ToMap()));
     }
-    Settle();
   }
-  std::optional<internal::WorkerMessage> TakeMessage() override { return core_->TakeMessage(); }
+  std::optional<internal::WorkerMessage> TakeMessage() override {
+    return runtime_->TakeHeadMessage();
+  }
 
   // Runner::Listener.
   void OnStarted(LeaseId lease) override {
     core_->OnStarted(lease, Clock::now());
-    Settle();
+    changed_.Notify();
   }
   void OnOutput(LeaseId lease, absl::string_view bytes) override {
     core_->OnOutput(lease, bytes, Clock::now());
-    Settle();
+    changed_.Notify();
   }
   bool WantsOutput(LeaseId lease) override { return core_->WantsOutput(lease); }
   void OnTreeGone(LeaseId lease) override { core_->OnTreeGone(lease); }
   void OnExit(LeaseId lease, internal::Exit exit) override {
     core_->OnExit(lease, std::move(exit));
-    Settle();
+    changed_.Notify();
   }
   void OnBroken(absl::Status why) override { End(std::move(why)); }
 
@@ -186,10 +202,16 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   std::unique_ptr<Runner> runner_;
   std::optional<Core> core_;
   ThreadPool lookup_{1};
-  Instant next_tick_ = kNever;
-  Event tick_sooner_;
+  Event changed_;
+  std::optional<RuntimeShell> runtime_;
+  std::string socket_name_;
+
+  // The head that it last tried, and why that failed.
+  std::string head_address_;
+  std::string complaint_;
+
   std::optional<absl::Status> outcome_;
-  Condition ended_;
+  Condition news_;
   FiberGroup fibers_;
 };
 
@@ -197,7 +219,12 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options,
                                                       std::unique_ptr<Runner> runner) {
-  COVEY_ASSIGN_OR_RETURN(internal::NodeInfo node, MakeOffer(FindMachine(), options.resources));
+  const Machine machine = FindMachine();
+  COVEY_ASSIGN_OR_RETURN(internal::NodeInfo node,
+                         MakeOffer(options.for_driver ? Machine() : machine, options.resources));
+  node.set_store_bytes(options.store_bytes > 0 ? options.store_bytes
+                                               : machine.memory_bytes * kStoreShareOfMemory);
+  node.set_for_driver(options.for_driver);
   node.set_id(absl::Uniform<uint64_t>(absl::BitGen()) | 1);
   node.set_host(HostName());
   node.set_pid(getpid());

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/address.h"
+#include "common/clock.h"
 #include "common/resources.h"
 #include "common/status.h"
 #include "worker/process/runner.h"
@@ -30,6 +31,12 @@ struct DaemonOptions {
 
   // Default: that port, at the address from which the head sees this worker connect.
   std::optional<Address> advertise;
+
+  // The size of its object store. Default: 30% of the memory that it finds.
+  int64_t store_bytes = 0;
+
+  // It serves one driver, and offers nothing.
+  bool for_driver = false;
 };
 
 // A running worker. Create, use and destroy it on one loop, after StartGrpc; it works whenever that
@@ -46,6 +53,15 @@ class Daemon {
   // Begins to leave the cluster: trials get SIGTERM and their grace period, and run again elsewhere
   // without using a retry. A second call kills them at once. Does not wait.
   virtual void Drain() = 0;
+
+  virtual NodeId id() const = 0;
+
+  // The name of its socket for drivers, in the abstract namespace.
+  virtual const std::string& socket_name() const = 0;
+
+  // Waits until a head has welcomed it, and returns that head's address. Fails with the reason if
+  // the deadline comes first, or if Wait would return.
+  virtual absl::StatusOr<std::string> WaitUntilJoined(Instant deadline) = 0;
 
   // Waits until it has drained, or cannot go on: the head refused its token or its version, or it
   // can no longer start processes.

@@ -42,7 +42,7 @@ bool Host::Take(const Action& action) {
   if (found == leases_.end()) return false;
   found->second.stopped = true;
   if (action.kind == Action::Kind::kKill) {
-    pool_.Kill(found->second.process);
+    executors_.Kill(found->second.process);
   } else {
     Terminate(found->second);
   }
@@ -77,7 +77,7 @@ void Host::Start(const Action& action) {
   lease.has_cpus = action.grant.amounts().cpu() > 0;
   internal::Origin origin = hosting.origin();
   if (hosting.has_actor()) origin.set_owner(Raw(action.lease));
-  lease.process = pool_.Take(action.lease, origin, environment, is_reusable);
+  lease.process = executors_.Take(action.lease, origin, environment, is_reusable);
 
   internal::ToProcess::Assignment assignment;
   *assignment.mutable_shape() = hosting.has_actor() ? hosting.actor().shape() : profile.shape();
@@ -85,7 +85,7 @@ void Host::Start(const Action& action) {
   if (hosting.has_actor()) return StartActor(action.lease, lease, assignment);
   assignment.Swap(mail_.ToProcess(lease.process).mutable_assignment());
   mail_.Introduce(hosting.tasks().caller());
-  if (pool_.Find(lease.process)->pid != 0) Offer(action.lease, lease);
+  if (executors_.Find(lease.process)->pid != 0) Offer(action.lease, lease);
 }
 
 void Host::StartActor(LeaseId id, HostedLease& lease, internal::ToProcess::Assignment& assignment) {
@@ -117,18 +117,18 @@ void Host::OnHello(LeaseId id) {
 }
 
 void Host::Terminate(HostedLease& lease) {
-  if (!lease.constructing) pool_.Quit(lease.process, kLongestGrace);
+  if (!lease.constructing) executors_.Quit(lease.process, kLongestGrace);
 }
 
 void Host::OnDismiss(LeaseId id) {
   const auto found = leases_.find(id);
   if (found == leases_.end() || !found->second.hosting.has_tasks()) return;
-  if (pool_.Return(found->second.process)) End(id, {});
+  if (executors_.Return(found->second.process)) End(id, {});
 }
 
 void Host::OnOriginGone(NodeId origin) {
   for (auto& [id, lease] : leases_) {
-    if (NodeId{lease.hosting.tasks().caller().node()} == origin) pool_.Kill(lease.process);
+    if (NodeId{lease.hosting.tasks().caller().node()} == origin) executors_.Kill(lease.process);
     for (auto& [call_id, call] : lease.calls) {
       if (call.origin != origin) continue;
       call.origin = {};
@@ -227,7 +227,7 @@ bool Host::OnCancel(const internal::PeerItem::CancelAt& item) {
     *finish.add_results() = Cancellation(lease.calls.at(call).name);
     OnFinish(id, finish);
   } else if (item.cancel().force() && lease.Oldest()->first == call) {
-    pool_.Kill(lease.process, "was killed by a forced cancel");
+    executors_.Kill(lease.process, "was killed by a forced cancel");
   } else {
     *mail_.ToProcess(lease.process).add_cancels() = item.cancel();
   }
@@ -282,7 +282,7 @@ void Host::OnFinish(LeaseId id, internal::Finish& finish) {
     return OnConstructed(lease, finish);
   }
   if (lease.hosting.has_tasks() && lease.calls.contains(call)) {
-    pool_.Find(lease.process)->last_task = lease.calls.at(call).name;
+    executors_.Find(lease.process)->last_task = lease.calls.at(call).name;
   }
   const NodeId origin = RemoveCall(lease, call);
   size_t bytes = 0;
@@ -298,7 +298,7 @@ void Host::OnConstructed(HostedLease& lease, internal::Finish& finish) {
   for (const internal::Value& result : finish.results()) objects_.Discard(result);
   if (!finish.results().empty() && finish.results(0).has_failure()) {
     lease.stillbirth = std::move(*finish.mutable_results(0));
-    return pool_.Quit(lease.process, std::chrono::seconds(2));
+    return executors_.Quit(lease.process, std::chrono::seconds(2));
   }
   lease.constructing = false;
   // What the constructor kept, its process holds. For a restart, the head holds it all.
@@ -333,7 +333,7 @@ void Host::OnGiveBack(LeaseId id, const internal::FromProcess::Ids& calls) {
 void Host::OnLeaving(LeaseId id) {
   HostedLease& lease = leases_.at(id);
   lease.leaving = true;
-  pool_.Quit(lease.process, kLongestGrace);
+  executors_.Quit(lease.process, kLongestGrace);
 }
 
 }  // namespace covey::worker

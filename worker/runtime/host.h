@@ -8,7 +8,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "worker/core/core.h"
-#include "worker/runtime/executor_pool.h"
+#include "worker/runtime/executor_table.h"
 #include "worker/runtime/handover.h"
 
 namespace covey::worker {
@@ -58,8 +58,8 @@ struct HostedLease {
 // results back, and tells their origins what is lost when the process goes.
 class Host {
  public:
-  Host(Core& core, Mail& mail, Objects& objects, Handover& handover, ExecutorPool& pool)
-      : core_(core), mail_(mail), objects_(objects), handover_(handover), pool_(pool) {}
+  Host(Core& core, Mail& mail, Objects& objects, Handover& handover, ExecutorTable& executors)
+      : core_(core), mail_(mail), objects_(objects), handover_(handover), executors_(executors) {}
 
   // Carries out one of the core's actions, if it is about a lease for an actor or for tasks.
   bool Take(const Action& action);
@@ -100,7 +100,7 @@ class Host {
   Mail& mail_;
   Objects& objects_;
   Handover& handover_;
-  ExecutorPool& pool_;
+  ExecutorTable& executors_;
   std::map<LeaseId, HostedLease> leases_;
 };
 

@@ -10,19 +10,19 @@ namespace covey::worker {
 
 // The parts of a runtime. Each uses only those above it.
 struct Parts {
-  // `greet` is as in ExecutorPool.
+  // `greet` is as in ExecutorTable.
   Parts(Core& leases, World& shell, Instant now,
         std::function<ProcessId(const internal::Job&)> greet)
       : core(leases),
         world(shell),
         timers(now),
-        pool(mail, printing, timers, world, cpus(), std::move(greet)) {}
+        executors(mail, printing, timers, world, cpus(), std::move(greet)) {}
 
   int64_t cpus() const { return core.node().total().cpu(); }
 
   // The class of the process's actor, or the function that it runs or last ran.
   std::string LabelOf(ProcessId process) const {
-    const Executor& executor = *pool.Find(process);
+    const Executor& executor = *executors.Find(process);
     const HostedLease* lease = host.Find(executor.lease);
     if (lease && lease->hosting.has_actor()) return lease->hosting.actor().constructor().name();
     if (lease && !lease->calls.empty()) return lease->RunningName();
@@ -39,8 +39,8 @@ struct Parts {
   HeadRequests requests{mail, objects};
   Printing printing{mail, timers, world, [this](ProcessId process) { return LabelOf(process); }};
   Caller caller{mail, objects, handover, timers, cpus()};
-  ExecutorPool pool;
-  Host host{core, mail, objects, handover, pool};
+  ExecutorTable executors;
+  Host host{core, mail, objects, handover, executors};
   Waits waits{caller, host, mail, objects, timers};
 };
 

@@ -47,10 +47,10 @@ absl::Status Processes::OnHello(ProcessId id, Process& process, const FromProces
     const std::string why = absl::StrFormat(
         "speaks protocol %d, and its worker (Covey %s) speaks %d; use the same release for both",
         hello.protocol_version(), COVEY_VERSION, kProtocolVersion);
-    process.is_driver ? Refuse(id, process, "this program " + why) : parts_.pool.Kill(id, why);
+    process.is_driver ? Refuse(id, process, "this program " + why) : parts_.executors.Kill(id, why);
     return absl::OkStatus();
   }
-  if (Executor* executor = parts_.pool.Find(id)) {
+  if (Executor* executor = parts_.executors.Find(id)) {
     executor->pid = std::max(hello.pid(), 1);
     parts_.printing.SetPid(id, executor->pid);
     if (executor->lease != LeaseId{}) parts_.host.OnHello(executor->lease);
@@ -144,7 +144,7 @@ void Processes::OnClosed(ProcessId id, const absl::Status& why) {
     found->second.dismissed = true;
     const std::string offence =
         absl::StrFormat("was killed for a malformed message (%s)", why.message());
-    return parts_.pool.Kill(id, absl::IsDataLoss(why) ? offence : "");
+    return parts_.executors.Kill(id, absl::IsDataLoss(why) ? offence : "");
   }
   EndJob(id, found->second);
   parts_.blobs.OnProcessGone(id);
@@ -153,12 +153,12 @@ void Processes::OnClosed(ProcessId id, const absl::Status& why) {
 
 void Processes::OnExit(ProcessId id, internal::Exit exit) {
   const std::string last_output = parts_.printing.RemoveProcess(id);
-  const Executor& executor = *parts_.pool.Find(id);
+  const Executor& executor = *parts_.executors.Find(id);
   if (const HostedLease* lease = parts_.host.Find(executor.lease)) {
     if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(id);
     parts_.host.OnExit(executor, std::move(exit), last_output);
   }
-  parts_.pool.Remove(id);
+  parts_.executors.Remove(id);
   LetGo(id, processes_.at(id));
   parts_.blobs.OnProcessGone(id);
   processes_.erase(id);
@@ -216,7 +216,7 @@ absl::Status Processes::Handle(ProcessId id, Process& process, FromProcess& mess
 }
 
 const internal::Origin& Processes::OriginOf(ProcessId id, const Process& process) const {
-  return process.is_driver ? *process.origin : parts_.pool.Find(id)->origin;
+  return process.is_driver ? *process.origin : parts_.executors.Find(id)->origin;
 }
 
 absl::Status Processes::CheckNew(ObjectId id, uint32_t count) const {
@@ -278,7 +278,7 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
       break;
     case Request::kGoodbye:
       if (!process.is_driver) return Malformed("only a driver says goodbye");
-      for (const ProcessId executor : parts_.pool.OfJob(JobId{process.origin->job().id()})) {
+      for (const ProcessId executor : parts_.executors.OfJob(JobId{process.origin->job().id()})) {
         parts_.world.DrainOutput(executor);
         parts_.printing.EndLines(executor);
       }
@@ -294,7 +294,7 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
 
 // What only a process that runs calls may say.
 absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
-  const Executor* executor = parts_.pool.Find(id);
+  const Executor* executor = parts_.executors.Find(id);
   if (!executor) return Malformed("a driver runs no calls");
   const LeaseId lease = executor->lease;
   if (message.has_block()) parts_.waits.OnBlock(lease, message.block());

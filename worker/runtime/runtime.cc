@@ -24,7 +24,7 @@ void Runtime::Tick() {
   parts_.waits.Tick();
   parts_.caller.Tidy();
   if (++ticks_ % kTicksInASecond != 0) return;
-  parts_.pool.Tidy();
+  parts_.executors.Tidy();
   for (const NodeId node : parts_.mail.Tick()) {
     OnPeerGone(node, "its node could not be reached from this one for 30 s", false);
   }
@@ -107,7 +107,7 @@ void Runtime::OnWelcome(const internal::Welcome& welcome) {
   parts_.objects.Resync();
   parts_.handover.Resync();
   parts_.requests.Resync();
-  parts_.pool.Resync();
+  parts_.executors.Resync();
   parts_.host.Resync();
   parts_.caller.Resync();
   parts_.waits.Resync();
@@ -134,7 +134,7 @@ void Runtime::OnHeadItem(FromHead& item) {
       return processes_.OnAnswer(*item.mutable_answer());
     case FromHead::kJobEnded:
       caller.OnJobEnded(JobId{item.job_ended()});
-      return parts_.pool.OnJobEnded(JobId{item.job_ended()});
+      return parts_.executors.OnJobEnded(JobId{item.job_ended()});
     case FromHead::kCancel:
       return caller.Cancel(item.cancel());
     case FromHead::kBarrier:

@@ -37,11 +37,11 @@ struct Executor {
 
 // The processes that run calls, from their start to their exit. Those that have run tasks stay warm
 // for their job's next ones: as many as the node has CPUs, and others for a second.
-class ExecutorPool {
+class ExecutorTable {
  public:
   // `greet` gives a new process its id and its welcome.
-  ExecutorPool(Mail& mail, Printing& printing, Timers& timers, World& world, int64_t node_cpus,
-               std::function<ProcessId(const internal::Job&)> greet);
+  ExecutorTable(Mail& mail, Printing& printing, Timers& timers, World& world, int64_t node_cpus,
+                std::function<ProcessId(const internal::Job&)> greet);
 
   // A warm process if there is one, else a new one.
   ProcessId Take(LeaseId lease, const internal::Origin& origin,

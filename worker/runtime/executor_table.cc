@@ -1,4 +1,4 @@
-#include "worker/runtime/executor_pool.h"
+#include "worker/runtime/executor_table.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -14,8 +14,9 @@ constexpr Duration kTimeToQuit = std::chrono::seconds(2);
 
 }  // namespace
 
-ExecutorPool::ExecutorPool(Mail& mail, Printing& printing, Timers& timers, World& world,
-                           int64_t node_cpus, std::function<ProcessId(const internal::Job&)> greet)
+ExecutorTable::ExecutorTable(Mail& mail, Printing& printing, Timers& timers, World& world,
+                             int64_t node_cpus,
+                             std::function<ProcessId(const internal::Job&)> greet)
     : mail_(mail),
       printing_(printing),
       timers_(timers),
@@ -23,8 +24,8 @@ ExecutorPool::ExecutorPool(Mail& mail, Printing& printing, Timers& timers, World
       most_idle_(std::max<int64_t>(1, node_cpus / kWhole)),
       greet_(std::move(greet)) {}
 
-ProcessId ExecutorPool::Take(LeaseId lease, const internal::Origin& origin,
-                             const internal::Environment& environment, bool is_reusable) {
+ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
+                              const internal::Environment& environment, bool is_reusable) {
   const JobId job{origin.job().id()};
   Serve(job);
   std::string key;
@@ -51,7 +52,7 @@ ProcessId ExecutorPool::Take(LeaseId lease, const internal::Origin& origin,
   return process;
 }
 
-bool ExecutorPool::Return(ProcessId process) {
+bool ExecutorTable::Return(ProcessId process) {
   Executor& executor = executors_.at(process);
   if (executor.ending || executor.key.empty() || world_.HasChildren(process)) {
     Quit(process, kTimeToQuit);
@@ -63,14 +64,14 @@ bool ExecutorPool::Return(ProcessId process) {
   return true;
 }
 
-void ExecutorPool::Quit(ProcessId process, Duration grace) {
+void ExecutorTable::Quit(ProcessId process, Duration grace) {
   if (std::exchange(executors_.at(process).ending, true)) return;
   std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
   mail_.ToProcess(process).set_quit(true);
   timers_.After(grace, [this, process] { Kill(process); });
 }
 
-void ExecutorPool::Kill(ProcessId process, const std::string& offence) {
+void ExecutorTable::Kill(ProcessId process, const std::string& offence) {
   Executor* executor = Find(process);
   if (!executor) return;
   executor->ending = true;
@@ -81,16 +82,16 @@ void ExecutorPool::Kill(ProcessId process, const std::string& offence) {
   world_.Kill(process);
 }
 
-Executor* ExecutorPool::Find(ProcessId process) {
+Executor* ExecutorTable::Find(ProcessId process) {
   const auto found = executors_.find(process);
   return found == executors_.end() ? nullptr : &found->second;
 }
 
-const Executor* ExecutorPool::Find(ProcessId process) const {
-  return const_cast<ExecutorPool*>(this)->Find(process);
+const Executor* ExecutorTable::Find(ProcessId process) const {
+  return const_cast<ExecutorTable*>(this)->Find(process);
 }
 
-std::vector<ProcessId> ExecutorPool::OfJob(JobId job) const {
+std::vector<ProcessId> ExecutorTable::OfJob(JobId job) const {
   std::vector<ProcessId> processes;
   for (const auto& [process, executor] : executors_) {
     if (executor.job() == job) processes.push_back(process);
@@ -98,16 +99,16 @@ std::vector<ProcessId> ExecutorPool::OfJob(JobId job) const {
   return processes;
 }
 
-void ExecutorPool::Remove(ProcessId process) {
+void ExecutorTable::Remove(ProcessId process) {
   if (executors_.extract(process).mapped().lease != LeaseId{}) return;
   std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
 }
 
-void ExecutorPool::Serve(JobId job) {
+void ExecutorTable::Serve(JobId job) {
   if (served_.insert(job).second) mail_.ToHead().set_serves_job(Raw(job));
 }
 
-void ExecutorPool::OnJobEnded(JobId job) {
+void ExecutorTable::OnJobEnded(JobId job) {
   served_.erase(job);
   for (const ProcessId process : OfJob(job)) {
     if (executors_.at(process).lease == LeaseId{}) Quit(process, kTimeToQuit);
@@ -116,11 +117,11 @@ void ExecutorPool::OnJobEnded(JobId job) {
   world_.EndJob(job);
 }
 
-void ExecutorPool::Resync() {
+void ExecutorTable::Resync() {
   for (const JobId job : served_) mail_.ToHead().set_serves_job(Raw(job));
 }
 
-void ExecutorPool::Tidy() {
+void ExecutorTable::Tidy() {
   while (idle_.size() > most_idle_ && timers_.now() - idle_.front().since >= kSpareLife) {
     Quit(idle_.front().process, kTimeToQuit);
   }

@@ -1,0 +1,128 @@
+#include "worker/runtime_shell.h"
+
+#include <absl/random/random.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+
+namespace covey::worker {
+
+RuntimeShell::RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& executors,
+                           PeerLinks& peers, Event& changed)
+    : core_(core),
+      store_(std::move(store)),
+      executors_(executors),
+      peers_(peers),
+      changed_(changed),
+      runtime_(core, *this, Clock::now(), absl::Uniform<uint64_t>(absl::BitGen())),
+      sessions_(Sessions::Create(*this, store_->fd())) {
+  executors_.Attach(*this);
+}
+
+RuntimeShell::~RuntimeShell() {
+  closing_ = true;
+  replied_.NotifyAll();
+  store_->Close();
+  peers_.Close();
+  executors_.Close();
+  fibers_.Join();
+}
+
+Runtime& RuntimeShell::Change() {
+  runtime_.SetTime(Clock::now());
+  changed_.Notify();
+  return runtime_;
+}
+
+void RuntimeShell::OnHeadMessage(const internal::HeadMessage& message) {
+  const bool had_address = !runtime_.self().address().empty();
+  Change().OnHeadMessage(message);
+  if (!had_address && !runtime_.self().address().empty()) {
+    peers_.Attach(*this, *store_, runtime_.self());
+  }
+}
+
+std::vector<Action> RuntimeShell::Flush() {
+  runtime_.SetTime(Clock::now());
+  std::vector<Action> actions = runtime_.Flush();
+  core_.SetStoredBytes(store_->stored_bytes() + runtime_.inline_bytes());
+  executors_.OutputWanted();
+  return actions;
+}
+
+void RuntimeShell::Send(ProcessId process, const internal::ToProcess& message) {
+  if (process != kSelf) return sessions_->Send(process, message);
+  for (const internal::Reply& reply : message.replies()) replies_[reply.number()] = reply;
+  replied_.NotifyAll();
+}
+
+void RuntimeShell::Start(ProcessId process, JobId job, const internal::Environment& environment) {
+  absl::StatusOr<Fd> socket = sessions_->Open(process);
+  if (socket.ok()) return executors_.Start(process, job, environment, *std::move(socket));
+  internal::Exit exit;
+  exit.set_cause(internal::Exit::NODE_FAULT);
+  exit.set_error(ToUtf8(socket.status().message()));
+  fibers_.Spawn([this, process, exit] { OnExit(process, exit); });
+}
+
+void RuntimeShell::Allocate(uint64_t ticket, BlobId blob, uint64_t size) {
+  fibers_.Spawn([this, ticket, blob, size] {
+    const absl::StatusOr<uint64_t> offset = store_->Allocate(blob, size);
+    if (!closing_) Change().blobs().OnStored(ticket, offset);
+  });
+}
+
+void RuntimeShell::Open(uint64_t ticket, const internal::Blob& blob) {
+  fibers_.Spawn([this, ticket, blob] {
+    const absl::StatusOr<uint64_t> offset = store_->Open(blob);
+    if (!closing_) Change().blobs().OnStored(ticket, offset);
+  });
+}
+
+void RuntimeShell::OnMessage(ProcessId process, internal::FromProcess& message) {
+  if (!closing_ && !Change().processes().OnMessage(process, message).ok())
+    sessions_->Close(process);
+}
+
+void RuntimeShell::OnClosed(ProcessId process, const absl::Status& why) {
+  if (!closing_) Change().processes().OnClosed(process, why);
+}
+
+void RuntimeShell::OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes) {
+  Change().printing().OnOutput(process, is_error_stream, bytes);
+}
+
+void RuntimeShell::OnExit(ProcessId process, internal::Exit exit) {
+  sessions_->Drain(process);
+  sessions_->Close(process);
+  if (!closing_) Change().processes().OnExit(process, std::move(exit));
+}
+
+absl::Status RuntimeShell::ReadAttachment(ObjectId object,
+                                          absl::FunctionRef<absl::Status(absl::string_view)> use) {
+  const uint64_t number = ++last_request_;
+  if (!closing_) Change().blobs().Open(kSelf, number, object);
+  while (!closing_ && !replies_.contains(number)) replied_.Wait();
+  if (closing_) return absl::CancelledError("the worker is shutting down");
+
+  const internal::Reply reply = std::move(replies_.extract(number).mapped());
+  const internal::Value& value = reply.value();
+  if (reply.has_failure() || value.has_failure()) {
+    return absl::UnavailableError(reply.failure().message() + value.failure().message());
+  }
+  if (!value.has_blob()) return use(value.data());
+  const BlobId blob = BlobId::Of(value.blob().id());
+  absl::Status status = use(store_->Bytes(blob));
+  Change().blobs().Unpin(kSelf, blob);
+  return status;
+}
+
+void RuntimeShell::OnParcels(const internal::Peer& from, const ReliableStream::Parcels& parcels) {
+  if (!closing_) Change().OnParcels(from, parcels);
+}
+
+void RuntimeShell::TakeParcels(NodeId node, ReliableStream::Parcels& parcels) {
+  runtime_.TakeParcels(node, parcels);
+}
+
+}  // namespace covey::worker
