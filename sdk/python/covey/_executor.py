@@ -92,7 +92,7 @@ class Executor:
         """Ends the call that raised `error`. Raises SystemExit if that is to end the process."""
         title = self.title(call)
         if isinstance(error, actor._Exit):
-            _send_failure(call, "ACTOR_DIED", f"the actor has exited: {title} called {error.by}")
+            _send_failure(call, "ACTOR_DIED", f"the actor exited on purpose, in {title}")
             if not error.waits_for_others:
                 raise SystemExit(0)
         elif isinstance(error, SystemExit):
@@ -186,7 +186,7 @@ class Tasks(Executor):
 
 def _terminate(instance: object) -> NoReturn:
     _native.leave()
-    raise actor._Exit("__ray_terminate__", waits_for_others=True)
+    raise actor._Exit(waits_for_others=True)
 
 
 _BUILT_IN_METHODS: dict[str, Callable[..., Any]] = {

@@ -77,7 +77,7 @@ class _Tracer(_Pickler):
 
 def _explain(value: object, subject: Subject | str, reason: str) -> str:
     title, roots = (subject, [("", value)]) if isinstance(subject, str) else subject.describe(value)
-    lines = [f"cannot pickle {title}: {reason:.300}"]
+    lines = [f"cannot serialize {title}: {reason:.300}"]
     tracer = _Tracer()
     try:
         tracer.dump(value)

@@ -339,9 +339,8 @@ def get_actor(name: str, namespace: str | None = None) -> ActorHandle[Any]:
 class _Exit(SystemExit):
     """Unwinds the call in which an actor has chosen to exit."""
 
-    def __init__(self, by: str, waits_for_others: bool) -> None:
+    def __init__(self, waits_for_others: bool) -> None:
         super().__init__(0)
-        self.by = by
         self.waits_for_others = waits_for_others
 
 
@@ -351,4 +350,4 @@ def exit_actor() -> NoReturn:
     if _native.assigned_actor() is None:
         raise TypeError("exit_actor can only be called inside an actor")
     _native.leave()
-    raise _Exit("exit_actor()", waits_for_others=False)
+    raise _Exit(waits_for_others=False)

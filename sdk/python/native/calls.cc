@@ -66,9 +66,9 @@ class CallTemplate {
     const auto client = CurrentClient();
     std::vector<client::Ref> refs = Take(
         Writing(arguments.is_large(), [&] { return client->Submit(call, arguments.payload()); }));
-    if (wrap_.is_none()) return NewObjectRef(std::move(refs.front()));
+    if (wrap_.is_none()) return NewObjectRef(std::move(refs.front()), call.has_actor());
     py::list results;
-    for (client::Ref& ref : refs) results.append(NewObjectRef(std::move(ref)));
+    for (client::Ref& ref : refs) results.append(NewObjectRef(std::move(ref), call.has_actor()));
     return wrap_(results);
   }
 

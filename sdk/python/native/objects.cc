@@ -193,6 +193,9 @@ void BindObjects(py::module_& module) {
              [](py::handle object) { return CurrentClient()->Peek(RefOf(object)).has_value(); });
   module.def("follow_link", FollowLink);
   module.def("cancel", [](py::handle object, bool force, bool recursive) {
+    if (force && IsFromActor(object)) {
+      throw py::value_error("force=True cannot cancel a call to an actor; use kill to end it");
+    }
     Check(CurrentClient()->Cancel(RefOf(object), force, recursive));
   });
   py::class_<ReadyQueue>(module, "ReadyQueue", py::module_local())

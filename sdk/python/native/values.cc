@@ -37,6 +37,9 @@ struct ObjectRef {
 
   // 0, with no `ref`, for one that was unpickled outside any session.
   uint32_t session;
+
+  // Known only where the call was made.
+  bool is_from_actor;
   client::Ref ref;
 };
 
@@ -196,6 +199,7 @@ Pinned Pin(absl::string_view bytes, const client::Contents& contents) {
 
 py::object Unpickle(const client::Contents& contents) {
   absl::string_view rest = contents.bytes;
+  if (rest.empty()) return py::none();
   const auto count = ConsumeNumber<uint32_t>(rest);
   const auto pickle_size = ConsumeNumber<uint64_t>(rest);
   absl::string_view sizes = Consume(rest, count * sizeof(uint64_t));
@@ -214,7 +218,6 @@ py::object Unpickle(const client::Contents& contents) {
 
 // None if there is none, or if this process cannot load it: the failure's message says enough.
 py::object ExceptionIn(const client::Contents& contents) {
-  if (contents.bytes.empty()) return py::none();
   try {
     return Unpickle(contents);
   } catch (const py::error_already_set& error) {
@@ -225,10 +228,14 @@ py::object ExceptionIn(const client::Contents& contents) {
 
 }  // namespace
 
-py::object NewObjectRef(client::Ref ref) {
+py::object NewObjectRef(client::Ref ref, bool is_from_actor) {
   const ObjectId id = ref.id();
-  return Wrap(id, std::move(ref));
+  py::object object = Wrap(id, std::move(ref));
+  Unwrap(object).is_from_actor = is_from_actor;
+  return object;
 }
+
+bool IsFromActor(py::handle object) { return IsObjectRef(object) && Unwrap(object).is_from_actor; }
 
 bool IsObjectRef(py::handle object) { return Py_IS_TYPE(object.ptr(), object_ref_type); }
 

@@ -4,7 +4,7 @@
 //
 //   uint32 count, uint64 pickle size, count x uint64 buffer size, the pickle, the buffers
 //
-// Each buffer starts at a multiple of 64, and is read in place.
+// Each buffer starts at a multiple of 64, and is read in place. No bytes at all stand for None.
 
 #pragma once
 
@@ -16,8 +16,9 @@
 
 namespace covey::python {
 
-py::object NewObjectRef(client::Ref ref);
+py::object NewObjectRef(client::Ref ref, bool is_from_actor = false);
 bool IsObjectRef(py::handle object);
+bool IsFromActor(py::handle object);
 
 // Raises unless `object` is an ObjectRef that the current session can use.
 const client::Ref& RefOf(py::handle object);
