@@ -103,10 +103,9 @@ std::string Work::Why(const std::string& name) const {
   });
   if (!owners.empty()) return WhyOwners(owners);
   if (!last) return "";
-  return PrintableLines(absl::StrCat("actor ",
-                                     last->name().empty() ? last->class_name() : last->name(),
-                                     " is ", StateOf(*last), last->reason().empty() ? "" : ": ",
-                                     absl::StripTrailingAsciiWhitespace(last->reason()), "\n"));
+  // Only an actor that has started since `status` was taken has no reason.
+  if (last->reason().empty()) return "nothing waits to start\n";
+  return PrintableLines(absl::StripTrailingAsciiWhitespace(last->reason())) + "\n";
 }
 
 std::vector<std::string> Work::Names() const {

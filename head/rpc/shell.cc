@@ -116,8 +116,6 @@ void Shell::RunEffects() {
     Effects effects = core_->Flush();
     if (core_->cluster().TickInterval() < tick_interval_) tick_sooner_.Notify();
     for (const std::string& line : effects.log) spdlog::info("{}", line);
-    // Rows are for the next head, and a private one has none.
-    if (is_private_) effects.writes.clear_rows();
     Write(effects.writes);
     for (auto& [link, message] : effects.sends) {
       if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "common/text.h"
+#include "covey/internal/runtime_store.pb.h"
 #include "head/spec/experiment_check.h"
 #include "head/store/catalog.h"
 #include "head/store/log_reader.h"
@@ -204,6 +205,22 @@ TEST(Store, TakesUpAFolderOfFormat1AndThenStoresRows) {
   ClusterOptions options;
   ASSERT_TRUE(store.Load(options).ok());
   EXPECT_EQ(options.last_node_number, 1);
+}
+
+// The sample has one node, and a detached actor that waits for a GPU, with its class as an object.
+TEST(Store, TakesUpAFolderOfFormat2) {
+  const Scratch scratch;
+  UnpackSample("format-2.tar.gz", scratch.path());
+  ClusterOptions options;
+  ASSERT_TRUE(Store::Open(scratch.path())->Load(options).ok());
+  ASSERT_EQ(options.nodes.size(), 1);
+  EXPECT_EQ(options.nodes[0].info().host(), "lab");
+  ASSERT_EQ(options.rows.size(), 2);
+  internal::RuntimeRecord record;
+  ASSERT_TRUE(record.ParseFromString(options.rows[0].record()));
+  EXPECT_EQ(record.actor().spec().name(), "parameters");
+  ASSERT_TRUE(record.ParseFromString(options.rows[1].record()));
+  EXPECT_EQ(record.object().value().data(), "class");
 }
 
 int64_t FormatOf(const fs::path& path) {

@@ -121,7 +121,7 @@ TEST(WhyView, TakesANameAClassOrAnIdAndLooksBelowIt) {
     EXPECT_EQ(work.Why(name), "actor Learner waits for 1 GPU\n") << name;
   }
   EXPECT_EQ(work.Why("load"), "nothing waits to start\ntasks load hold 1 CPU on n1 and n3\n");
-  EXPECT_EQ(work.Why("Old"), "actor Old is dead: it was killed\nby covey kill\n");
+  EXPECT_EQ(work.Why("Old"), "it was killed\nby covey kill\n");
   EXPECT_EQ(work.Why("other"), "");
   EXPECT_THAT(work.Names(),
               ElementsAre("Feeder", "Learner", "Old", "Parent", "boss", "load", "train.py"));
