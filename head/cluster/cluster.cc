@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // Most waits, and most resumed lenders, are over sooner, and so cost no lease.
 constexpr Duration kReviewDelay = 50ms;
 
+// In one message: thousands of actors with their arguments would be too much for a link.
+constexpr size_t kBytesOfStarts = 1 << 20;
+
 }  // namespace
 
 Cluster::Cluster(const ClusterOptions& options, Instant now, Effects& effects)
@@ -325,19 +328,25 @@ void Cluster::Push(NodeId node, std::string payload) {
 
 void Cluster::Flush() {
   for (const auto& [id, outbox] : std::exchange(outboxes_, {})) {
-    if (Node* node = members_.Find(id)) members_.Send(*node, Compose(*node, outbox));
+    if (Node* node = members_.Find(id)) Send(*node, outbox);
   }
 }
 
-internal::HeadMessage Cluster::Compose(const Node& node, const Outbox& outbox) {
+void Cluster::Send(Node& node, const Outbox& outbox) {
   internal::HeadMessage message;
+  size_t bytes = 0;
   for (const LeaseId lease : outbox.orders) {
+    if (bytes >= kBytesOfStarts) {
+      members_.Send(node, std::exchange(message, {}));
+      bytes = 0;
+    }
     const Run* run = FindRun(lease, node.id());
     if (run && run->order == Run::Order::kStart) {
       internal::StartLease& start = *message.add_starts();
       start.set_lease(Raw(lease));
       *start.mutable_grant() = table_.FindLease(lease)->allocation.ToGrant();
       *start.mutable_launch() = run->launch;
+      bytes += start.ByteSizeLong();
     } else {
       internal::StopLease& stop = *message.add_stops();
       stop.set_lease(Raw(lease));
@@ -349,7 +358,7 @@ internal::HeadMessage Cluster::Compose(const Node& node, const Outbox& outbox) {
     ack.set_lease(Raw(lease));
     ack.set_next_sequence(next_sequence);
   }
-  return message;
+  members_.Send(node, std::move(message));
 }
 
 void Cluster::CheckInvariants() const {

@@ -165,7 +165,7 @@ class Cluster {
   void Release(LeaseId id, absl::FunctionRef<void(Tenant&)> tell);
   void Lose(LeaseId lease, const std::string& why);
 
-  internal::HeadMessage Compose(const Node& node, const Outbox& outbox);
+  void Send(Node& node, const Outbox& outbox);
 
   Instant shell_time_;
   Listener* listener_ = nullptr;

@@ -203,7 +203,14 @@ std::optional<Allocation> PlaceOnLoan(const ResourceTable& table, const Request&
 
 std::vector<Reservation> Reserve(const ResourceTable& table, const Request& request,
                                  OwnerId owner) {
-  if (request.bundles.empty()) return {{owner, request.amounts, request.scope}};
+  if (request.bundles.empty()) {
+    Reservation reservation = {owner, request.amounts, request.scope};
+    if (request.scope.soft &&
+        table.PoolsFor(request) != std::vector{table.FindNode(request.scope.node)}) {
+      reservation.scope.node = {};
+    }
+    return {reservation};
+  }
   const auto attainable = [&](const Pool& pool) {
     return IsOpen(table, pool) ? std::optional(pool.attainable) : std::nullopt;
   };
