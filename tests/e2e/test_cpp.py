@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import pytest
+
 from harness import BINARY, ROOT
 from processes import descendants, wait_for
 
@@ -82,7 +83,9 @@ def test_a_call_with_wrong_types_does_not_compile_and_says_why(covey):
         int main(int, char** argv) {{ {"; ".join(mistakes)}; }}
         """,
     )
-    compiler = covey.spawn("c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/sdk/cpp", source).wait(1)
+    compiler = covey.spawn("c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/sdk/cpp", source).wait(
+        1
+    )
     said = re.findall(r"error: .*covey: (.*?)(?:[.,]|$)", compiler.err, re.MULTILINE)
     assert sorted(said) == sorted(mistakes.values())
 

@@ -1,6 +1,7 @@
 #include "sdk/cpp/covey/executor.h"
 
 #include <cxxabi.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -254,6 +255,8 @@ absl::Status ErrorOf(const client::Contents& contents) {
 void RunCalls(Session& session) {
   // What it printed just before a crash is to be seen, even with sync_with_stdio(false).
   std::cout << std::unitbuf;
+  const auto unlock = [] { TheShared().mutex.unlock(); };
+  pthread_atfork([] { TheShared().mutex.lock(); }, unlock, unlock);
   session.client().OnCancel(NoteCancelled);
   Executor(session).Serve();
 }
