@@ -48,7 +48,7 @@ def join(
     wants_output: bool,
     placement_timeout_ms: int | None,
 ) -> None: ...
-def serve_as_template() -> bytes | None:
+def serve_as_template() -> bytes:
     """Returns only in a fork, which has a session, with its CUDA_VISIBLE_DEVICES."""
 
 def close() -> None: ...

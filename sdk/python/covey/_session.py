@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import os
 import sys
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,11 +34,17 @@ class Session:
     def __init__(self, source: Source, is_driver: bool) -> None:
         self.source = source
         self.is_driver = is_driver
-        self.facts = _native.describe()
-        self.process_id = os.urandom(8).hex()
         self._seen: object = None
         self._context: Context | None = None
         self._profiles: dict[tuple[Shape, Environment, int], int] = {}
+
+    @functools.cached_property
+    def facts(self) -> _native._Facts:
+        return _native.describe()
+
+    @functools.cached_property
+    def process_id(self) -> str:
+        return os.urandom(8).hex()
 
     def context(self, look_for_edits: bool = False) -> Context:
         """The same object for as long as nothing in it changes. It is asked for at every task."""

@@ -35,16 +35,17 @@ def main() -> NoReturn:
         # A task that needs the package will meet the same error, and report it.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
-    source = _environment.InheritedSource(settings)
+    session = _session.Session(_environment.InheritedSource(settings), is_driver=False)
+    usual_devices = os.environb.setdefault(b"CUDA_VISIBLE_DEVICES", b"")
     _rehearse()
     # The collector then leaves these objects alone, so that forks go on sharing their pages.
     gc.freeze()
 
     devices = _native.serve_as_template()
-    if devices is not None:
+    if devices != usual_devices:
         os.environb[b"CUDA_VISIBLE_DEVICES"] = devices
     _reseed()
-    _session.current = _session.Session(source, is_driver=False)
+    _session.current = session
     _serve_and_exit()
 
 

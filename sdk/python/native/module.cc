@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 
+#include "common/process.h"
 #include "common/text.h"
 #include "sdk/cpp/client/output.h"
 #include "sdk/cpp/client/template_process.h"
@@ -73,10 +73,9 @@ pid_t Fork() {
   return pid;
 }
 
-py::object ServeAsTemplate() {
+py::bytes ServeAsTemplate() {
   Begin(Take(client::Client::Adopt(client::ServeAsTemplate(Fork))));
-  const char* devices = std::getenv("CUDA_VISIBLE_DEVICES");
-  return devices == nullptr ? py::object(py::none()) : py::bytes(devices);
+  return std::string(EnvironmentVariable("CUDA_VISIBLE_DEVICES"));
 }
 
 void Close() {
