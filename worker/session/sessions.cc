@@ -150,8 +150,8 @@ class EpollSessions final : public Sessions {
 
   void End(Session& session, const absl::Status& why) {
     if (session.closed) return;
-    Close(session.process);
     listener_.OnClosed(session.process, why);
+    Close(session.process);
   }
 
   void AskForRoomIfNeeded(Session& session) {

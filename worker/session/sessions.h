@@ -30,7 +30,7 @@ class Sessions {
     virtual void OnMessage(ProcessId process, internal::FromProcess& message) = 0;
 
     // After its last message, unless Close came first. UNAVAILABLE if it just hung up, and
-    // DATA_LOSS if it sent something malformed.
+    // DATA_LOSS if it sent something malformed. A last Send may still reach it.
     virtual void OnClosed(ProcessId process, const absl::Status& why) = 0;
 
     // It was backed up, and no longer is.

@@ -205,7 +205,7 @@ class Session final : public Client, public Connection::Handler {
     if (!message.outputs().empty()) output_.Add(*message.mutable_outputs());
     for (internal::Reply& reply : *message.mutable_replies()) requests_.OnReply(reply, errands);
     for (const internal::Cancel& cancel : message.cancels()) inbox_.OnCancel(cancel, errands);
-    if (message.recall()) inbox_.GiveBack();
+    if (message.recall()) inbox_.GiveBack(errands);
     for (const auto& failed : message.failed_waits()) references.OnFailedWait(failed, errands);
     if (message.quit()) inbox_.Stop(errands);
   }

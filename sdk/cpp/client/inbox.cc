@@ -52,17 +52,21 @@ Inbox::Run Inbox::Finish(ObjectId call) {
           .was_last = records_.empty()};
 }
 
-void Inbox::GiveBack() {
+void Inbox::GiveBack(Errands& errands) {
   internal::FromProcess message;
-  {
-    const std::lock_guard lock(mutex_);
-    for (Incoming* next = Front(); next && !next->assignment->has_actor(); next = Front()) {
-      records_.erase(ObjectId::Of(next->call.id()));
-      *message.mutable_give_back()->add_ids() = next->call.id();
-      PopFront();
-    }
+  const std::lock_guard lock(mutex_);
+  for (Incoming* next = Front(); next && !next->assignment->has_actor(); next = Front()) {
+    records_.erase(ObjectId::Of(next->call.id()));
+    *message.mutable_give_back()->add_ids() = next->call.id();
+    PopFront();
   }
-  if (message.has_give_back()) connection_.sender().Tell(message, Sender::Haste::kNow);
+  if (message.has_give_back()) TellLater(std::move(message), errands);
+}
+
+void Inbox::TellLater(internal::FromProcess message, Errands& errands) {
+  errands.Add([this, message = std::move(message)] {
+    if (connection_.status().ok()) connection_.sender().Tell(message, Sender::Haste::kBatched);
+  });
 }
 
 void Inbox::SetInterrupt(std::function<void(ObjectId)> interrupt) {
@@ -102,13 +106,12 @@ void Inbox::OnCancel(const internal::Cancel& cancel, Errands& errands) {
   }
   waiting_[found->second.position - front_position_].reset();
   records_.erase(found);
-  errands.Add([this, call] {
-    internal::FromProcess message;
-    call.WriteTo(message.mutable_finish()->mutable_call());
-    *message.mutable_finish()->add_results() =
-        FailedValue(internal::Failure::CANCELLED, "the call was cancelled before it started");
-    if (connection_.status().ok()) connection_.sender().Tell(message, Sender::Haste::kBatched);
-  });
+
+  internal::FromProcess message;
+  call.WriteTo(message.mutable_finish()->mutable_call());
+  *message.mutable_finish()->add_results() =
+      FailedValue(internal::Failure::CANCELLED, "the call was cancelled before it started");
+  TellLater(std::move(message), errands);
 }
 
 void Inbox::Stop(Errands& errands) {

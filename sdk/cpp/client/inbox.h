@@ -28,7 +28,7 @@ class Inbox {
   Run Finish(ObjectId call);
 
   // Returns the tasks that have not started to the worker.
-  void GiveBack();
+  void GiveBack(Errands& errands);
 
   void SetInterrupt(std::function<void(ObjectId)> interrupt);
 
@@ -49,6 +49,9 @@ class Inbox {
   // Null if no call waits. It needs the lock.
   Incoming* Front();
   void PopFront();
+
+  // Sending may have to wait for room, which the thread that reads the socket must not.
+  void TellLater(internal::FromProcess message, Errands& errands);
 
   Connection& connection_;
 

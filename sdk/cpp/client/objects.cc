@@ -177,7 +177,10 @@ absl::Status Objects::Block(absl::Span<const Ref> refs, size_t needed, const Pat
     block.set_wait(watch.number());
     block.set_has_timeout(patience.deadline != kNever);
     block.set_slots(CurrentCall::Get().slots);
-    inbox_->GiveBack();
+    {
+      Errands before_the_block;
+      inbox_->GiveBack(before_the_block);
+    }
     connection_.sender().Tell(message, Sender::Haste::kBatched);
   }
   const absl::Status waited = connection_.Await(watch.waiter(), patience);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include <absl/strings/string_view.h>
 #include <absl/types/span.h>
@@ -28,12 +29,16 @@ class SharedMemory {
   absl::StatusOr<std::shared_ptr<char>> Locate(std::shared_ptr<char>& mapping, int protection,
                                                uint64_t offset, uint64_t size);
 
+  // Whether this process has written to all of the range before. From now on it has.
+  bool NoteWrite(uint64_t offset, uint64_t size);
+
   const int file_;
 
   std::mutex mutex_;
   uint64_t file_size_ = 0;
   std::shared_ptr<char> readable_;
   std::shared_ptr<char> writable_;
+  std::vector<bool> written_;
 };
 
 }  // namespace covey::client

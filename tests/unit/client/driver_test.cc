@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstring>
 #include <future>
 
@@ -213,6 +214,17 @@ TEST_F(Driver, AnInterruptedCallbackMayUseTheClient) {
   EXPECT_EQ(client->Wait({never}, 1, patience).code(), StatusCode::kCancelled);
 }
 
+TEST_F(Driver, ASignalsHandlerCanEndAWait) {
+  static std::atomic<pthread_t> handled_on;
+  const auto before = signal(SIGUSR1, [](int) { handled_on = pthread_self(); });
+  const pthread_t waiting = pthread_self();
+  const Ref never = Submit();
+  const auto sender = std::async([&] { pthread_kill(waiting, SIGUSR1); });
+  EXPECT_EQ(client->Wait({never}, 1, {.interrupted = [&] { return handled_on == waiting; }}).code(),
+            StatusCode::kCancelled);
+  signal(SIGUSR1, before);
+}
+
 TEST_F(Driver, ManyThreadsEachGetTheirOwnResults) {
   Echo();
   std::vector<std::future<void>> threads(32);
@@ -399,6 +411,7 @@ TEST_F(Driver, AForkCanReadItsBlobsButNotHarmItsParent) {
 }
 
 TEST_F(Driver, AForkMayJoinAfresh) {
+  if (!kForksMayJoin) GTEST_SKIP();
   WorkerEnd& second = WorkerEnd::Connect(socket);
   EXPECT_EQ(InFork([&] {
               const auto own = JoinOver(std::move(socket)).value();

@@ -209,6 +209,7 @@ TEST_F(Executor, AThousandFibersWaitAtOnceAndEachKeepsItsCall) {
 }
 
 TEST(Crash, AResultSurvivesTheCallAfterIt) {
+  if (!kForksMayJoin) GTEST_SKIP();
   Fd socket;
   WorkerEnd& worker = WorkerEnd::Open(socket);
   worker.Send("calls { id { serial: 1 } } calls { id { serial: 2 } } calls { id { serial: 3 } }");
@@ -226,6 +227,7 @@ TEST(Crash, AResultSurvivesTheCallAfterIt) {
 }
 
 TEST(Crash, ABusyProcessExitsWhenItsWorkerGoes) {
+  if (!kForksMayJoin) GTEST_SKIP();
   Fd socket;
   WorkerEnd& worker = WorkerEnd::Open(socket);
   worker.SetScript([&](FromProcess& message) {
@@ -242,6 +244,7 @@ TEST(Crash, ABusyProcessExitsWhenItsWorkerGoes) {
 }
 
 TEST(Crash, IsNoticedThoughAForkOfTheProcessLives) {
+  if (!kForksMayJoin) GTEST_SKIP();
   Fd socket;
   WorkerEnd& worker = WorkerEnd::Open(socket);
   std::array<int, 2> lifeline{};

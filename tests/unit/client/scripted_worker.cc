@@ -13,12 +13,6 @@
 #include "common/loop.h"
 #include "tests/support/proto.h"
 
-// A forked child of these tests starts a client, and so a thread.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
-  return "die_after_fork=0";
-}
-
 namespace covey::client {
 
 class ScriptedWorker final : public worker::Sessions::Listener {

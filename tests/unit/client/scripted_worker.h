@@ -77,6 +77,13 @@ inline ObjectId Id(uint64_t serial) { return {NodeId{}, serial}; }
 
 inline Payload Bytes(absl::string_view bytes) { return {.pieces = {bytes}}; }
 
+// ThreadSanitizer ends a fork of a process with threads if it starts one, as a client does.
+#ifdef __SANITIZE_THREAD__
+inline constexpr bool kForksMayJoin = false;
+#else
+inline constexpr bool kForksMayJoin = true;
+#endif
+
 // Runs `body` in a fork, which exits with its result, and waits for that. 128 more than a signal.
 int InFork(const std::function<int()>& body);
 
