@@ -58,13 +58,34 @@ int SimCluster::AddNode(const Amounts& resources) {
   node.set_id(index + 1);
   *node.mutable_total() = total.ToProto();
   for (int gpu = 0; gpu < total.Get(kGpu) / kWhole; ++gpu) node.add_gpus(absl::StrCat("GPU-", gpu));
+  node.set_address(absl::StrCat("host", index, ":1"));
+  const auto run = [this](const Started& trial) {
+    started_.push_back(trial);
+    return program(trial);
+  };
+  const auto has_blob = [this](NodeId id, BlobId blob) {
+    const Host& host = hosts_[Raw(id) - 1];
+    return host.worker && !host.frozen && host.worker->world().HasBlob(blob);
+  };
   hosts_.emplace_back().worker =
-      std::make_unique<SimWorker>(index, node, [this](const Started& trial) {
-        started_.push_back(trial);
-        return program(trial);
-      });
+      std::make_unique<SimWorker>(index, node, run, programs_, now_, has_blob);
   Settle();
   return index;
+}
+
+void SimCluster::StartDriver(int node, const Body& main) {
+  hosts_[node].worker->world().StartDriver(main);
+  Settle();
+}
+
+void SimCluster::KillDrivers(int node) {
+  hosts_[node].worker->world().KillDrivers();
+  Settle();
+}
+
+void SimCluster::KillExecutor(int node, size_t n) {
+  if (hosts_[node].worker) hosts_[node].worker->world().KillExecutor(n);
+  Settle();
 }
 
 void SimCluster::KillNode(int node) {
@@ -112,8 +133,13 @@ void SimCluster::StartHead() {
   head::ClusterOptions options = {.incarnation = ++head_lives_ << 32,
                                   .last_node_number = disk_.last_node_number};
   for (const auto& [number, node] : disk_.nodes) options.nodes.push_back(node);
+  for (const auto& [key, record] : disk_.rows) {
+    internal::RuntimeRow& row = options.rows.emplace_back();
+    row.set_key(key);
+    row.set_record(record);
+  }
   head_ = std::make_unique<head::Core>(options, options_.is_private, now_);
-  next_head_tick_ = now_;
+  last_head_tick_ = {};
   for (const auto& [name, folder] : disk_.folders) {
     head::ExperimentState state = folder.Load();
     if (!head::HasEnded(state.progress.state())) Head().Run({name, name}, std::move(state));
@@ -146,9 +172,9 @@ bool SimCluster::StepHead() {
   if (!HeadRuns()) return false;
   head::Cluster& cluster = Head().cluster();
   // The timer comes first, which is the worst order for a head that has been stalled.
-  if (now_ >= next_head_tick_) {
+  if (now_ >= NextHeadTick()) {
     cluster.Tick();
-    next_head_tick_ = now_ + cluster.TickInterval();
+    last_head_tick_ = now_;
   }
   for (const LinkId link : std::exchange(closed_links_, {})) cluster.OnLinkClosed(link);
   for (Host& host : hosts_) {
@@ -176,6 +202,8 @@ bool SimCluster::StepHead() {
 bool SimCluster::StepHost(Host& host) {
   if (!host.worker || host.frozen) return false;
   worker::Core& core = host.worker->core();
+  worker::Runtime& runtime = host.worker->world().runtime();
+  runtime.SetTime(now_);
   if (host.link != LinkId{} && !host.link_is_open) {
     core.OnDisconnected();
     host.link = {};
@@ -187,16 +215,34 @@ bool SimCluster::StepHost(Host& host) {
     core.OnConnected();
   }
   for (const internal::HeadMessage& message : std::exchange(host.down.messages, {})) {
-    core.OnMessage(message, now_);
+    runtime.OnHeadMessage(message);
     core.CheckInvariants();
   }
-  host.worker->Run(now_);
-  const std::optional<internal::WorkerMessage> message = core.TakeMessage();
+  for (auto& [from, wire] : host.parcels) {
+    internal::Peer peer;
+    peer.set_node(Raw(from));
+    const auto parcels = std::exchange(wire.messages, {});
+    runtime.OnParcels(peer, {parcels.begin(), parcels.end()});
+  }
+  bool busy = host.worker->Run(now_);
+  busy |= SendParcels(host);
+  const std::optional<internal::WorkerMessage> message = runtime.TakeHeadMessage();
   if (message) host.up.Send(*message, to_head);
-  if (!core.Drained()) return message.has_value();
+  if (!core.Drained()) return busy || message;
   host.worker.reset();
   CloseLink(host);
   return true;
+}
+
+bool SimCluster::SendParcels(Host& host) {
+  const std::set<NodeId> peers = host.worker->world().TakeWoken();
+  for (const NodeId peer : peers) {
+    ReliableStream::Parcels parcels;
+    host.worker->world().runtime().TakeParcels(peer, parcels);
+    auto& wire = hosts_[Raw(peer) - 1].parcels[NodeId{host.worker->node().id()}];
+    for (const internal::Parcel& parcel : parcels) wire.Send(parcel, to_peer);
+  }
+  return !peers.empty();
 }
 
 void SimCluster::Settle() {
@@ -208,7 +254,7 @@ void SimCluster::Settle() {
 
 void SimCluster::RunFor(Duration duration) {
   for (const Instant end = now_ + duration; now_ < end; Settle()) {
-    Instant next = HeadRuns() ? std::min(end, next_head_tick_) : end;
+    Instant next = HeadRuns() ? std::min(end, NextHeadTick()) : end;
     for (const Host& host : hosts_) {
       if (!host.worker || host.frozen) continue;
       next = std::min(next, host.worker->NextEvent());
@@ -222,6 +268,24 @@ void SimCluster::RunToEnd(const std::string& name) {
   for (const Instant limit = now_ + 24h; head_->Find(name); RunFor(500ms)) {
     if (now_ > limit) Crash("it never ends: " + Status(name).DebugString());
   }
+}
+
+void SimCluster::RunUntil(const std::function<bool()>& condition) {
+  for (const Instant limit = now_ + 1h; !condition(); RunFor(100ms)) {
+    if (now_ > limit) Crash("it never happens: " + Leftovers() + Describe().DebugString());
+  }
+}
+
+std::string SimCluster::Leftovers() const {
+  std::string text = disk_.rows.empty() ? "" : absl::StrCat(disk_.rows.size(), " rows; ");
+  for (const Host& host : hosts_) {
+    if (!host.worker) continue;
+    SimWorld& world = host.worker->world();
+    if (world.runtime().IsEmpty() && world.blobs() == 0) continue;
+    absl::StrAppend(&text, "node ", host.worker->node().id() - 1, " has ", world.processes(),
+                    " processes, ", world.blobs(), " blobs, and perhaps calls or objects; ");
+  }
+  return text;
 }
 
 Amounts SimCluster::Total() const {

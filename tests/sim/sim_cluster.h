@@ -41,6 +41,18 @@ class SimCluster {
 
   std::function<Fate(const internal::HeadMessage&)> to_worker;
   std::function<Fate(const internal::WorkerMessage&)> to_head;
+  std::function<Fate(const internal::Parcel&)> to_peer;
+
+  // Starts a program that makes calls.
+  void StartDriver(int node, const Body& main);
+  void KillDrivers(int node);
+  void KillExecutor(int node, size_t n);
+
+  // Crashes if that takes an hour.
+  void RunUntil(const std::function<bool()>& condition);
+
+  // What is left of jobs on the live nodes and on the head's disk, in words. Empty if nothing is.
+  std::string Leftovers() const;
 
   // An experiment over x = 1..points, which runs `trial {x}` and maximizes y, with `more` merged in
   // from Protobuf's text format. Its name is its folder.
@@ -107,24 +119,30 @@ class SimCluster {
     bool link_is_open = false;
     Wire<internal::WorkerMessage> up;
     Wire<internal::HeadMessage> down;
+
+    // From other workers.
+    std::map<NodeId, Wire<internal::Parcel>> parcels;
   };
 
   head::Core& Head();
   bool HeadRuns() const { return head_ && !head_frozen_; }
+  Instant NextHeadTick() const { return last_head_tick_ + head_->cluster().TickInterval(); }
   void CloseLink(Host& host);
 
   // Each returns whether anything happened.
   bool StepHead();
   bool StepHost(Host& host);
+  bool SendParcels(Host& host);
 
   const Options options_;
   Instant now_{1h};
+  SimPrograms programs_;
   SimDisk disk_;
   std::map<std::string, SimDisk::Folder> synced_folders_;
   std::unique_ptr<head::Core> head_;
   uint64_t head_lives_ = 0;
   bool head_frozen_ = false;
-  Instant next_head_tick_;
+  Instant last_head_tick_;
   std::vector<LinkId> closed_links_;
   uint64_t last_link_ = 0;
   std::deque<Host> hosts_;

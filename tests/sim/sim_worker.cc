@@ -6,12 +6,19 @@
 
 namespace covey::sim {
 
-SimWorker::SimWorker(int index, const internal::NodeInfo& node, Program program)
-    : index_(index), node_(node), program_(std::move(program)), core_(node, {}) {}
+SimWorker::SimWorker(int index, const internal::NodeInfo& node, Program program,
+                     SimPrograms& programs, Instant now,
+                     std::function<bool(NodeId, BlobId)> has_blob)
+    : index_(index),
+      node_(node),
+      program_(std::move(program)),
+      core_(node, {}),
+      world_(index, core_, programs, now, std::move(has_blob)) {}
 
-void SimWorker::Run(Instant now) {
+bool SimWorker::Run(Instant now) {
   core_.Tick(now);
-  for (const worker::Action& action : core_.TakeActions()) {
+  const bool busy = world_.Run(now);
+  for (const worker::Action& action : world_.runtime().Flush()) {
     if (action.kind == worker::Action::Kind::kStart) {
       Start(action.lease, action.launch.program(), now);
       continue;
@@ -29,10 +36,12 @@ void SimWorker::Run(Instant now) {
   }
   for (const LeaseId lease : ended) End(lease, now);
   core_.CheckInvariants();
+  world_.runtime().CheckInvariants();
+  return busy || world_.stirred();
 }
 
 Instant SimWorker::NextEvent() const {
-  Instant next = core_.NextTick();
+  Instant next = std::min(core_.NextTick(), world_.NextEvent());
   for (const auto& [lease, process] : processes_) next = std::min(next, process.end);
   return next;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "tests/sim/sim_world.h"
 #include "worker/core/core.h"
 
 namespace covey::sim {
@@ -44,15 +45,20 @@ class SimWorker {
  public:
   using Program = std::function<Script(const Started&)>;
 
-  SimWorker(int index, const internal::NodeInfo& node, Program program);
+  // The last three are as in SimWorld.
+  SimWorker(int index, const internal::NodeInfo& node, Program program, SimPrograms& programs,
+            Instant now, std::function<bool(NodeId, BlobId)> has_blob);
 
-  // Carries out the core's actions, and whatever is due by `now`.
-  void Run(Instant now);
+  // Carries out the core's actions, and whatever is due by `now`. False if no user process had
+  // anything to do.
+  bool Run(Instant now);
   Instant NextEvent() const;
 
   worker::Core& core() { return core_; }
+  SimWorld& world() { return world_; }
+  const SimWorld& world() const { return world_; }
   const internal::NodeInfo& node() const { return node_; }
-  size_t processes() const { return processes_.size(); }
+  size_t processes() const { return processes_.size() + world_.processes(); }
 
  private:
   struct Process {
@@ -68,6 +74,7 @@ class SimWorker {
   internal::NodeInfo node_;
   Program program_;
   worker::Core core_;
+  SimWorld world_;
   std::map<LeaseId, Process> processes_;
 };
 

@@ -66,10 +66,11 @@ void BlobAccess::OnStored(uint64_t ticket, const absl::StatusOr<uint64_t>& offse
   } else {
     pins->second.unsealed_sizes[blob] = done.value.blob().size();
   }
-  internal::Value value = std::move(done.value);
+  std::optional<internal::Value> opened;
+  if (done.object) opened = std::move(done.value);
   internal::Reply& reply = Answer(ticket);
   reply.set_offset(*offset);
-  *reply.mutable_value() = std::move(value);
+  if (opened) *reply.mutable_value() = *std::move(opened);
 }
 
 void BlobAccess::OnOpenFailed(uint64_t id, Ticket& ticket, const absl::Status& why) {
@@ -124,7 +125,7 @@ absl::Status BlobAccess::Seal(ProcessId process, internal::Value& value) {
   auto& sizes = pins_[process].unsealed_sizes;
   const auto size = sizes.find(blob);
   if (size == sizes.end() || size->second != value.blob().size() || value.has_failure()) {
-    return absl::InvalidArgumentError("a value names a blob that is not its own");
+    return absl::DataLossError("a value names a blob that is not its own");
   }
   sizes.erase(size);
   world_.Seal(blob);

@@ -146,6 +146,13 @@ void Processes::OnClosed(ProcessId id, const absl::Status& why) {
         absl::StrFormat("was killed for a malformed message (%s)", why.message());
     return parts_.executors.Kill(id, absl::IsDataLoss(why) ? offence : "");
   }
+  if (absl::IsDataLoss(why)) {
+    // It cannot wait for the next Flush, by when the socket is closed.
+    internal::ToProcess last;
+    last.mutable_ended()->set_message(absl::StrFormat(
+        "the worker ended this program's job for a malformed message (%s)", why.message()));
+    parts_.world.Send(id, last);
+  }
   EndJob(id, found->second);
   parts_.blobs.OnProcessGone(id);
   processes_.erase(found);

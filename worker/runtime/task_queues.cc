@@ -127,7 +127,8 @@ void TaskQueues::OnRefusal(const internal::FromHead::Refusal& refusal) {
   internal::Value failure;
   *failure.mutable_failure() = refusal.failure();
   while (!queue.waiting.empty()) calls_.Fail(queue.waiting.front(), failure);
-  queue.demanded = 0;
+  // A new demand with this number may have crossed the refusal.
+  if (queue.demanded > 0) SendDemand(refusal.demand(), queue, 0);
   changed_.insert(refusal.demand());
 }
 

@@ -1,5 +1,7 @@
 #include "worker/runtime/waits.h"
 
+#include "common/text.h"
+
 namespace covey::worker {
 namespace {
 
@@ -156,7 +158,8 @@ void Waits::Report(bool even_if_unchanged) {
     });
     if (!is_stuck) continue;
     stuck.set_lease(Raw(id));
-    stuck.set_name(lease->RunningName());
+    const std::string& actor = lease->hosting.actor().name();
+    stuck.set_name(lease->RunningName() + (actor.empty() ? "" : " of " + JsonQuote(actor)));
     stuck.Swap(report.add_stuck());
   }
   for (const ObjectId id : caller_.AwaitedElsewhere()) {

@@ -1,0 +1,314 @@
+#include "tests/sim/sim_process.h"
+
+#include <csignal>
+
+#include "common/check.h"
+#include "common/protocol.h"
+#include "common/resources.h"
+
+namespace covey::sim {
+namespace {
+
+constexpr uint64_t kBlobBytes = 1 << 20;
+
+internal::Shape ShapeOf(const CallOptions& options) {
+  ResourceMap amounts;
+  amounts["CPU"] = options.cpus;
+  amounts["GPU"] = options.gpus;
+  if (!options.near.empty()) amounts[options.near] = 0.001;
+  internal::Shape shape;
+  *shape.mutable_amounts() = Resources::FromMap(amounts)->ToProto();
+  return shape;
+}
+
+}  // namespace
+
+SimProcess::SimProcess(SimPrograms& programs, int node, const Body& main)
+    : programs_(programs), node_(node), main_(main) {
+  internal::FromProcess::Hello& hello = *Say().mutable_hello();
+  hello.set_protocol_version(kProtocolVersion);
+  hello.set_pid(1);
+  hello.mutable_job()->set_name("main");
+}
+
+// References tell the process when they go.
+SimProcess::~SimProcess() {
+  may_go_on_ = nullptr;
+  routines_.clear();
+  state = {};
+}
+
+// References and values.
+
+ObjectId SimProcess::NewId() {
+  return {NodeId{welcome_->node()}, welcome_->first_serial() + ++last_number_};
+}
+
+Ref SimProcess::Hold(ObjectId id, bool silently) {
+  if (Ref known = held_[id].ref.lock()) return known;
+  if (!silently) id.WriteTo(Say().add_holds());
+  Ref ref(new ObjectId(id), [this](const ObjectId* gone) {
+    held_.erase(*gone);
+    gone->WriteTo(Say().add_releases());
+    delete gone;
+  });
+  held_[id].ref = ref;
+  return ref;
+}
+
+uint64_t SimProcess::Request(const std::function<void(internal::Request&)>& fill) {
+  internal::Request& request = *Say().mutable_request();
+  request.set_number(++last_number_);
+  fill(request);
+  return last_number_;
+}
+
+std::function<std::optional<internal::Value>()> SimProcess::Encode(Datum datum) {
+  internal::Value value;
+  for (const Ref& ref : datum.refs) ref->WriteTo(value.add_contained());
+  uint64_t request = 0;
+  if (datum.failure) {
+    *value.mutable_failure() = *datum.failure;
+  } else if (datum.large) {
+    const BlobId blob = NewId();
+    programs_.blobs[blob] = datum.number;
+    blob.WriteTo(value.mutable_blob()->mutable_id());
+    value.mutable_blob()->set_size(kBlobBytes);
+    request = Request([&](internal::Request& r) { *r.mutable_allocate() = value.blob(); });
+  } else {
+    value.set_data(std::to_string(datum.number));
+  }
+  return [this, value, request, held = std::move(datum)] {
+    return request == 0 || replies_.erase(request) > 0 ? std::optional(value) : std::nullopt;
+  };
+}
+
+Datum SimProcess::Decode(const internal::Value& value) {
+  if (value.has_failure()) return {.failure = value.failure()};
+  Datum datum = {.large = value.has_blob()};
+  datum.number = datum.large ? programs_.blobs.at(BlobId::Of(value.blob().id()))
+                             : std::strtoll(value.data().c_str(), nullptr, 10);
+  for (const internal::Id& id : value.contained()) datum.refs.push_back(Hold(ObjectId::Of(id)));
+  return datum;
+}
+
+std::function<std::optional<Datum>()> SimProcess::Read(Ref ref) {
+  if (!std::exchange(held_.at(*ref).wanted, true)) ref->WriteTo(Say().mutable_want()->add_ids());
+  return [this, ref = std::move(ref), open = uint64_t{0}]() mutable -> std::optional<Datum> {
+    const std::optional<internal::Value>& value = held_.at(*ref).value;
+    if (!value) return std::nullopt;
+    if (!value->has_blob()) return Decode(*value);
+    if (open == 0) open = Request([&](internal::Request& r) { ref->WriteTo(r.mutable_open()); });
+    const auto reply = replies_.extract(open);
+    if (!reply) return std::nullopt;
+    const internal::Value& opened = reply.mapped().value();
+    Datum datum = Decode(opened);
+    if (opened.has_blob()) *Say().add_unpins() = opened.blob().id();
+    return datum;
+  };
+}
+
+// For bodies.
+
+SimProcess::Step<Ref> SimProcess::Put(Datum datum) {
+  return {*this, [this, encode = Encode(std::move(datum))]() -> std::optional<Ref> {
+            const std::optional<internal::Value> value = encode();
+            if (!value) return std::nullopt;
+            const ObjectId id = NewId();
+            internal::FromProcess::Put& put = *Say().mutable_put();
+            id.WriteTo(put.mutable_id());
+            *put.mutable_value() = *value;
+            return Hold(id, true);
+          }};
+}
+
+SimProcess::Step<Datum> SimProcess::Get(const Ref& ref) {
+  auto read = Read(ref);
+  if (main_ || held_.at(*ref).value) return {*this, std::move(read)};
+  GiveBack();
+  const uint64_t wait = ++last_number_;
+  internal::FromProcess::Block& block = *Say().mutable_block();
+  block.set_wait(wait);
+  ref->WriteTo(block.add_objects());
+  block.set_needed(1);
+  block.set_slots(1);
+  return {*this, [this, wait, read = std::move(read)] {
+            const auto failed = failed_waits_.extract(wait);
+            std::optional<Datum> datum = failed ? Datum{.failure = failed.mapped()} : read();
+            if (datum) Say().set_unblock(wait);
+            return datum;
+          }};
+}
+
+SimProcess::Step<bool> SimProcess::Until(std::function<bool()> condition) {
+  return {*this, [condition = std::move(condition)] {
+            return condition() ? std::optional(true) : std::nullopt;
+          }};
+}
+
+SimProcess::Step<bool> SimProcess::Sleep(Duration duration) {
+  wake_time_ = now_ + duration;
+  return Until([this] { return now_ >= wake_time_ && (wake_time_ = kNever, true); });
+}
+
+SimProcess::Step<bool> SimProcess::Crash() {
+  exit_.emplace().set_signal(SIGSEGV);
+  return Until([] { return false; });
+}
+
+Ref SimProcess::Submit(internal::Call call, const Body& body, const Datum& argument,
+                       const std::vector<Ref>& dependencies) {
+  const ObjectId id = NewId();
+  id.WriteTo(call.mutable_id());
+  call.set_name("f");
+  call.set_options(std::to_string(programs_.bodies.size()));
+  programs_.bodies.push_back(body);
+  call.set_arguments(std::to_string(argument.number));
+  for (const Ref& ref : argument.refs) ref->WriteTo(call.add_contained());
+  for (const Ref& ref : dependencies) ref->WriteTo(call.add_dependencies()->mutable_id());
+  call.set_returns(1);
+  *Say().mutable_submit() = std::move(call);
+  Ref result = Hold(id, true);
+  held_.at(id).wanted = true;
+  return result;
+}
+
+Ref SimProcess::Task(const Body& body, const CallOptions& options, const Datum& argument,
+                     const std::vector<Ref>& dependencies) {
+  internal::FromProcess::Define& define = *Say().mutable_define();
+  define.set_number(++last_number_);
+  *define.mutable_profile()->mutable_shape() = ShapeOf(options);
+  internal::Call call;
+  call.set_profile(define.number());
+  call.set_max_retries(options.retries);
+  return Submit(std::move(call), body, argument, dependencies);
+}
+
+Ref SimProcess::Call(const Ref& actor, const Body& body, const Datum& argument,
+                     const std::vector<Ref>& dependencies) {
+  internal::Call call;
+  actor->WriteTo(call.mutable_actor());
+  return Submit(std::move(call), body, argument, dependencies);
+}
+
+SimProcess::Step<Ref> SimProcess::Actor(const CallOptions& options) {
+  const Ref actor = Hold(NewId());
+  const uint64_t request = Request([&](internal::Request& r) {
+    internal::ActorSpec& spec = *r.mutable_control()->mutable_create_actor()->mutable_spec();
+    actor->WriteTo(spec.mutable_constructor()->mutable_id());
+    spec.mutable_constructor()->set_name("Actor");
+    spec.mutable_constructor()->set_returns(1);
+    *spec.mutable_shape() = ShapeOf(options);
+    spec.set_max_restarts(options.retries);
+    spec.set_max_concurrency(1);
+  });
+  return {*this,
+          [=, this] { return replies_.erase(request) ? std::optional(actor) : std::nullopt; }};
+}
+
+SimProcess::Step<bool> SimProcess::Kill(const Ref& actor) {
+  const uint64_t request = Request([&](internal::Request& r) {
+    actor->WriteTo(r.mutable_control()->mutable_kill_actor()->mutable_actor());
+  });
+  return Until([=, this] { return replies_.erase(request) > 0; });
+}
+
+void SimProcess::Cancel(const Ref& ref, bool force) {
+  internal::Cancel& cancel = *Say().mutable_cancel();
+  ref->WriteTo(cancel.mutable_object());
+  cancel.set_force(force);
+}
+
+// Running.
+
+void SimProcess::GiveBack() {
+  if (is_actor_ || calls_.empty()) return;
+  internal::FromProcess::Ids& ids = *Say().mutable_give_back();
+  for (const internal::Call& call : std::exchange(calls_, {})) *ids.add_ids() = call.id();
+}
+
+void SimProcess::Act(internal::ToProcess& message) {
+  if (message.has_welcome()) {
+    welcome_ = message.welcome();
+    if (main_) routines_.push_back(main_(*this, {Datum()}));
+  }
+  is_actor_ |= message.assignment().has_actor();
+  calls_.insert(calls_.end(), message.calls().begin(), message.calls().end());
+  for (const internal::ToProcess::Ready& ready : message.ready()) {
+    const auto held = held_.find(ObjectId::Of(ready.id()));
+    if (held != held_.end()) held->second.value = ready.value();
+  }
+  for (const internal::Reply& reply : message.replies()) replies_[reply.number()] = reply;
+  for (const internal::Cancel& cancel : message.cancels()) {
+    const auto is_it = [&](const internal::Call& call) {
+      return ObjectId::Of(call.id()) == ObjectId::Of(cancel.object());
+    };
+    if (std::erase_if(calls_, is_it) == 0) continue;
+    internal::Finish& finish = *Say().mutable_finish();
+    *finish.mutable_call() = cancel.object();
+    *finish.add_results() = FailedValue(internal::Failure::CANCELLED, "cancelled");
+  }
+  if (message.recall()) GiveBack();
+  for (const auto& failed : message.failed_waits()) failed_waits_[failed.wait()] = failed.failure();
+  quitting_ |= message.quit();
+  if (message.has_ended()) exit_.emplace().set_status(1);
+}
+
+Routine SimProcess::Execute(internal::Call call) {
+  const Instant start = now_;
+  internal::Value own;
+  own.set_data(call.arguments());
+  *own.mutable_contained() = call.contained();
+  std::vector<Datum> inputs = {Decode(own)};
+  Datum result;
+  for (const internal::Call::Dependency& input : call.dependencies()) {
+    if (input.has_value() && !input.value().has_blob()) {
+      inputs.push_back(Decode(input.value()));
+    } else {
+      Step<Datum> read = {*this, Read(Hold(ObjectId::Of(input.id())))};
+      inputs.push_back(co_await read);
+    }
+    if (inputs.back().failure) result = inputs.back();
+  }
+  if (!result.failure && !call.options().empty()) {
+    routines_.push_back(programs_.bodies.at(std::stoi(call.options()))(*this, std::move(inputs)));
+    co_await std::suspend_always();
+    result = std::move(routines_.back().handle().promise().result);
+    routines_.pop_back();
+  }
+  Step<internal::Value> encode = {*this, Encode(std::move(result))};
+  const internal::Value value = co_await encode;
+  internal::Finish& finish = *Say().mutable_finish();
+  *finish.mutable_call() = call.id();
+  *finish.add_results() = value;
+  finish.set_micros(std::chrono::ceil<std::chrono::microseconds>(now_ - start).count());
+  co_return Datum();
+}
+
+// False if it has to wait.
+bool SimProcess::Advance() {
+  if (routines_.empty()) {
+    if (quitting_) exit_.emplace();
+    if (quitting_ || calls_.empty()) return false;
+    routines_.push_back(Execute(std::move(calls_.front())));
+    calls_.pop_front();
+  }
+  if (may_go_on_ && !may_go_on_()) return false;
+  may_go_on_ = nullptr;
+  const Routine::Handle last = routines_.back().handle();
+  (last.done() ? routines_.front().handle() : last).resume();
+  if (routines_.front().handle().done()) {
+    routines_.clear();
+    if (main_) exit_.emplace();
+  }
+  return true;
+}
+
+std::vector<internal::FromProcess> SimProcess::Run(Instant now) {
+  now_ = now;
+  for (; !inbox_.empty(); inbox_.pop_front()) Act(inbox_.front());
+  while (!exit_ && Advance()) continue;
+  return std::exchange(said_, {});
+}
+
+}  // namespace covey::sim

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "tests/sim/sim_process.h"
+#include "worker/runtime/runtime.h"
+
+namespace covey::sim {
+
+// A real runtime, over simulated processes and a store that has no bytes.
+class SimWorld final : worker::World {
+ public:
+  // `has_blob` says whether a node can be reached and has the blob.
+  SimWorld(int index, worker::Core& core, SimPrograms& programs, Instant now,
+           std::function<bool(NodeId, BlobId)> has_blob);
+
+  worker::Runtime& runtime() { return runtime_; }
+
+  void StartDriver(const Body& main);
+  void KillDrivers();
+
+  // The nth of its processes that are not drivers, if there are any.
+  void KillExecutor(size_t n);
+
+  // Lets every process run. False if nothing happened.
+  bool Run(Instant now);
+  Instant NextEvent() const;
+
+  // The runtime has asked for something since the last Run.
+  bool stirred() const { return stirred_; }
+
+  // The workers for which it has parcels.
+  std::set<NodeId> TakeWoken() { return std::exchange(woken_peers_, {}); }
+
+  bool HasBlob(BlobId blob) const { return blobs_.contains(blob) && blobs_.at(blob).sealed; }
+  size_t blobs() const { return blobs_.size(); }
+  size_t processes() const { return processes_.size(); }
+
+ private:
+  struct Process {
+    std::unique_ptr<SimProcess> program;
+    bool is_driver = false;
+    bool killed = false;
+  };
+
+  struct Blob {
+    int pins = 0;
+    bool sealed = false;
+    bool dropped = false;
+  };
+
+  void Send(ProcessId process, const internal::ToProcess& message) override;
+  bool IsBackedUp(ProcessId /*process*/) const override { return false; }
+  void Start(ProcessId process, JobId job, const internal::Environment& environment) override;
+  void Kill(ProcessId process) override;
+  bool HasChildren(ProcessId /*process*/) override { return false; }
+  void DrainOutput(ProcessId /*process*/) override {}
+  void EndJob(JobId /*job*/) override {}
+  void Allocate(uint64_t ticket, BlobId blob, uint64_t size) override;
+  void Open(uint64_t ticket, const internal::Blob& blob) override;
+  void Seal(BlobId blob) override { blobs_.at(blob).sealed = true; }
+  void Unpin(BlobId blob) override;
+  void Drop(BlobId blob) override;
+  void WakePeer(const internal::Peer& peer) override { woken_peers_.insert(NodeId{peer.node()}); }
+  void ForgetPeer(NodeId /*node*/) override {}
+
+  const int index_;
+  SimPrograms& programs_;
+  const std::function<bool(NodeId, BlobId)> has_blob_;
+  worker::Runtime runtime_;
+  std::map<ProcessId, Process> processes_;
+  std::map<BlobId, Blob> blobs_;
+  std::vector<std::function<void()>> store_work_;
+  std::set<NodeId> woken_peers_;
+  bool stirred_ = false;
+};
+
+}  // namespace covey::sim
