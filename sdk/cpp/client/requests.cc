@@ -67,8 +67,9 @@ void Requests::OnReply(internal::Reply& reply, Errands& errands) {
 
   Exchange& exchange = *entry.mapped();
   if (!reply.has_failure()) {
-    if (exchange.allocated) exchange.pin = connection_.AcceptPin(*exchange.allocated);
-    if (reply.value().has_blob()) {
+    if (exchange.allocated) {
+      exchange.pin = connection_.AcceptPin(*exchange.allocated);
+    } else if (reply.value().has_blob()) {
       exchange.pin = connection_.AcceptPin(ObjectId::Of(reply.value().blob().id()));
     }
     if (reply.control().has_actor()) {

@@ -280,7 +280,7 @@ TEST_F(Driver, LargeArgumentsAreStoredInSharedMemory) {
 
   const FromProcess allocate = worker.Next();
   EXPECT_EQ(allocate.request().allocate().size(), large.size() + 6);
-  worker.Answer(allocate, "offset: 8192");
+  worker.Answer(allocate, "offset: 8192 value { blob { id { serial: 101 } } }");
   EXPECT_EQ(worker.NextText(),
             "put { id { serial: 102 } value { blob { id { serial: 101 } size: 41943046 } } }");
   EXPECT_EQ(worker.NextText(),
