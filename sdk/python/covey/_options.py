@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -124,8 +125,9 @@ FOR_ACTORS = _PLACED | {
     "max_task_retries": _LIMIT,
     "max_pending_calls": _LIMIT,
     "max_concurrency": _count(1, "a whole number, 1 or more"),
-    # Running calls in order is always allowed.
-    "allow_out_of_order_execution": _FLAG,
+    "allow_out_of_order_execution": Rule(
+        "False, since Covey starts an actor's calls in order", _instance(bool), operator.not_
+    ),
 }
 FOR_METHODS = {
     "num_returns": _RETURNS,
