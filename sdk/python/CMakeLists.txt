@@ -35,3 +35,14 @@ foreach(file IN LISTS files)
 endforeach()
 file(MAKE_DIRECTORY "${package}/bin")
 file(CREATE_LINK ../../../bin/covey "${package}/bin/covey" SYMBOLIC)
+
+# Otherwise the first driver, and then its template, would each spend 0.1 s compiling the package.
+find_program(PYTHON_PROGRAM python${PYTHON_VERSION} HINTS "${PYTHON_PREFIX}/bin" REQUIRED)
+list(TRANSFORM files PREPEND covey/)
+add_custom_command(
+  OUTPUT bytecode.stamp
+  COMMAND "${PYTHON_PROGRAM}" -I -m compileall -q "${package}"
+  COMMAND "${CMAKE_COMMAND}" -E touch bytecode.stamp
+  DEPENDS ${files}
+  VERBATIM)
+target_sources(covey_python PRIVATE bytecode.stamp)
