@@ -77,7 +77,8 @@ def test_on_a_standing_cluster_it_waits_for_a_larger_worker_and_blocks_nobody(co
 
 def test_resources_status_and_why_name_who_holds_what(covey):
     covey.head()
-    worker = covey.worker("--memory", "4GiB", "--resource", "licence=2", cpus=4)
+    sizes = ["--memory", "4GiB", "--object-store-memory", "1GiB"]
+    worker = covey.worker(*sizes, "--resource", "licence=2", cpus=4)
     request = {"cpu": 1.5, "memory": "1GiB", "licence": 1}
     holder = covey.start("run", covey.sweep(f"{START}; {GATE}", count=2, resources=request))
     covey.wait_for_starts(2)
@@ -85,8 +86,8 @@ def test_resources_status_and_why_name_who_holds_what(covey):
     waiter.wait_to_say("started next/1")
 
     assert covey.resources() == {
-        "cluster": {"CPU": 4, "memory": 4 << 30, "licence": 2},
-        "available": {"CPU": 1, "memory": 2 << 30, "licence": 0},
+        "cluster": {"CPU": 4, "memory": 4 << 30, "object_store_memory": 1 << 30, "licence": 2},
+        "available": {"CPU": 1, "memory": 2 << 30, "object_store_memory": 1 << 30, "licence": 0},
     }
     assert ["CPU", "1", "4"] in map(str.split, covey.run("resources").out.splitlines())
 
