@@ -7,13 +7,13 @@
 #include <pthread.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <deque>
 #include <mutex>
 
 #include <absl/container/flat_hash_set.h>
 
-#include "common/text.h"
 #include "sdk/python/native/values.h"
 
 namespace covey::python {
@@ -43,13 +43,13 @@ py::object PackArguments(const py::tuple& args, const py::dict& kwargs, internal
 // All that the calls to one function or method have in common.
 class CallTemplate {
  public:
-  CallTemplate(const std::string& name, py::object signature, py::object code, py::object actor,
+  CallTemplate(const std::string& name, py::object signature, py::handle code, py::handle actor,
                uint32_t profile, uint32_t returns, bool streaming, int32_t max_retries,
                const py::bytes& options, py::object wrap)
       : signature_(std::move(signature)),
         fewest_(signature_.attr("fewest").cast<size_t>()),
         most_(signature_.attr("most").cast<size_t>()),
-        held_(actor.is_none() ? std::move(code) : actor),
+        held_(py::reinterpret_borrow<py::object>(actor.is_none() ? code : actor)),
         wrap_(std::move(wrap)) {
     RefOf(held_).id().WriteTo(actor.is_none() ? call_.mutable_code() : call_.mutable_actor());
     call_.set_name(name);
@@ -245,7 +245,7 @@ void RunCallsOnThisThread(py::object current_call, uint32_t slots) {
 
 void BindCalls(py::module_& module) {
   py::class_<CallTemplate>(module, "CallTemplate", py::module_local())
-      .def(py::init<const std::string&, py::object, py::object, py::object, uint32_t, uint32_t,
+      .def(py::init<const std::string&, py::object, py::handle, py::handle, uint32_t, uint32_t,
                     bool, int32_t, const py::bytes&, py::object>(),
            py::arg("name"), py::arg("signature"), py::arg("code") = py::none(),
            py::arg("actor") = py::none(), py::arg("profile") = 0, py::arg("returns") = 1,
