@@ -115,8 +115,8 @@ def python(name: str, other: str | None, covey: Installation) -> Samples:
 
 def cpp(covey: Installation) -> Samples:
     for line in covey.run_program("bench_calls").splitlines():
-        label, _, figure = line.rpartition(":")
-        yield Figure(f"from C++, {label}", "a second"), float(figure.split()[0])
+        label, figure, _ = line.rsplit(maxsplit=2)
+        yield Figure(f"from C++, {label}", "a second"), float(figure)
 
 
 def print_table(samples: dict[Figure, list[float]]) -> None:

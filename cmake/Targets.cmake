@@ -10,6 +10,7 @@ function(covey_library name folder)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE ${COVEY_WARNINGS})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${COVEY_UNITY})
   target_link_libraries(${name} PUBLIC ${ARG_DEPENDS})
 endfunction()
 

@@ -1,6 +1,8 @@
 covey_library(common . DEPENDS
   proto Boost::fiber Boost::context LibArchive::LibArchive PkgConfig::JSONCPP spdlog::spdlog
   Threads::Threads)
+# The Python module takes only some of its files, and so needs neither Boost nor libarchive.
+set_target_properties(common PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(common PUBLIC COVEY_VERSION="${PROJECT_VERSION}")
 if(COVEY_SANITIZE)
   target_link_options(common INTERFACE

@@ -30,3 +30,6 @@ generate(stub_sources .grpc.pb PROTOS ${services}
   OPTIONS "--grpc_out=${CMAKE_CURRENT_BINARY_DIR}" "--plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}")
 add_library(proto_grpc STATIC ${stub_sources})
 target_link_libraries(proto_grpc PUBLIC proto google_grpc)
+
+# For the linter.
+add_custom_target(proto_headers DEPENDS ${message_sources} ${stub_sources})

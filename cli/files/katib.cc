@@ -105,7 +105,7 @@ void ReadStrategies(Draft& draft, const Node* list) {
   }
 }
 
-void ReadObjective(Draft& draft, const Node& node) {
+void ReadKatibObjective(Draft& draft, const Node& node) {
   const Fields fields(
       draft, &node,
       {.keys = "type objectiveMetricName goal additionalMetricNames metricStrategies",
@@ -197,7 +197,7 @@ void ReadSpec(Draft& draft, const Node* node, bool alpha, const std::string& nam
   ReadCounts(draft, spec, alpha);
   const Node* objective = spec.Need("objective");
   if (objective)
-    draft.Read("objective", objective->place, [&] { ReadObjective(draft, *objective); });
+    draft.Read("objective", objective->place, [&] { ReadKatibObjective(draft, *objective); });
   ReadCollector(draft, spec.Get("metricsCollectorSpec"));
   if (objective && draft.experiment().metrics().patterns().empty()) {
     UseDefaultPattern(draft, objective->place);

@@ -19,7 +19,6 @@ namespace covey::cli {
 namespace {
 
 constexpr size_t kMostCases = 1000;
-constexpr size_t kMostTemplateBytes = 4 << 20;
 
 // A v1alpha3 template may ask what value a parameter has. It is rendered once for each set of
 // answers, depth first and "yes" before "no". A point then belongs to the first rendering whose

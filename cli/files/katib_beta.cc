@@ -16,8 +16,6 @@
 namespace covey::cli {
 namespace {
 
-constexpr size_t kMostTemplateBytes = 4 << 20;
-
 // The `trialParameters` of a v1beta1 template.
 class TrialParameters {
  public:

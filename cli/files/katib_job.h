@@ -12,6 +12,9 @@
 
 namespace covey::cli {
 
+// What a trial template may grow to, as it is filled in.
+inline constexpr size_t kMostTemplateBytes = 4 << 20;
+
 // How the placeholders in a Job are written: "${trialParameters.NAME}", and one for the trial's
 // name.
 inline constexpr absl::string_view kParameterOpener = "${trialParameters.";

@@ -12,7 +12,7 @@ using internal::Exit;
 using internal::Failure;
 
 // To exit in good order.
-constexpr Duration kGrace = std::chrono::seconds(30);
+constexpr Duration kActorGrace = std::chrono::seconds(30);
 
 // What it needs in order to start.
 std::vector<ObjectId> Inputs(const internal::ActorSpec& spec) {
@@ -116,7 +116,7 @@ Tenant::Work Actor::BeginLife(LeaseId lease) {
   *hosting.mutable_actor() = spec();
   hosting.set_restarts(record_.restarts());
   Work work = {life_};
-  work.launch.set_grace_ms(ToMillis(kGrace));
+  work.launch.set_grace_ms(ToMillis(kActorGrace));
   work.launch.set_hosting(hosting.SerializeAsString());
   return work;
 }

@@ -13,7 +13,7 @@ namespace {
 using internal::Failure;
 
 // For the running tasks of a worker that shuts down.
-constexpr Duration kGrace = std::chrono::seconds(5);
+constexpr Duration kTaskGrace = std::chrono::seconds(5);
 
 void TellRefusal(Mail& mail, NodeId node, uint64_t number, Failure failure) {
   internal::FromHead::Refusal& refusal = *mail.Tell(node).mutable_refusal();
@@ -30,7 +30,7 @@ class Demands::Queue final : public Occupant {
         demands_(demands),
         hosting_(std::move(hosting)),
         name_(std::move(name)) {
-    launch_.set_grace_ms(ToMillis(kGrace));
+    launch_.set_grace_ms(ToMillis(kTaskGrace));
     launch_.set_hosting(hosting_.SerializeAsString());
   }
 

@@ -13,7 +13,7 @@ namespace covey::head {
 namespace {
 
 // The blobs are the messages of proto/covey/internal/store.proto.
-constexpr const char* kFormats[] = {R"sql(
+constexpr const char* kExperimentFormats[] = {R"sql(
   CREATE TABLE experiment (record BLOB NOT NULL);
   CREATE TABLE progress (id INTEGER PRIMARY KEY CHECK (id = 1), record BLOB NOT NULL, final_status BLOB);
   CREATE TABLE trials (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -78,8 +78,9 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Create(const fs::path& folder
     COVEY_RETURN_IF_ERROR(WriteFile(SnapshotPath(folder), snapshot));
     COVEY_RETURN_IF_ERROR(SyncPath(SnapshotPath(folder)));
   }
-  COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kCreate, kFormats));
+  COVEY_ASSIGN_OR_RETURN(
+      Database database,
+      Database::Open(DatabasePath(folder), Database::Mode::kCreate, kExperimentFormats));
   COVEY_RETURN_IF_ERROR(database.Run("INSERT INTO experiment VALUES (?)", {&record}));
   COVEY_RETURN_IF_ERROR(SyncPath(JournalPath(folder)));
   COVEY_RETURN_IF_ERROR(SyncPath(folder));
@@ -95,8 +96,9 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) 
                      "; watch it with `covey watch`, or stop it first with `covey stop`"));
   }
   COVEY_RETURN_IF_ERROR(lock.status());
-  COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kWrite, kFormats));
+  COVEY_ASSIGN_OR_RETURN(
+      Database database,
+      Database::Open(DatabasePath(folder), Database::Mode::kWrite, kExperimentFormats));
   COVEY_RETURN_IF_ERROR(MakeFolders(folder / "logs"));
   std::error_code ignored;
   fs::remove_all(UploadsPath(folder), ignored);
@@ -163,8 +165,9 @@ absl::Status ExperimentWriter::WriteReports(const internal::ExperimentWrite::Rep
 }
 
 absl::StatusOr<ExperimentReader> ExperimentReader::Open(const fs::path& folder) {
-  COVEY_ASSIGN_OR_RETURN(Database database,
-                         Database::Open(DatabasePath(folder), Database::Mode::kRead, kFormats));
+  COVEY_ASSIGN_OR_RETURN(
+      Database database,
+      Database::Open(DatabasePath(folder), Database::Mode::kRead, kExperimentFormats));
   return ExperimentReader(folder, std::move(database));
 }
 

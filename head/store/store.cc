@@ -7,12 +7,12 @@ namespace {
 
 // `nodes` has the live nodes only. AUTOINCREMENT remembers the highest number all the same.
 // `runtime` has the fields of RuntimeRow.
-constexpr const char* kFormats[] = {R"sql(
+constexpr const char* kHeadFormats[] = {R"sql(
   CREATE TABLE nodes (number INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB NOT NULL);
   CREATE TABLE active (folder TEXT PRIMARY KEY) WITHOUT ROWID;
   CREATE TABLE submissions (key TEXT PRIMARY KEY, folder TEXT NOT NULL) WITHOUT ROWID
 )sql",
-                                    R"sql(
+                                        R"sql(
   CREATE TABLE runtime (key BLOB PRIMARY KEY, record BLOB NOT NULL)
 )sql"};
 
@@ -35,7 +35,7 @@ absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
     COVEY_RETURN_IF_ERROR(lock.status());
   }
   COVEY_ASSIGN_OR_RETURN(Database database, Database::Open(path.value_or(":memory:"),
-                                                           Database::Mode::kCreate, kFormats));
+                                                           Database::Mode::kCreate, kHeadFormats));
   return Store(std::move(path), *std::move(lock), std::move(database));
 }
 

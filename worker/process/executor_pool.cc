@@ -18,7 +18,7 @@ namespace {
 
 using internal::Exit;
 
-constexpr size_t kDiskThreads = 4;
+constexpr size_t kUnpackThreads = 4;
 
 // For this long after a template has failed to start, processes fail without a new try. After one
 // has died, its files are there for the next.
@@ -83,7 +83,7 @@ ExecutorPool::ExecutorPool(fs::path folder, RemoteTrees& launcher, OutputPipes& 
       launcher_(launcher),
       output_(output),
       keep_for_(keep_for),
-      disk_(kDiskThreads),
+      disk_(kUnpackThreads),
       last_pid_(open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC)) {}
 
 ExecutorPool::~ExecutorPool() = default;
