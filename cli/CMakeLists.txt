@@ -8,3 +8,7 @@ covey_library(cli_commands commands DEPENDS
 add_executable(covey main.cc)
 target_compile_options(covey PRIVATE ${COVEY_WARNINGS})
 target_link_libraries(covey PRIVATE cli_commands)
+# A worker makes and frees some thirty small things for each call that it routes.
+if(NOT COVEY_SANITIZE)
+  target_link_libraries(covey PRIVATE mimalloc)
+endif()

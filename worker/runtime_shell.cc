@@ -9,8 +9,7 @@ namespace covey::worker {
 
 RuntimeShell::RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& executors,
                            PeerLinks& peers, Event& changed)
-    : core_(core),
-      store_(std::move(store)),
+    : store_(std::move(store)),
       executors_(executors),
       peers_(peers),
       changed_(changed),
@@ -45,7 +44,6 @@ void RuntimeShell::OnHeadMessage(const internal::HeadMessage& message) {
 std::vector<Action> RuntimeShell::Flush() {
   runtime_.SetTime(Clock::now());
   std::vector<Action> actions = runtime_.Flush();
-  core_.SetStoredBytes(store_->stored_bytes() + runtime_.inline_bytes());
   executors_.OutputWanted();
   return actions;
 }

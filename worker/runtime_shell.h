@@ -76,7 +76,6 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   void OnLinkBroken(NodeId node) override { Change().OnLinkBroken(node); }
   void TakeParcels(NodeId node, ReliableStream::Parcels& parcels) override;
 
-  Core& core_;
   const std::unique_ptr<Store> store_;
   Executors& executors_;
   PeerLinks& peers_;

@@ -115,6 +115,7 @@ Tenant::Work Actor::BeginLife(LeaseId lease) {
   *hosting.mutable_origin() = origin();
   *hosting.mutable_actor() = spec();
   hosting.set_restarts(record_.restarts());
+  hosting.set_may_restart(CanAfford(Cost::kOneRestart));
   Work work = {life_};
   work.launch.set_grace_ms(ToMillis(kActorGrace));
   work.launch.set_hosting(hosting.SerializeAsString());
@@ -126,6 +127,22 @@ void Actor::OnHosted(LeaseId lease) {
   record_.set_hosted(true);
   Publish();
   context().objects.Make(id(), {});
+}
+
+void Actor::OnConstructed(LeaseId lease) {
+  if (!record_.has_lease() || lease != lease_ || CanAfford(Cost::kConsent)) return;
+  ForgetInputs();
+  Store();
+}
+
+void Actor::ForgetInputs() {
+  internal::Call& constructor = *record_.mutable_spec()->mutable_constructor();
+  constructor.clear_code();
+  constructor.clear_arguments();
+  constructor.clear_dependencies();
+  constructor.clear_contained();
+  record_.mutable_spec()->clear_environment();
+  context().objects.ReleaseFor(id());
 }
 
 // The end of a life.
@@ -237,15 +254,10 @@ void Actor::Die(const std::string& how, internal::Value death, bool force) {
   *record_.mutable_death() = std::move(death);
   record_.clear_lease();
   record_.clear_hosted();
-  internal::ActorSpec& kept = *record_.mutable_spec();
-  kept.clear_environment();
-  kept.mutable_constructor()->clear_arguments();
-  for (auto& dependency : *kept.mutable_constructor()->mutable_dependencies())
-    dependency.clear_value();
-  Publish();
   context().objects.Make(id(), record_.death());
-  context().objects.ReleaseFor(id());
   listener_.OnDied(*this);
+  ForgetInputs();
+  Publish();
   if (!gone()) return;
   Leave();
   listener_.OnGone(*this);

@@ -33,6 +33,7 @@ class Actor final : public Occupant {
 
   // Its host says that this lease takes calls.
   void OnHosted(LeaseId lease);
+  void OnConstructed(LeaseId lease);
 
   // `ask` tells a request that comes twice from two requests.
   void Kill(bool may_restart, std::optional<ObjectId> ask = {});
@@ -95,6 +96,7 @@ class Actor final : public Occupant {
   void Write(internal::FromHead& item) const;
 
   // Stores its record, and tells its watchers.
+  void ForgetInputs();
   void Publish();
   void Store();
 

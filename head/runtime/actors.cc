@@ -119,12 +119,19 @@ void Actors::OnWatch(NodeId node, ObjectId id) {
                   absl::StrCat("actor ", id.Hex(), " has ended, or is of another cluster"));
 }
 
-void Actors::OnHosts(NodeId node, LeaseId lease) {
+Actor* Actors::FindOn(NodeId node, LeaseId lease) const {
   const Cluster& cluster = context_.cluster;
   const Lease* found = cluster.table().FindLease(lease);
-  if (!found || found->allocation.node != node) return;
-  Tenant* tenant = cluster.scheduler().Find(cluster.tree().Shown(found->owner));
-  if (auto* actor = dynamic_cast<Actor*>(tenant)) actor->OnHosted(lease);
+  if (!found || found->allocation.node != node) return nullptr;
+  return dynamic_cast<Actor*>(cluster.scheduler().Find(cluster.tree().Shown(found->owner)));
+}
+
+void Actors::OnHosts(NodeId node, LeaseId lease) {
+  if (Actor* actor = FindOn(node, lease)) actor->OnHosted(lease);
+}
+
+void Actors::OnConstructed(NodeId node, LeaseId lease) {
+  if (Actor* actor = FindOn(node, lease)) actor->OnConstructed(lease);
 }
 
 Actor* Actors::Find(ObjectId id) const {

@@ -30,6 +30,7 @@ class Actors final : private Actor::Listener {
   // What workers say: see ToHead.
   void OnWatch(NodeId node, ObjectId id);
   void OnHosts(NodeId node, LeaseId lease);
+  void OnConstructed(NodeId node, LeaseId lease);
 
   Actor* Find(ObjectId id) const;
 
@@ -42,6 +43,7 @@ class Actors final : private Actor::Listener {
   void CheckInvariants() const;
 
  private:
+  Actor* FindOn(NodeId node, LeaseId lease) const;
   // A name, and then its namespace.
   using Name = std::pair<std::string, std::string>;
 

@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Before a driver is told that no node fits, since a worker may be joining; and that others hold
-// what an actor or a group needs.
+// what it needs.
 constexpr Duration kQuietWithoutNode = 250ms;
 constexpr Duration kQuietWhileBusy = 15s;
 
@@ -85,9 +85,13 @@ void Claim::OnRefused(const Refusal& refusal, Duration waited) {
   if (std::exchange(unplaceable_, refusal.needs_another_node()) != unplaceable_) notified_ = false;
   const Request& request = context_.cluster.scheduler().RequestOf(owner_);
   if (!unplaceable_) {
-    // For tasks, a long wait behind other work is the ordinary course of things.
-    const bool odd = request.tenure == Tenure::kLasting || refusal.kind == Refusal::Kind::kClosed;
-    if (odd && waited >= kQuietWhileBusy) Notify(false);
+    if (notified_ || waited < kQuietWhileBusy) return;
+    // For tasks, a long wait behind other tasks is the ordinary course of things.
+    const auto attainable = [](const Pool& pool) { return pool.attainable; };
+    if (request.tenure == Tenure::kLasting || refusal.kind == Refusal::Kind::kClosed ||
+        !Arrange(request, SitesFor(context_.cluster.table(), request, attainable))) {
+      Notify(false);
+    }
     return;
   }
   if (waited < PlacementTimeout()) {

@@ -102,6 +102,8 @@ void Runtime::OnItem(NodeId node, const ToHead& item) {
       return demands_.OnDemand(node, item.demand());
     case ToHead::kHosts:
       return actors_.OnHosts(node, LeaseId{item.hosts()});
+    case ToHead::kConstructed:
+      return actors_.OnConstructed(node, LeaseId{item.constructed()});
     case ToHead::kLend:
       return cluster_.Lend(node, LeaseId{item.lend().lease()}, item.lend().lent());
     case ToHead::kAsk: {

@@ -58,6 +58,8 @@ class Core {
   // Stops every lease and refuses new ones. A second call kills, and waits for no acknowledgement.
   void Drain(Instant now);
 
+  bool draining() const { return draining_; }
+
   // It was told to drain, no process is left, and the head has every report or is out of reach.
   bool Drained() const;
 

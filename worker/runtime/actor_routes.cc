@@ -5,16 +5,16 @@
 
 namespace covey::worker {
 
-void ActorRoutes::Add(PendingCall& call, bool at_front) {
+void ActorRoutes::Add(PendingCall& call, bool is_back) {
   const ObjectId id = ObjectId::Of(call.call.actor());
   const auto [place, is_new] = routes_.try_emplace(id);
   if (is_new) id.WriteTo(mail_.ToHead().mutable_watch_actor());
   CallList& line = place->second.lines[call.caller];
-  if (line.empty() || at_front) {
+  if (line.empty() || is_back) {
     place->second.changed.insert(call.caller);
     changed_.insert(id);
   }
-  at_front ? line.PushFront(call) : line.PushBack(call);
+  is_back ? line.Insert(call) : line.PushBack(call);
 }
 
 void ActorRoutes::OnChanged(const PendingCall& call) {

@@ -18,7 +18,8 @@ class ActorRoutes {
  public:
   ActorRoutes(CallTable& calls, Mail& mail) : calls_(calls), mail_(mail) {}
 
-  void Add(PendingCall& call, bool at_front = false);
+  // With `is_back` it was sent before, and takes its old place.
+  void Add(PendingCall& call, bool is_back = false);
 
   // The call has got its dependencies, or is about to leave.
   void OnChanged(const PendingCall& call);

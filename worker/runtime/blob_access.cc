@@ -26,12 +26,27 @@ void BlobAccess::Open(ProcessId process, uint64_t number, ObjectId object) {
   pins_.try_emplace(process);
   tickets_[++last_ticket_] = {process, number, object};
   objects_.Pin(object);
-  if (objects_.Find(object)) return OnReady(last_ticket_);
-  objects_.Await(object, {Objects::Waiter::Kind::kTicket, last_ticket_});
+  objects_.IsSettled(object) ? OnReady(last_ticket_) : Stall(last_ticket_);
+}
+
+void BlobAccess::Stall(uint64_t id) {
+  Ticket& ticket = tickets_.at(id);
+  ticket.stalled = true;
+  objects_.Await(*ticket.object, {Objects::Waiter::Kind::kTicket, id});
+  on_stall_(ticket.process, id, ticket.object);
+}
+
+void BlobAccess::Fail(uint64_t ticket, const Failure& failure) {
+  const auto found = tickets_.find(ticket);
+  if (found == tickets_.end() || !found->second.stalled) return;
+  on_stall_(found->second.process, ticket, std::nullopt);
+  *Answer(ticket).mutable_value()->mutable_failure() = failure;
 }
 
 void BlobAccess::OnReady(uint64_t ticket) {
+  if (!tickets_.contains(ticket)) return;
   Ticket& open = tickets_.at(ticket);
+  if (std::exchange(open.stalled, false)) on_stall_(open.process, ticket, std::nullopt);
   const internal::Value& value = *objects_.Find(*open.object);
   if (!value.has_blob() || !pins_.contains(open.process)) {
     *Answer(ticket).mutable_value() = value;
@@ -93,8 +108,7 @@ void BlobAccess::OnOpenFailed(uint64_t id, Ticket& ticket, const absl::Status& w
     const internal::Value& value = *objects_.Find(object);
     const bool replaced =
         BlobId::Of(value.blob().id()) != BlobId::Of(tickets_.at(id).value.blob().id());
-    if (replaced || objects_.HasCopy(object)) return OnReady(id);
-    objects_.Await(object, {Objects::Waiter::Kind::kTicket, id});
+    replaced || objects_.HasCopy(object) ? OnReady(id) : Stall(id);
   });
 }
 

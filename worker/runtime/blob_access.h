@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <absl/container/flat_hash_map.h>
@@ -16,8 +17,16 @@ namespace covey::worker {
 // rebuilt.
 class BlobAccess {
  public:
-  BlobAccess(Mail& mail, Objects& objects, Timers& timers, World& world)
-      : mail_(mail), objects_(objects), timers_(timers), world_(world) {}
+  // A ticket has begun to wait for its object, which may have to be made again, or with no object
+  // has stopped waiting.
+  using OnStall = std::function<void(ProcessId, uint64_t ticket, std::optional<ObjectId>)>;
+
+  BlobAccess(Mail& mail, Objects& objects, Timers& timers, World& world, OnStall on_stall)
+      : mail_(mail),
+        objects_(objects),
+        timers_(timers),
+        world_(world),
+        on_stall_(std::move(on_stall)) {}
 
   // As in Request. `number` is the request's.
   void Allocate(ProcessId process, uint64_t number, const internal::Blob& blob);
@@ -38,6 +47,9 @@ class BlobAccess {
   // The object that the ticket waited for has a value.
   void OnReady(uint64_t ticket);
 
+  // Gives up on a ticket, if it still waits for its object.
+  void Fail(uint64_t ticket, const internal::Failure& failure);
+
  private:
   struct Ticket {
     ProcessId process{};
@@ -48,6 +60,7 @@ class BlobAccess {
 
     // What the store was asked for.
     internal::Value value;
+    bool stalled = false;
     int failures = 0;
     Instant first_failure;
   };
@@ -57,6 +70,7 @@ class BlobAccess {
     absl::flat_hash_map<BlobId, uint32_t> read_counts;
   };
 
+  void Stall(uint64_t id);
   void OnOpenFailed(uint64_t id, Ticket& ticket, const absl::Status& why);
 
   // Ends the ticket.
@@ -66,6 +80,7 @@ class BlobAccess {
   Objects& objects_;
   Timers& timers_;
   World& world_;
+  const OnStall on_stall_;
   absl::flat_hash_map<ProcessId, Pins> pins_;
   absl::flat_hash_map<uint64_t, Ticket> tickets_;
   uint64_t last_ticket_ = 0;

@@ -33,6 +33,12 @@ void CallList::Remove(PendingCall& call) {
   }
 }
 
+void CallList::Insert(PendingCall& call) {
+  Enlist(call);
+  const auto is_later = [&](const PendingCall& other) { return other.serial() > call.serial(); };
+  calls_.insert(std::ranges::find_if(calls_, is_later), call);
+}
+
 PendingCall& CallList::Enlist(PendingCall& call) {
   Remove(call);
   call.list = this;
@@ -44,11 +50,12 @@ PendingCall& CallTable::Add(internal::Call call) {
   PendingCall& pending = calls_[id.serial];
   pending.call = std::move(call);
   pending.tail = id;
+  if (pending.call.has_parent()) ++child_counts_[ObjectId::Of(pending.call.parent())];
   if (pending.call.has_actor()) objects_.Pin(ObjectId::Of(pending.call.actor()));
   ForEachInput(pending.call, [&](ObjectId input) { objects_.Pin(input); });
   for (const internal::Call::Dependency& dependency : pending.call.dependencies()) {
     const ObjectId input = ObjectId::Of(dependency.id());
-    if (dependency.has_value() || (objects_.Find(input) && objects_.MakerOf(input) == 0)) continue;
+    if (dependency.has_value() || objects_.IsSettled(input)) continue;
     ++pending.missing;
     objects_.Await(input, {Objects::Waiter::Kind::kCall, id.serial});
   }
@@ -162,6 +169,10 @@ void CallTable::Fail(PendingCall& pending, internal::Value failure) {
 void CallTable::Remove(PendingCall& pending) {
   if (pending.call.has_actor()) objects_.Unpin(ObjectId::Of(pending.call.actor()));
   ForEachInput(pending.call, [&](ObjectId input) { objects_.Unpin(input); });
+  if (pending.call.has_parent()) {
+    const auto siblings = child_counts_.find(ObjectId::Of(pending.call.parent()));
+    if (--siblings->second == 0) child_counts_.erase(siblings);
+  }
   CallList::Remove(pending);
   calls_.erase(pending.serial());
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 #include <boost/intrusive/list.hpp>
@@ -26,6 +27,9 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   // Its `max_retries` counts down.
   internal::Call call;
   ProcessId caller{};
+
+  // As in Origin.
+  uint64_t owner = 0;
 
   // Null for a call to an actor.
   std::shared_ptr<const TaskKind> kind;
@@ -65,6 +69,10 @@ class CallList {
 
   void PushBack(PendingCall& call) { calls_.push_back(Enlist(call)); }
   void PushFront(PendingCall& call) { calls_.push_front(Enlist(call)); }
+
+  // For a list that is in the order of serials, as one process's calls are.
+  void Insert(PendingCall& call);
+
   static void Remove(PendingCall& call);
 
  private:
@@ -86,6 +94,8 @@ class CallTable {
   PendingCall* Find(uint64_t serial);
   const PendingCall* Find(uint64_t serial) const;
   bool empty() const { return calls_.empty(); }
+
+  bool HasChildren(ObjectId parent) const { return child_counts_.contains(parent); }
 
   // The serials of the calls that pass the test, in order.
   std::vector<uint64_t> Select(absl::FunctionRef<bool(const PendingCall&)> test) const;
@@ -113,6 +123,7 @@ class CallTable {
   Objects& objects_;
   Handover& handover_;
   absl::node_hash_map<uint64_t, PendingCall> calls_;
+  absl::flat_hash_map<ObjectId, size_t> child_counts_;
 };
 
 // The objects that the process which runs a call may ask for: its inputs, but of a dependency whose

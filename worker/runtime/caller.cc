@@ -36,7 +36,7 @@ std::shared_ptr<const TaskKind> Caller::KindOf(const internal::Origin& origin,
 }
 
 void Caller::Submit(ProcessId process, internal::Call call, std::shared_ptr<const TaskKind> kind,
-                    uint32_t depth) {
+                    const internal::Origin& origin) {
   const ObjectId id = ObjectId::Of(call.id());
   for (uint32_t i = 0; i < call.returns(); ++i) {
     objects_.Expect(id.Plus(i), id.serial);
@@ -47,7 +47,8 @@ void Caller::Submit(ProcessId process, internal::Call call, std::shared_ptr<cons
   PendingCall& pending = calls_.Add(std::move(call));
   pending.caller = process;
   pending.kind = std::move(kind);
-  pending.depth = depth;
+  pending.owner = origin.owner();
+  pending.depth = origin.depth() + 1;
   if (!pending.kind) actors_.Add(pending);
   if (pending.missing == 0) Start(pending);
 }
@@ -128,7 +129,10 @@ void Caller::OnEnded(const internal::PeerItem::Ended& ended) {
   for (PendingCall* task : tasks_.EndLease(LeaseId{ended.lease()})) {
     const auto is_task = [&](const internal::Id& id) { return id.serial() == task->serial(); };
     if (std::any_of(ended.lost().begin(), ended.lost().end(), is_task)) {
-      OnTaskLost(*task, ended.why());
+      // A node that says so itself is draining, which is no fault of the task's.
+      const bool drained = ended.why().failure().kind() == Failure::NODE_DIED;
+      const bool is_free = drained && !task->cancelled && task->call.max_retries() != 0;
+      is_free ? tasks_.Add(*task, true) : OnTaskLost(*task, ended.why());
     } else {
       task->cancelled ? calls_.Fail(*task, Cancellation(task->call.name()))
                       : tasks_.Add(*task, true);
@@ -180,6 +184,7 @@ void Caller::CancelCall(PendingCall& pending, internal::Cancel cancel) {
 }
 
 void Caller::CancelChildren(ObjectId parent, bool force) {
+  if (!calls_.HasChildren(parent)) return;
   internal::Cancel cancel;
   cancel.set_force(force);
   cancel.set_recursive(true);
@@ -190,8 +195,13 @@ void Caller::CancelChildren(ObjectId parent, bool force) {
   }
 }
 
-void Caller::OnOwnerGone(ProcessId process) {
-  gone_owners_.emplace(process, timers_.now() + kOrphanGrace);
+void Caller::OnOwnerGone(uint64_t owner) {
+  gone_owners_.emplace(owner, timers_.now() + kOrphanGrace);
+}
+
+void Caller::OnJobEnded(JobId job) {
+  lineage_.ForgetJob(job);
+  OnOwnerGone(Raw(job));
 }
 
 void Caller::Tidy() {
@@ -203,7 +213,7 @@ void Caller::Tidy() {
   internal::Cancel cancel;
   cancel.set_only_if_waiting(true);
   for (const uint64_t serial : calls_.Select([&](const PendingCall& pending) {
-         const auto owner = gone_owners_.find(pending.caller);
+         const auto owner = gone_owners_.find(pending.owner);
          return !pending.kind && owner != gone_owners_.end() && is_due(*owner);
        })) {
     CancelCall(*calls_.Find(serial), cancel);
@@ -230,9 +240,10 @@ void Caller::OnMake(const internal::FromHead::Make& make) {
 void Caller::Rebuild(ObjectId id) {
   const Lineage::Task* task = lineage_.Find(id.serial);
   if (!task || task->call.max_retries() == 0) {
-    const char* why = objects_.Find(id)
-                          ? "its last copy went with a node, and no task can make it again"
-                          : "nothing held it any more, so it was freed";
+    const char* why =
+        objects_.Find(id)
+            ? "its last copy went with a node, and no task can make it again"
+            : "nothing held it any more, so it was freed, and no task can make it again";
     objects_.Expect(id, 0);
     return objects_.Set(id, FailedValue(Failure::OBJECT_LOST,
                                         absl::StrCat("object ", id.Hex(), " is lost: ", why)));
@@ -286,7 +297,7 @@ void Caller::FindBlockers(std::vector<ObjectId> objects,
     if (!seen.insert(id).second) continue;
     const PendingCall* pending = calls_.Find(objects_.MakerOf(id));
     if (!pending) {
-      if (!objects_.Find(id)) elsewhere.insert(id);
+      if (!objects_.IsSettled(id)) elsewhere.insert(id);
     } else if (pending->lease != LeaseId{}) {
       leases.insert(pending->lease);
     } else if (pending->kind && pending->missing == 0) {

@@ -26,7 +26,7 @@ class Caller {
 
   // `kind` is null for a call to an actor. The process holds the results, and is sent them.
   void Submit(ProcessId process, internal::Call call, std::shared_ptr<const TaskKind> kind,
-              uint32_t depth);
+              const internal::Origin& origin);
   bool HasCall(uint64_t serial) const { return calls_.Find(serial) != nullptr; }
 
   void OnDependencyReady(uint64_t serial, ObjectId dependency);
@@ -36,7 +36,7 @@ class Caller {
   void CancelChildren(ObjectId parent, bool force);
 
   // Cancels, after a moment, those of its calls to actors that have not started by then.
-  void OnOwnerGone(ProcessId process);
+  void OnOwnerGone(uint64_t owner);
 
   // What hosts say.
   void OnYield(NodeId host, internal::Yield& yield);
@@ -47,7 +47,7 @@ class Caller {
 
   // What the head says.
   void OnMake(const internal::FromHead::Make& make);
-  void OnJobEnded(JobId job) { lineage_.ForgetJob(job); }
+  void OnJobEnded(JobId job);
 
   TaskQueues& tasks() { return tasks_; }
   ActorRoutes& actors() { return actors_; }
@@ -90,7 +90,7 @@ class Caller {
   Lineage lineage_;
   absl::flat_hash_map<std::string, std::shared_ptr<const TaskKind>> kinds_;
   absl::btree_set<ObjectId> awaited_elsewhere_;
-  absl::flat_hash_map<ProcessId, Instant> gone_owners_;
+  absl::flat_hash_map<uint64_t, Instant> gone_owners_;
   uint64_t last_serial_;
 };
 

@@ -8,6 +8,7 @@ namespace covey::worker {
 namespace {
 
 constexpr Duration kSpareLife = std::chrono::seconds(1);
+constexpr Duration kLifeAfterItsJob = std::chrono::seconds(5);
 
 // For its exit hooks, when it has nothing else to do.
 constexpr Duration kTimeToQuit = std::chrono::seconds(2);
@@ -27,7 +28,7 @@ ExecutorTable::ExecutorTable(Mail& mail, Printing& printing, Timers& timers, Wor
 ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
                               const internal::Environment& environment, bool is_reusable) {
   const JobId job{origin.job().id()};
-  Serve(job);
+  if (jobs_.try_emplace(job).second) mail_.ToHead().set_serves_job(Raw(job));
   std::string key;
   ProcessId process{};
   if (is_reusable) {
@@ -41,6 +42,7 @@ ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
     }
   }
   if (process == ProcessId{}) {
+    ++jobs_.at(job).processes;
     process = greet_(origin.job());
     printing_.AddProcess(process, origin.job());
     world_.Start(process, job, environment);
@@ -58,7 +60,6 @@ bool ExecutorTable::Return(ProcessId process) {
     Quit(process, kTimeToQuit);
     return false;
   }
-  Serve(executor.job());
   executor.lease = {};
   idle_.push_back({process, timers_.now()});
   return true;
@@ -100,30 +101,43 @@ std::vector<ProcessId> ExecutorTable::OfJob(JobId job) const {
 }
 
 void ExecutorTable::Remove(ProcessId process) {
-  if (executors_.extract(process).mapped().lease != LeaseId{}) return;
-  std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
-}
-
-void ExecutorTable::Serve(JobId job) {
-  if (served_.insert(job).second) mail_.ToHead().set_serves_job(Raw(job));
+  const Executor executor = std::move(executors_.extract(process).mapped());
+  if (executor.lease == LeaseId{}) {
+    std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
+  }
+  --jobs_.at(executor.job()).processes;
+  ForgetIfOver(executor.job());
 }
 
 void ExecutorTable::OnJobEnded(JobId job) {
-  served_.erase(job);
+  const auto found = jobs_.find(job);
+  if (found == jobs_.end()) return;
+  found->second.ended = true;
   for (const ProcessId process : OfJob(job)) {
     if (executors_.at(process).lease == LeaseId{}) Quit(process, kTimeToQuit);
   }
   printing_.OnJobEnded(job);
+  ForgetIfOver(job);
+}
+
+void ExecutorTable::ForgetIfOver(JobId job) {
+  if (!jobs_.at(job).ended || jobs_.at(job).processes > 0) return;
+  jobs_.erase(job);
   world_.EndJob(job);
 }
 
 void ExecutorTable::Resync() {
-  for (const JobId job : served_) mail_.ToHead().set_serves_job(Raw(job));
+  for (const auto& [id, job] : jobs_) {
+    if (!job.ended) mail_.ToHead().set_serves_job(Raw(id));
+  }
 }
 
 void ExecutorTable::Tidy() {
-  while (idle_.size() > most_idle_ && timers_.now() - idle_.front().since >= kSpareLife) {
-    Quit(idle_.front().process, kTimeToQuit);
+  for (const Idle& idle : std::vector(idle_.begin(), idle_.end())) {
+    const bool job_ended = jobs_.at(executors_.at(idle.process).job()).ended;
+    const Duration life = idle_.size() > most_idle_ ? kSpareLife : kLifeAfterItsJob;
+    if (!job_ended && idle_.size() <= most_idle_) continue;
+    if (timers_.now() - idle.since >= life) Quit(idle.process, kTimeToQuit);
   }
 }
 

@@ -5,8 +5,6 @@
 #include <optional>
 #include <string>
 
-#include <absl/container/btree_set.h>
-
 #include "worker/runtime/printing.h"
 
 namespace covey::worker {
@@ -71,7 +69,12 @@ class ExecutorTable {
     Instant since;
   };
 
-  void Serve(JobId job);
+  struct Job {
+    size_t processes = 0;
+    bool ended = false;
+  };
+
+  void ForgetIfOver(JobId job);
 
   Mail& mail_;
   Printing& printing_;
@@ -84,8 +87,8 @@ class ExecutorTable {
   // Oldest first.
   std::list<Idle> idle_;
 
-  // Those of whose end the head will tell.
-  absl::btree_set<JobId> served_;
+  // The head tells of each one's end. What is detached may have processes after that.
+  std::map<JobId, Job> jobs_;
 };
 
 }  // namespace covey::worker

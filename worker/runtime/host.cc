@@ -10,6 +10,8 @@ namespace {
 // The core kills it sooner, at the end of its lease's grace period.
 constexpr Duration kLongestGrace = std::chrono::minutes(1);
 
+constexpr Duration kTimeToDropATask = std::chrono::milliseconds(20);
+
 }  // namespace
 
 const std::pair<const ObjectId, HostedLease::Call>* HostedLease::Oldest() const {
@@ -126,12 +128,13 @@ void Host::OnDismiss(LeaseId id) {
   if (executors_.Return(found->second.process)) End(id, {});
 }
 
-void Host::OnOriginGone(NodeId origin) {
+void Host::OnOriginGone(NodeId origin, bool is_lost) {
   for (auto& [id, lease] : leases_) {
     if (NodeId{lease.hosting.tasks().caller().node()} == origin) executors_.Kill(lease.process);
     for (auto& [call_id, call] : lease.calls) {
       if (call.origin != origin) continue;
-      call.origin = {};
+      call.orphaned = true;
+      if (!is_lost) continue;
       internal::PeerItem::CancelAt item;
       item.set_lease(Raw(id));
       call_id.WriteTo(item.mutable_cancel()->mutable_object());
@@ -147,7 +150,12 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
 
   std::map<NodeId, internal::PeerItem::Ended> news;
   if (lease.hosting.has_actor()) {
-    for (const auto& [id, call] : lease.calls) id.WriteTo(news[call.origin].add_lost());
+    for (const auto& [id, call] : lease.calls) {
+      if (call.orphaned) continue;
+      internal::PeerItem::Ended& ended = news[call.origin];
+      // One that this node failed to start goes elsewhere, and its calls with it.
+      if (!obituary.exit.death().empty()) id.WriteTo(ended.add_lost());
+    }
   } else if (executor.pid != 0) {
     internal::PeerItem::Ended& ended = news[NodeId{lease.hosting.tasks().caller().node()}];
     // One that was told to quit starts nothing more, and no other call had its turn.
@@ -155,10 +163,12 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
     const bool quit = lease.stopped && exit.signal() == 0 && exit.status() == 0;
     if (running && !quit) running->first.WriteTo(ended.add_lost());
   }
-  news.erase(NodeId{});
   for (auto& [origin, ended] : news) {
     ended.set_lease(Raw(executor.lease));
     *ended.mutable_why() = obituary.why;
+    if (core_.draining() && lease.hosting.has_tasks()) {
+      ended.mutable_why()->mutable_failure()->set_kind(internal::Failure::NODE_DIED);
+    }
     ended.Swap(mail_.ToPeer(origin, ended.ByteSizeLong()).mutable_ended());
   }
   End(executor.lease, std::move(obituary.exit));
@@ -175,7 +185,9 @@ void Host::End(LeaseId id, internal::Exit exit) {
 
 void Host::Resync() {
   for (const auto& [id, lease] : leases_) {
-    if (lease.hosting.has_actor()) mail_.ToHead().set_hosts(Raw(id));
+    if (!lease.hosting.has_actor()) continue;
+    mail_.ToHead().set_hosts(Raw(id));
+    if (!lease.constructing) mail_.ToHead().set_constructed(Raw(id));
   }
 }
 
@@ -192,8 +204,7 @@ void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
   const auto [place, is_new] = lease.calls.try_emplace(ObjectId::Of(call.id()));
   HostedLease::Call& hosted = place->second;
   hosted.origin = origin;
-  // Its origin gave up on the link, and has sent it again. One result will do.
-  if (!is_new) return;
+  if (!is_new) return Redispatch(hosted, call);
   hosted.order = ++lease.calls_given;
   hosted.name = call.name();
   if (origin != mail_.self()) {
@@ -208,6 +219,17 @@ void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
   } else {
     Deliver(lease, call);
   }
+}
+
+// Its origin gave up on the link, and has sent it again. One run will do, unless items were lost.
+void Host::Redispatch(HostedLease::Call& hosted, const internal::Call& call) {
+  hosted.orphaned = call.streaming();
+  if (!call.streaming()) return;
+  internal::Finish& finish = *mail_.ToPeer(hosted.origin).mutable_finish();
+  *finish.mutable_call() = call.id();
+  *finish.add_results() =
+      FailedValue(internal::Failure::ACTOR_UNAVAILABLE,
+                  "items of " + call.name() + " were lost while its node could not be reached");
 }
 
 void Host::Deliver(const HostedLease& lease, internal::Call& call) {
@@ -226,12 +248,24 @@ bool Host::OnCancel(const internal::PeerItem::CancelAt& item) {
     call.WriteTo(finish.mutable_call());
     *finish.add_results() = Cancellation(lease.calls.at(call).name);
     OnFinish(id, finish);
-  } else if (item.cancel().force() && lease.Oldest()->first == call) {
-    executors_.Kill(lease.process, "was killed by a forced cancel");
+  } else if (item.cancel().force() && lease.calls.size() == 1) {
+    ForceCancel(id, call);
   } else {
-    *mail_.ToProcess(lease.process).add_cancels() = item.cancel();
+    internal::Cancel& cancel = *mail_.ToProcess(lease.process).add_cancels() = item.cancel();
+    if (!cancel.force()) return true;
+    // Only the process knows which of its tasks is running. It drops this one if that is another.
+    cancel.set_only_if_waiting(true);
+    timers_.After(kTimeToDropATask, [this, id, call] { ForceCancel(id, call); });
   }
   return true;
+}
+
+void Host::ForceCancel(LeaseId id, ObjectId call) {
+  const HostedLease* lease = Find(id);
+  if (!lease || !lease->calls.contains(call)) return;
+  if (lease->Oldest()->first == call)
+    return executors_.Kill(lease->process, "was killed by a forced cancel");
+  timers_.After(kTimeToDropATask, [this, id, call] { ForceCancel(id, call); });
 }
 
 void Host::OnRecall(LeaseId id) {
@@ -244,7 +278,7 @@ void Host::OnRecall(LeaseId id) {
 NodeId Host::RemoveCall(HostedLease& lease, ObjectId call) {
   const auto found = lease.calls.find(call);
   if (found == lease.calls.end()) return {};
-  const NodeId origin = found->second.origin;
+  const NodeId origin = found->second.orphaned ? NodeId{} : found->second.origin;
   for (const ObjectId pin : found->second.pins) objects_.Unpin(pin);
   lease.calls.erase(found);
   return origin;
@@ -268,7 +302,7 @@ void Host::Export(NodeId origin, ObjectId id, internal::Value& value) {
 void Host::OnYield(LeaseId id, internal::Yield& yield) {
   const HostedLease& lease = leases_.at(id);
   const auto call = lease.calls.find(ObjectId::Of(yield.call()));
-  if (call == lease.calls.end() || call->second.origin == NodeId{}) {
+  if (call == lease.calls.end() || call->second.orphaned) {
     return objects_.Discard(yield.item());
   }
   Export(call->second.origin, ObjectId::Of(yield.item().blob().id()), *yield.mutable_item());
@@ -279,7 +313,7 @@ void Host::OnFinish(LeaseId id, internal::Finish& finish) {
   HostedLease& lease = leases_.at(id);
   const ObjectId call = ObjectId::Of(finish.call());
   if (lease.constructing && call == ObjectId::Of(lease.hosting.actor().constructor().id())) {
-    return OnConstructed(lease, finish);
+    return OnConstructed(id, lease, finish);
   }
   if (lease.hosting.has_tasks() && lease.calls.contains(call)) {
     executors_.Find(lease.process)->last_task = lease.calls.at(call).name;
@@ -294,13 +328,14 @@ void Host::OnFinish(LeaseId id, internal::Finish& finish) {
   if (origin != NodeId{}) finish.Swap(mail_.ToPeer(origin, bytes).mutable_finish());
 }
 
-void Host::OnConstructed(HostedLease& lease, internal::Finish& finish) {
+void Host::OnConstructed(LeaseId id, HostedLease& lease, internal::Finish& finish) {
   for (const internal::Value& result : finish.results()) objects_.Discard(result);
   if (!finish.results().empty() && finish.results(0).has_failure()) {
     lease.stillbirth = std::move(*finish.mutable_results(0));
     return executors_.Quit(lease.process, std::chrono::seconds(2));
   }
   lease.constructing = false;
+  mail_.ToHead().set_constructed(Raw(id));
   // What the constructor kept, its process holds. For a restart, the head holds it all.
   const auto files = lease.pins.begin() + lease.hosting.actor().environment().attachments_size();
   std::for_each(files, lease.pins.end(), [&](ObjectId pin) { objects_.Unpin(pin); });
@@ -308,7 +343,7 @@ void Host::OnConstructed(HostedLease& lease, internal::Finish& finish) {
   for (internal::Call& call : std::exchange(lease.early_calls, {})) {
     const auto hosted = lease.calls.find(ObjectId::Of(call.id()));
     if (hosted == lease.calls.end()) continue;
-    if (hosted->second.origin == NodeId{}) {
+    if (hosted->second.orphaned) {
       RemoveCall(lease, hosted->first);
     } else {
       Deliver(lease, call);

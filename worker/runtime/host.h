@@ -21,6 +21,9 @@ struct HostedLease {
     uint64_t order = 0;
     std::string name;
 
+    // The link to its origin was given up, so its results go nowhere unless it is sent again.
+    bool orphaned = false;
+
     // An origin on this node holds all that itself.
     std::vector<ObjectId> pins;
   };
@@ -58,8 +61,14 @@ struct HostedLease {
 // results back, and tells their origins what is lost when the process goes.
 class Host {
  public:
-  Host(Core& core, Mail& mail, Objects& objects, Handover& handover, ExecutorTable& executors)
-      : core_(core), mail_(mail), objects_(objects), handover_(handover), executors_(executors) {}
+  Host(Core& core, Mail& mail, Objects& objects, Handover& handover, ExecutorTable& executors,
+       Timers& timers)
+      : core_(core),
+        mail_(mail),
+        objects_(objects),
+        handover_(handover),
+        executors_(executors),
+        timers_(timers) {}
 
   // Carries out one of the core's actions, if it is about a lease for an actor or for tasks.
   bool Take(const Action& action);
@@ -69,7 +78,7 @@ class Host {
   bool OnCancel(const internal::PeerItem::CancelAt& item);
   void OnRecall(LeaseId id);
   void OnDismiss(LeaseId id);
-  void OnOriginGone(NodeId origin);
+  void OnOriginGone(NodeId origin, bool is_lost);
 
   // What the lease's process says. Blobs are sealed already.
   void OnHello(LeaseId id);
@@ -91,7 +100,9 @@ class Host {
   void Terminate(HostedLease& lease);
   void Offer(LeaseId id, const HostedLease& lease);
   void Deliver(const HostedLease& lease, internal::Call& call);
-  void OnConstructed(HostedLease& lease, internal::Finish& finish);
+  void Redispatch(HostedLease::Call& hosted, const internal::Call& call);
+  void ForceCancel(LeaseId id, ObjectId call);
+  void OnConstructed(LeaseId id, HostedLease& lease, internal::Finish& finish);
   void Export(NodeId origin, ObjectId id, internal::Value& value);
   NodeId RemoveCall(HostedLease& lease, ObjectId call);
   void End(LeaseId id, internal::Exit exit);
@@ -101,6 +112,7 @@ class Host {
   Objects& objects_;
   Handover& handover_;
   ExecutorTable& executors_;
+  Timers& timers_;
   std::map<LeaseId, HostedLease> leases_;
 };
 

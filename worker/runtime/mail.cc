@@ -60,7 +60,10 @@ internal::PeerItem& Mail::ToPeer(NodeId node, size_t bytes) {
 }
 
 void Mail::Introduce(const internal::Peer& peer) {
-  if (peer.node() != self_.node()) ChannelTo(NodeId{peer.node()}).peer = peer;
+  if (peer.node() == self_.node()) return;
+  PeerChannel& channel = ChannelTo(NodeId{peer.node()});
+  channel.peer = peer;
+  channel.lost = false;
 }
 
 Mail::PeerChannel& Mail::ChannelTo(NodeId node) {
@@ -111,6 +114,7 @@ Mail::Arrival Mail::Receive(const internal::Peer& from, const internal::Parcel& 
     return Arrival::kNothing;
   }
   channel.heard = true;
+  channel.lost = false;
   channel.idle_ticks = 0;
   return channel.stream.Accept(parcel) ? Arrival::kPayload : Arrival::kNothing;
 }
@@ -129,6 +133,11 @@ void Mail::Reset(NodeId node) {
   world_.ForgetPeer(node);
 }
 
+void Mail::OnNodeLost(NodeId node) {
+  Reset(node);
+  if (const auto found = peers_.find(node); found != peers_.end()) found->second.lost = true;
+}
+
 std::vector<NodeId> Mail::Tick() {
   head_.stream.Tick();
   std::vector<NodeId> given_up;
@@ -143,8 +152,8 @@ std::vector<NodeId> Mail::Tick() {
     if (channel.stream.HasParcels()) peers_to_flush_.insert(node);
   }
   std::erase_if(peers_, [&](const auto& entry) {
-    return entry.second.idle_ticks > kTicksToForget && !peers_to_flush_.contains(entry.first) &&
-           entry.second.stream.bytes() == 0;
+    return entry.second.lost && entry.second.idle_ticks > kTicksToForget &&
+           !peers_to_flush_.contains(entry.first) && entry.second.stream.bytes() == 0;
   });
   return given_up;
 }

@@ -59,6 +59,9 @@ class Mail {
   // dropped.
   void Reset(NodeId node);
 
+  // The same, and in time forgets that worker, unless it returns.
+  void OnNodeLost(NodeId node);
+
   // Call once a second. Returns the workers that it has given up, after long silence.
   std::vector<NodeId> Tick();
 
@@ -79,6 +82,7 @@ class Mail {
     // While it has been heard in this epoch, the link is tested now and then, so that both ends
     // notice when it fails.
     bool heard = false;
+    bool lost = false;
     int idle_ticks = 0;
 
     void Restart(uint64_t epoch);

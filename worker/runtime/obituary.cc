@@ -57,16 +57,18 @@ Obituary WriteObituary(const HostedLease& lease, const Executor& executor, Exit 
 
   if (exit.cause() == Exit::STOPPED && !lease.stopped) exit.set_cause(Exit::FINISHED);
   // The next one would do no better.
+  const bool failed_by_itself =
+      exit.status() != 0 || (exit.signal() != 0 && exit.signal() != SIGKILL);
   if (exit.cause() == Exit::FINISHED && executor.pid == 0 &&
-      (exit.signal() != SIGKILL || !executor.offence.empty())) {
+      (failed_by_itself || !executor.offence.empty())) {
     exit.set_cause(Exit::NOT_STARTED);
     exit.set_error(text);
   }
-  if (!lease.hosting.has_actor()) return {FailedValue(Failure::WORKER_CRASHED, text), exit};
+  if (!lease.hosting.has_actor() || (exit.cause() == Exit::NODE_FAULT && executor.pid == 0))
+    return {FailedValue(Failure::WORKER_CRASHED, text), exit};
 
   exit.set_is_final(lease.stillbirth || lease.leaving || exit.cause() == Exit::NOT_STARTED);
-  const bool may_restart =
-      !exit.is_final() && std::cmp_not_equal(lease.hosting.restarts(), actor.max_restarts());
+  const bool may_restart = !exit.is_final() && lease.hosting.may_restart();
   internal::Value why =
       FailedValue(may_restart ? Failure::ACTOR_UNAVAILABLE : Failure::ACTOR_DIED, text);
   // Nothing holds what an exception refers to, once its process has gone.

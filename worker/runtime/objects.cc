@@ -7,15 +7,16 @@
 namespace covey::worker {
 namespace {
 
-size_t StoredBytes(const internal::Value& value) {
-  return value.form() == internal::Value::CODE ? 0 : value.data().size();
-}
-
 bool SameBlob(const internal::Value& value, BlobId blob) {
   return value.has_blob() && BlobId::Of(value.blob().id()) == blob;
 }
 
 }  // namespace
+
+uint64_t Objects::Entry::StoredBytes() const {
+  if (value.form() == internal::Value::CODE) return 0;
+  return has_copy ? value.blob().size() : made_here * value.data().size();
+}
 
 Objects::Entry& Objects::Acquire(ObjectId id) {
   const auto [place, is_new] = entries_.try_emplace(id);
@@ -46,9 +47,10 @@ void Objects::Unpin(ObjectId id) {
 
 void Objects::Expect(ObjectId id, uint64_t call) {
   Entry& entry = entries_[id];
-  if (entry.ready && !entry.made_here) inline_bytes_ += StoredBytes(entry.value);
-  entry.made_here = true;
+  if (!std::exchange(entry.made_here, true) && !entry.has_copy)
+    stored_bytes_ += entry.StoredBytes();
   entry.maker = call;
+  entry.depth = 0;
   let_go_.push_back(id);
 }
 
@@ -60,6 +62,11 @@ uint64_t Objects::MakerOf(ObjectId id) const {
 const internal::Value* Objects::Find(ObjectId id) const {
   const auto found = entries_.find(id);
   return found != entries_.end() && found->second.ready ? &found->second.value : nullptr;
+}
+
+bool Objects::IsSettled(ObjectId id) const {
+  const auto found = entries_.find(id);
+  return found != entries_.end() && found->second.IsSettled();
 }
 
 bool Objects::HasCopy(ObjectId id) const {
@@ -105,13 +112,14 @@ void Objects::Assign(ObjectId id, Entry& entry, internal::Value value, bool has_
   entry.value = std::move(value);
   entry.ready = true;
   entry.has_copy = has_copy;
-  if (entry.made_here) inline_bytes_ += StoredBytes(entry.value);
+  stored_bytes_ += entry.StoredBytes();
   if (entry.shared && entry.made_here && !same) Publish(id);
   Wake(id, entry);
 }
 
 void Objects::Wake(ObjectId id, Entry& entry) {
   entry.watched = false;
+  entry.depth = 0;
   for (const Waiter waiter : entry.waiters) {
     if (waiter.kind != Waiter::Kind::kProcess) {
       woken_.emplace_back(id, waiter);
@@ -125,13 +133,14 @@ void Objects::Wake(ObjectId id, Entry& entry) {
 void Objects::Clear(Entry& entry) {
   for (const internal::Id& inner : entry.value.contained()) Unpin(ObjectId::Of(inner));
   if (entry.has_copy) world_.Drop(BlobId::Of(entry.value.blob().id()));
-  if (entry.made_here) inline_bytes_ -= StoredBytes(entry.value);
+  stored_bytes_ -= entry.StoredBytes();
 }
 
 void Objects::OnCopied(ObjectId id, BlobId blob) {
   Entry& entry = entries_.at(id);
   if (!SameBlob(entry.value, blob)) return world_.Drop(blob);
   if (std::exchange(entry.has_copy, true)) return;
+  stored_bytes_ += entry.StoredBytes();
   if (!NamesSelf(entry.value.blob())) *entry.value.mutable_blob()->add_copies() = mail_.self_peer();
   Publish(id);
 }
@@ -161,7 +170,7 @@ bool Objects::Urge(ObjectId id, uint32_t depth) {
   const auto found = entries_.find(id);
   if (found == entries_.end()) return false;
   Entry& entry = found->second;
-  if ((entry.ready && entry.maker == 0) || entry.depth >= depth) return false;
+  if (entry.IsSettled() || entry.depth >= depth) return false;
   entry.depth = depth;
   if (entry.maker == 0) SendWatch(id, entry);
   return true;
@@ -265,9 +274,9 @@ void Objects::CheckInvariants() const {
     for (const internal::Id& inner : entry.value.contained()) {
       COVEY_CHECK(entries_.at(ObjectId::Of(inner)).pins > 0);
     }
-    if (entry.ready && entry.made_here) bytes += StoredBytes(entry.value);
+    bytes += entry.StoredBytes();
   }
-  COVEY_CHECK(bytes == inline_bytes_);
+  COVEY_CHECK(bytes == stored_bytes_);
 }
 
 }  // namespace covey::worker

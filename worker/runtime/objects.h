@@ -48,6 +48,9 @@ class Objects {
   // Null unless it is ready. Good until the object is set again or collected.
   const internal::Value* Find(ObjectId id) const;
 
+  // It is ready, and is not being made or looked for again.
+  bool IsSettled(ObjectId id) const;
+
   // Gives the object a value that was made by or for this node. A blob that names this node as a
   // copy is now this class's to drop. With a blob elsewhere, the object is shared.
   void Set(ObjectId id, internal::Value value);
@@ -89,8 +92,8 @@ class Objects {
   // Rises with each hold that the head is told of.
   uint64_t holds_sent() const { return holds_sent_; }
 
-  // Of the small values that were made here.
-  uint64_t inline_bytes() const { return inline_bytes_; }
+  // Of the small values that were made here, and the blobs that are here. Code does not count.
+  uint64_t stored_bytes() const { return stored_bytes_; }
 
   size_t size() const { return entries_.size(); }
 
@@ -112,6 +115,9 @@ class Objects {
     bool held_at_head = false;
     bool kept = false;
     bool watched = false;
+
+    bool IsSettled() const { return ready && maker == 0 && !watched; }
+    uint64_t StoredBytes() const;
   };
 
   Entry& Acquire(ObjectId id);
@@ -133,7 +139,7 @@ class Objects {
   std::vector<ObjectId> let_go_;
   std::vector<std::pair<ObjectId, Waiter>> woken_;
   uint64_t holds_sent_ = 0;
-  uint64_t inline_bytes_ = 0;
+  uint64_t stored_bytes_ = 0;
 };
 
 // Roughly its size in a message.

@@ -8,7 +8,8 @@
 
 namespace covey::worker {
 
-// The parts of a runtime. Each uses only those above it.
+// The parts of a runtime. Each uses those above it, and reaches below only through the functions
+// here.
 struct Parts {
   // `greet` is as in ExecutorTable.
   Parts(Core& leases, World& shell, Instant now,
@@ -29,19 +30,24 @@ struct Parts {
     return executor.last_task.empty() ? "task" : executor.last_task;
   }
 
+  void OnStall(ProcessId process, uint64_t ticket, std::optional<ObjectId> object) {
+    if (const Executor* executor = executors.Find(process))
+      waits.OnStall(executor->lease, ticket, object);
+  }
+
   Core& core;
   World& world;
   Timers timers;
   Mail mail{NodeId{core.node().id()}, world};
   Objects objects{mail, world};
   Handover handover{mail, objects};
-  BlobAccess blobs{mail, objects, timers, world};
+  BlobAccess blobs{mail, objects, timers, world, std::bind_front(&Parts::OnStall, this)};
   HeadRequests requests{mail, objects};
   Printing printing{mail, timers, world, [this](ProcessId process) { return LabelOf(process); }};
   Caller caller{mail, objects, handover, timers, cpus()};
   ExecutorTable executors;
-  Host host{core, mail, objects, handover, executors};
-  Waits waits{caller, host, mail, objects, timers};
+  Host host{core, mail, objects, handover, executors, timers};
+  Waits waits{blobs, caller, host, mail, objects, timers};
 };
 
 }  // namespace covey::worker

@@ -31,13 +31,15 @@ ProcessId Processes::AddExecutor(const internal::Job& job) {
   return last_process_;
 }
 
-uint64_t Processes::NewBlock() { return ++last_block_ * kSerialsInABlock; }
+uint64_t Processes::NewBlock(Process& process) {
+  return process.blocks.emplace_back(++last_block_) * kSerialsInABlock;
+}
 
 void Processes::Welcome(ProcessId id, const internal::Job& job) {
   internal::ToProcess::Welcome& welcome = *parts_.mail.ToProcess(id).mutable_welcome();
   welcome.set_node(Raw(parts_.mail.self()));
   welcome.set_node_name(parts_.core.name());
-  welcome.set_first_serial(NewBlock());
+  welcome.set_first_serial(NewBlock(processes_.at(id)));
   *welcome.mutable_job() = job;
 }
 
@@ -73,16 +75,17 @@ absl::Status Processes::OnHello(ProcessId id, Process& process, const FromProces
 void Processes::OnAnswer(internal::FromHead::Answer& answer) {
   const std::optional<HeadRequests::Asker> asker = parts_.requests.OnAnswer(answer.number());
   const auto found = asker ? processes_.find(asker->process) : processes_.end();
+  const bool is_there = found != processes_.end() && !found->second.dismissed;
   internal::ControlReply& control = *answer.mutable_reply();
   if (control.has_actor()) {
     // A release of the same actor may have crossed the answer.
     const ObjectId actor = ObjectId::Of(control.actor().id());
     parts_.objects.Pin(actor);
     parts_.objects.HoldAgain(actor);
-    if (found != processes_.end()) parts_.objects.Hold(found->first, actor);
+    if (is_there) parts_.objects.Hold(found->first, actor);
     parts_.objects.Unpin(actor);
   }
-  if (found == processes_.end() || found->second.dismissed) return;
+  if (!is_there) return;
   if (asker->number == 0) {
     if (control.has_failure())
       return Refuse(found->first, found->second, control.failure().message());
@@ -119,7 +122,6 @@ std::vector<JobId> Processes::Jobs() const {
 void Processes::EndJob(ProcessId id, Process& process) {
   if (std::exchange(process.dismissed, true)) return;
   LetGo(id, process);
-  parts_.caller.OnOwnerGone(id);
   if (!process.origin) return;
   const JobId job{process.origin->job().id()};
   drivers_.erase(job);
@@ -162,7 +164,7 @@ void Processes::OnExit(ProcessId id, internal::Exit exit) {
   const std::string last_output = parts_.printing.RemoveProcess(id);
   const Executor& executor = *parts_.executors.Find(id);
   if (const HostedLease* lease = parts_.host.Find(executor.lease)) {
-    if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(id);
+    if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(Raw(executor.lease));
     parts_.host.OnExit(executor, std::move(exit), last_output);
   }
   parts_.executors.Remove(id);
@@ -226,16 +228,16 @@ const internal::Origin& Processes::OriginOf(ProcessId id, const Process& process
   return process.is_driver ? *process.origin : parts_.executors.Find(id)->origin;
 }
 
-absl::Status Processes::CheckNew(ObjectId id, uint32_t count) const {
-  bool fresh = id.node == parts_.mail.self() && id.serial >= kSerialsInABlock &&
-               id.serial / kSerialsInABlock <= last_block_ && count > 0 && count <= kMostResults &&
-               !parts_.caller.HasCall(id.serial);
+absl::Status Processes::CheckNew(const Process& process, ObjectId id, uint32_t count) const {
+  bool fresh = id.node == parts_.mail.self() &&
+               std::ranges::count(process.blocks, id.serial / kSerialsInABlock) > 0 && count > 0 &&
+               count <= kMostResults && !parts_.caller.HasCall(id.serial);
   for (uint32_t i = 0; fresh && i < count; ++i) fresh = !parts_.objects.Has(id.Plus(i));
   return fresh ? absl::OkStatus() : Malformed("an id is not new");
 }
 
 absl::Status Processes::OnSubmit(ProcessId id, Process& process, internal::Call& call) {
-  COVEY_RETURN_IF_ERROR(CheckNew(ObjectId::Of(call.id()), call.returns()));
+  COVEY_RETURN_IF_ERROR(CheckNew(process, ObjectId::Of(call.id()), call.returns()));
   if (call.streaming() && call.returns() != 2) return Malformed("a stream has two results");
   const internal::Origin& origin = OriginOf(id, process);
   std::shared_ptr<const TaskKind> kind;
@@ -248,13 +250,13 @@ absl::Status Processes::OnSubmit(ProcessId id, Process& process, internal::Call&
     }
     kind = profile.kind;
   }
-  parts_.caller.Submit(id, std::move(call), std::move(kind), origin.depth() + 1);
+  parts_.caller.Submit(id, std::move(call), std::move(kind), origin);
   return absl::OkStatus();
 }
 
 absl::Status Processes::OnPut(ProcessId id, FromProcess::Put& put) {
   const ObjectId object = ObjectId::Of(put.id());
-  COVEY_RETURN_IF_ERROR(CheckNew(object, 1));
+  COVEY_RETURN_IF_ERROR(CheckNew(processes_.at(id), object, 1));
   COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, *put.mutable_value()));
   parts_.objects.Expect(object, 0);
   parts_.objects.Hold(id, object);
@@ -269,6 +271,7 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
   internal::Reply reply;
   switch (request.what_case()) {
     case Request::kAllocate:
+      COVEY_RETURN_IF_ERROR(CheckNew(process, BlobId::Of(request.allocate().id()), 1));
       parts_.blobs.Allocate(id, number, request.allocate());
       return absl::OkStatus();
     case Request::kOpen:
@@ -281,7 +284,7 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
       return absl::OkStatus();
     }
     case Request::kMoreSerials:
-      reply.set_first_serial(NewBlock());
+      reply.set_first_serial(NewBlock(process));
       break;
     case Request::kGoodbye:
       if (!process.is_driver) return Malformed("only a driver says goodbye");
@@ -311,9 +314,14 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
   if (lease == LeaseId{}) return Malformed("it has no call");
 
   if (message.has_finish()) {
-    for (internal::Value& result : *message.mutable_finish()->mutable_results()) {
-      COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, result));
+    auto& results = *message.mutable_finish()->mutable_results();
+    for (int i = 0; i < results.size(); ++i) {
+      absl::Status sealed = parts_.blobs.Seal(id, results[i]);
+      if (sealed.ok()) continue;
+      while (--i >= 0) parts_.objects.Discard(results[i]);
+      return sealed;
     }
+    if (parts_.host.Find(lease)->calls.size() <= 1) parts_.printing.EndLines(id);
     parts_.host.OnFinish(lease, *message.mutable_finish());
     parts_.waits.OnFinish(lease);
   } else if (message.has_yield()) {

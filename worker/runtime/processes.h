@@ -57,6 +57,9 @@ class Processes {
     bool dismissed = false;
 
     absl::flat_hash_map<uint32_t, Profile> profiles;
+
+    // Of serials, by their number.
+    std::vector<uint64_t> blocks;
   };
 
   absl::Status Handle(ProcessId id, Process& process, internal::FromProcess& message);
@@ -65,13 +68,13 @@ class Processes {
   absl::Status OnPut(ProcessId id, internal::FromProcess::Put& put);
   absl::Status OnRequest(ProcessId id, Process& process, internal::Request& request);
   absl::Status OnProgress(ProcessId id, internal::FromProcess& message);
-  absl::Status CheckNew(ObjectId id, uint32_t count) const;
+  absl::Status CheckNew(const Process& process, ObjectId id, uint32_t count) const;
   const internal::Origin& OriginOf(ProcessId id, const Process& process) const;
   void Welcome(ProcessId id, const internal::Job& job);
   void Refuse(ProcessId id, Process& process, const std::string& why);
   void EndJob(ProcessId id, Process& process);
   void LetGo(ProcessId id, Process& process);
-  uint64_t NewBlock();
+  uint64_t NewBlock(Process& process);
 
   Parts& parts_;
   absl::node_hash_map<ProcessId, Process> processes_;

@@ -43,6 +43,7 @@ std::vector<Action> Runtime::Flush() {
   parts_.waits.Flush();
   parts_.handover.Flush();
   for (const ObjectId id : parts_.objects.Collect()) parts_.caller.actors().Forget(id);
+  parts_.core.SetStoredBytes(parts_.objects.stored_bytes());
   parts_.mail.Flush();
   return for_trials;
 }
@@ -141,7 +142,7 @@ void Runtime::OnHeadItem(FromHead& item) {
       return parts_.handover.OnBarrier(item.barrier());
     case FromHead::kNodeLost: {
       const NodeId node{item.node_lost().node()};
-      parts_.mail.Reset(node);
+      parts_.mail.OnNodeLost(node);
       parts_.blobs.OnNodeLost(node);
       OnPeerGone(node, item.node_lost().why(), true);
       return parts_.mail.ToHead().set_flushed(item.node_lost().number());
@@ -182,7 +183,7 @@ void Runtime::TakeParcels(NodeId node, ReliableStream::Parcels& parcels) {
 
 void Runtime::OnPeerGone(NodeId node, const std::string& why, bool is_lost) {
   parts_.caller.OnHostGone(node, why, is_lost);
-  parts_.host.OnOriginGone(node);
+  parts_.host.OnOriginGone(node, is_lost);
   parts_.handover.OnPeerReset(node);
 }
 

@@ -41,9 +41,6 @@ class Runtime {
   // Where others reach this worker. No address until the head has said.
   const internal::Peer& self() const { return parts_.mail.self_peer(); }
 
-  // Of the values that are too small for the store.
-  uint64_t inline_bytes() const { return parts_.objects.inline_bytes(); }
-
   // It has no process, no call and no object.
   bool IsEmpty() const;
 

@@ -13,7 +13,14 @@ constexpr Duration kTakeBackAfter = 2ms;
 constexpr Duration kLasting = 500ms;
 
 // Of objects looked at for one report. Waits beyond that are left out of it.
-constexpr int64_t kMostSteps = 2'000'000;
+constexpr int64_t kMostSteps = 300'000;
+constexpr int64_t kStepsForAChoice = 10;
+
+// The pause after a report for each of its steps, which is many times what a step costs.
+constexpr Duration kPauseForAStep = 20us;
+
+// In the number of a wait that is a ticket's.
+constexpr uint64_t kTicketBit = uint64_t{1} << 63;
 
 }  // namespace
 
@@ -42,6 +49,18 @@ void Waits::OnUnblock(LeaseId lease, uint64_t wait) {
   waiting->second.slots -= ended.mapped().slots;
   if (!ended.mapped().has_timeout) waiting->second.untimed_slots -= ended.mapped().slots;
   changed_.insert(lease);
+}
+
+void Waits::OnStall(LeaseId lease, uint64_t ticket, std::optional<ObjectId> object) {
+  const HostedLease* hosted = host_.Find(lease);
+  if (!object || !hosted) return OnUnblock(lease, ticket | kTicketBit);
+  internal::FromProcess::Block block;
+  block.set_wait(ticket | kTicketBit);
+  object->WriteTo(block.add_objects());
+  block.set_needed(1);
+  // Of several calls, it is not known how many wait.
+  block.set_slots(hosted->concurrency() == 1 ? 1 : 0);
+  OnBlock(lease, block);
 }
 
 void Waits::OnFinish(LeaseId lease) {
@@ -98,7 +117,7 @@ void Waits::Resync() {
 
 void Waits::Tick() {
   std::erase_if(waiting_, [&](const auto& entry) { return !host_.Find(entry.first); });
-  Report(false);
+  if (timers_.now() >= next_report_) Report(false);
 }
 
 void Waits::OnSurvey(uint64_t number) {
@@ -109,6 +128,7 @@ void Waits::OnSurvey(uint64_t number) {
 void Waits::OnFailWait(const internal::FromHead::FailWait& order) {
   const HostedLease* lease = host_.Find(LeaseId{order.lease()});
   if (!lease) return;
+  if (order.wait() & kTicketBit) return blobs_.Fail(order.wait() & ~kTicketBit, order.failure());
   internal::ToProcess::FailWait& failed = *mail_.ToProcess(lease->process).add_failed_waits();
   failed.set_wait(order.wait());
   *failed.mutable_failure() = order.failure();
@@ -118,7 +138,7 @@ void Waits::OnFailWait(const internal::FromHead::FailWait& order) {
 bool Waits::Describe(const Wait& wait, internal::Waits::Wait& described, int64_t& budget) const {
   if (timers_.now() - wait.since < kLasting) return false;
   std::vector<ObjectId> pending = wait.objects;
-  std::erase_if(pending, [&](ObjectId id) { return objects_.Find(id) != nullptr; });
+  std::erase_if(pending, [&](ObjectId id) { return objects_.IsSettled(id); });
   const size_t ready = wait.objects.size() - pending.size();
   if (ready >= wait.needed) return false;
 
@@ -130,8 +150,18 @@ bool Waits::Describe(const Wait& wait, internal::Waits::Wait& described, int64_t
     return budget >= 0;
   }
   described.set_needed(wait.needed - ready);
+  // Each object is traced by itself, so a long chain could use up what other waits need.
+  const int64_t allowed = std::min<int64_t>(budget, kStepsForAChoice * (pending.size() + 100));
+  int64_t left = allowed;
+  const bool complete = DescribeChoice(pending, described, left);
+  budget -= allowed - left;
+  return complete;
+}
+
+bool Waits::DescribeChoice(const std::vector<ObjectId>& objects, internal::Waits::Wait& described,
+                           int64_t& budget) const {
   std::map<std::string, internal::Waits::Alternative*> alike;
-  for (const ObjectId id : pending) {
+  for (const ObjectId id : objects) {
     internal::Waits::Alternative one;
     caller_.FindBlockers({id}, *one.mutable_blockers(), budget);
     if (budget < 0) return false;
@@ -169,6 +199,8 @@ void Waits::Report(bool even_if_unchanged) {
     if (budget < 0) break;
     making.Swap(report.add_making());
   }
+
+  next_report_ = timers_.now() + (kMostSteps - budget) * kPauseForAStep;
 
   std::string text = report.SerializeAsString();
   if (text == last_report_ && !even_if_unchanged) return;

@@ -6,6 +6,7 @@
 
 #include <absl/container/btree_set.h>
 
+#include "worker/runtime/blob_access.h"
 #include "worker/runtime/caller.h"
 #include "worker/runtime/host.h"
 
@@ -15,11 +16,20 @@ namespace covey::worker {
 // head of waits that last, so that it can find deadlocks.
 class Waits {
  public:
-  Waits(Caller& caller, Host& host, Mail& mail, Objects& objects, Timers& timers)
-      : caller_(caller), host_(host), mail_(mail), objects_(objects), timers_(timers) {}
+  Waits(BlobAccess& blobs, Caller& caller, Host& host, Mail& mail, Objects& objects, Timers& timers)
+      : blobs_(blobs),
+        caller_(caller),
+        host_(host),
+        mail_(mail),
+        objects_(objects),
+        timers_(timers) {}
 
   void OnBlock(LeaseId lease, const internal::FromProcess::Block& block);
   void OnUnblock(LeaseId lease, uint64_t wait);
+
+  // See BlobAccess::OnStall. The process takes the object to be ready, and says nothing of this
+  // wait.
+  void OnStall(LeaseId lease, uint64_t ticket, std::optional<ObjectId> object);
 
   // One of its calls has finished, so the rest may all be blocked now.
   void OnFinish(LeaseId lease);
@@ -60,8 +70,11 @@ class Waits {
   void Review(LeaseId id);
   void SendLend(LeaseId id, bool lent);
   bool Describe(const Wait& wait, internal::Waits::Wait& described, int64_t& budget) const;
+  bool DescribeChoice(const std::vector<ObjectId>& objects, internal::Waits::Wait& described,
+                      int64_t& budget) const;
   void Report(bool even_if_unchanged);
 
+  BlobAccess& blobs_;
   Caller& caller_;
   Host& host_;
   Mail& mail_;
@@ -70,6 +83,7 @@ class Waits {
   std::map<LeaseId, Waiting> waiting_;
   absl::btree_set<LeaseId> changed_;
   uint64_t survey_ = 0;
+  Instant next_report_;
 
   // Without its ages.
   std::string last_report_;

@@ -29,6 +29,10 @@ namespace {
 // message.
 constexpr Duration kLookInterval = std::chrono::milliseconds(1);
 
+// What the worker makes of this many still fits in the processor's cache when it is passed on, and
+// the next process has work while the rest are read.
+constexpr int kMessagesInATurn = 128;
+
 constexpr size_t kBackedUpBytes = 4 << 20;
 constexpr uint32_t kReadEvents = EPOLLIN | EPOLLRDHUP;
 
@@ -48,6 +52,9 @@ struct Session {
   bool backed_up = false;
   bool awaits_room = false;
   bool watched = false;
+
+  // Its turn ended before the messages that had been read did.
+  bool has_more = false;
   Instant last_heard;
 };
 
@@ -107,7 +114,7 @@ class EpollSessions final : public Sessions {
   }
 
   void Drain(ProcessId process) override {
-    if (const std::shared_ptr<Session> session = Find(process)) Deliver(*session);
+    if (const std::shared_ptr<Session> session = Find(process)) DeliverAll(*session);
   }
 
   void Close(ProcessId process) override {
@@ -161,13 +168,17 @@ class EpollSessions final : public Sessions {
             session.awaits_room ? kReadEvents | EPOLLOUT : kReadEvents, session.process);
   }
 
-  // In each round a session gets one read of its socket and one of its outbox, and then the loop's
-  // other fibers run.
+  // In each round a session gets one read of its socket and one turn at its outbox, and then the
+  // loop's other fibers run.
   void Serve() {
     while (!stopping_) {
       poll_again_ = false;
       Poll();
       LookAtOutboxes();
+      if (std::ranges::any_of(watched_, &Session::has_more)) {
+        Yield();
+        continue;
+      }
       const bool look_again = poll_again_ || !watched_.empty();
       news_.Wait(look_again ? Clock::now() + kLookInterval : kNever);
     }
@@ -214,10 +225,10 @@ class EpollSessions final : public Sessions {
     std::array<char, 512> bytes;
     const ssize_t count = recv(session->socket.fd(), bytes.data(), bytes.size(), MSG_DONTWAIT);
     if (std::any_of(bytes.begin(), bytes.begin() + std::max<ssize_t>(count, 0), std::identity())) {
-      Deliver(*session);
+      DeliverAll(*session);
       End(*session, absl::DataLossError("it wrote something else to Covey's socket"));
     } else if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) {
-      Deliver(*session);
+      DeliverAll(*session);
       End(*session, absl::UnavailableError("it hung up"));
     } else {
       if (count == std::ssize(bytes)) poll_again_ = true;
@@ -246,16 +257,26 @@ class EpollSessions final : public Sessions {
     });
   }
 
-  // Whether the process had written anything.
+  void DeliverAll(Session& session) {
+    // The first turn may use up what was read before, and the process may never stop writing.
+    for (size_t reads = 0; reads < 2 && !session.closed; reads += session.has_more ? 0 : 1) {
+      Deliver(session);
+    }
+  }
+
+  // One turn. Whether the process had written anything.
   bool Deliver(Session& session) {
     if (session.closed) return false;
-    const absl::StatusOr<bool> wrote = session.outbox.Read(session.frames);
+    const absl::StatusOr<bool> wrote =
+        session.has_more ? true : session.outbox.Read(session.frames);
+    absl::StatusOr<bool> taken = wrote;
     internal::FromProcess message;
-    absl::StatusOr<bool> taken = wrote.ok() ? session.frames.Take(message) : wrote;
-    for (; taken.ok() && *taken; taken = session.frames.Take(message)) {
-      listener_.OnMessage(session.process, message);
+    for (int count = 0; count < kMessagesInATurn && taken.value_or(false); ++count) {
+      taken = session.frames.Take(message);
+      if (taken.value_or(false)) listener_.OnMessage(session.process, message);
       if (session.closed) return false;
     }
+    session.has_more = taken.value_or(false);
     if (!taken.ok()) End(session, taken.status());
     return wrote.value_or(false);
   }
