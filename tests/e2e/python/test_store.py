@@ -101,13 +101,18 @@ def free_memory():
     return next(int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable"))
 
 
-@pytest.mark.skipif(free_memory() < 8 << 30, reason="it needs 8 GiB of free memory")
-def test_gigabytes_pass_as_an_argument_and_as_a_result(sandbox):
-    covey.init(object_store_memory=5 << 30)
-    array = np.zeros((2 << 30) + 16, np.uint8)
-    array[[0, -1]] = 1, 2
-    back = covey.get(echo.remote(array))
-    assert (back.size, back[0], back[1 << 30], back[-1]) == (array.size, 1, 0, 2)
+@pytest.mark.skipif(free_memory() < 4 << 30, reason="it needs 4 GiB of free memory")
+def test_more_bytes_than_an_int_counts_pass_as_an_argument_and_as_a_result(sandbox):
+    def make():
+        array = np.zeros((2 << 30) + 16, np.uint8)
+        array[[0, -1]] = 1, 2
+        return array
+
+    def sample(array):
+        return array.size, array[0], array[1 << 30], array[-1]
+
+    covey.init(object_store_memory=2100 * MIB)
+    assert in_task(sample, make()) == sample(in_task(make)) == sample(make())
 
 
 def test_large_values_cross_nodes_and_every_copy_is_freed(standing):
