@@ -8,7 +8,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "common/check.h"
-#include "common/object_id.h"
+#include "common/id_tables.h"
 
 namespace covey {
 
@@ -47,7 +47,7 @@ class HolderSets {
   }
 
   void CheckInvariants() const {
-    absl::flat_hash_map<ObjectId, uint32_t> counts;
+    IdMap<uint32_t> counts;
     for (const auto& [holder, objects] : held_) {
       for (const ObjectId object : objects) ++counts[object];
     }
@@ -62,8 +62,8 @@ class HolderSets {
     return true;
   }
 
-  absl::flat_hash_map<Holder, absl::flat_hash_set<ObjectId>> held_;
-  absl::flat_hash_map<ObjectId, uint32_t> holder_counts_;
+  absl::flat_hash_map<Holder, IdSet> held_;
+  IdMap<uint32_t> holder_counts_;
 };
 
 }  // namespace covey

@@ -373,7 +373,8 @@ void Cluster::CheckInvariants() const {
     const Owner& owner = *tree_.Find(lease.owner);
     const LeaseId bundle = lease.allocation.bundle;
     COVEY_CHECK(owner.leases.contains(id) && scheduler_.Find(run.tenant));
-    COVEY_CHECK(IsStopping(id) || !(owner.ending || (bundle != LeaseId{} && IsStopping(bundle))));
+    const bool must_stop = owner.ending || (bundle != LeaseId{} && IsStopping(bundle));
+    COVEY_CHECK(IsStopping(id) || !must_stop);
   }
   for (const auto& [id, pool] : table_.nodes()) {
     const Node& node = members_.nodes().at(id);

@@ -199,6 +199,11 @@ Instant Core::NextTick() const {
       {next_heartbeat_, seal_time_, deadlines_.empty() ? kNever : deadlines_.begin()->first});
 }
 
+void Core::SetStoredBytes(int64_t bytes) {
+  stored_bytes_ = bytes;
+  heartbeat_due_ |= bytes == 0 && reported_bytes_ != 0;
+}
+
 void Core::Drain(Instant now) {
   drained_by_force_ = std::exchange(draining_, true);
   heartbeat_due_ = true;
@@ -229,7 +234,7 @@ std::optional<internal::WorkerMessage> Core::TakeMessage(bool has_parcels) {
   if (std::exchange(heartbeat_due_, false)) {
     internal::Heartbeat& heartbeat = *message.mutable_heartbeat();
     heartbeat.set_draining(draining_);
-    heartbeat.set_stored_bytes(stored_bytes_);
+    heartbeat.set_stored_bytes(reported_bytes_ = stored_bytes_);
     for (const auto& [id, lease] : leases_) {
       const bool ended = lease.phase == Lease::Phase::kEnded;
       (ended ? heartbeat.mutable_ended() : heartbeat.mutable_running())->Add(Raw(id));

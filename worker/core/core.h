@@ -70,8 +70,9 @@ class Core {
   // With `has_parcels` there is a message in any case, once the head has welcomed the link.
   std::optional<internal::WorkerMessage> TakeMessage(bool has_parcels = false);
 
-  // For the next heartbeat.
-  void SetStoredBytes(int64_t bytes) { stored_bytes_ = bytes; }
+  // For the next heartbeat, which comes at once if the head would otherwise think an empty store
+  // used.
+  void SetStoredBytes(int64_t bytes);
 
   // See ConfineToGrant.
   absl::Status Confine(const internal::Grant& grant, internal::Program& program) const;
@@ -123,6 +124,7 @@ class Core {
   bool draining_ = false;
   bool drained_by_force_ = false;
   int64_t stored_bytes_ = 0;
+  int64_t reported_bytes_ = 0;
 
   bool connected_ = false;
   std::string name_;

@@ -122,7 +122,7 @@ class CallTable {
   Mail& mail_;
   Objects& objects_;
   Handover& handover_;
-  absl::node_hash_map<uint64_t, PendingCall> calls_;
+  StableIdMap<uint64_t, PendingCall> calls_;
   absl::flat_hash_map<ObjectId, size_t> child_counts_;
 };
 

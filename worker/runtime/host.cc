@@ -10,6 +10,10 @@ namespace {
 // The core kills it sooner, at the end of its lease's grace period.
 constexpr Duration kLongestGrace = std::chrono::minutes(1);
 
+// An actor that keeps dying in its constructor must not take a CPU for doing so.
+constexpr uint32_t kQuickRestarts = 3;
+constexpr Duration kRestartPause = std::chrono::milliseconds(500);
+
 constexpr Duration kTimeToDropATask = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -179,6 +183,9 @@ void Host::End(LeaseId id, internal::Exit exit) {
   for (const ObjectId pin : lease.pins) objects_.Unpin(pin);
   for (const auto& [call_id, call] : lease.calls) {
     for (const ObjectId pin : call.pins) objects_.Unpin(pin);
+  }
+  if (lease.constructing && !lease.stopped && lease.hosting.restarts() >= kQuickRestarts) {
+    return timers_.After(kRestartPause, [this, id, exit] { core_.OnExit(id, exit); });
   }
   core_.OnExit(id, std::move(exit));
 }

@@ -33,7 +33,7 @@ struct HostedLease {
   bool has_cpus = false;
   std::vector<ObjectId> pins;
 
-  absl::flat_hash_map<ObjectId, Call> calls;
+  IdMap<Call> calls;
   uint64_t calls_given = 0;
 
   // An actor's calls wait here for its constructor.

@@ -134,7 +134,7 @@ class Objects {
 
   Mail& mail_;
   World& world_;
-  absl::node_hash_map<ObjectId, Entry> entries_;
+  StableIdMap<ObjectId, Entry> entries_;
   HolderSets<ProcessId> holders_;
   std::vector<ObjectId> let_go_;
   std::vector<std::pair<ObjectId, Waiter>> woken_;

@@ -45,6 +45,16 @@ void Printing::OnOutput(ProcessId process, bool is_error_stream, absl::string_vi
   });
 }
 
+bool Printing::HasOpenLine(ProcessId process) const {
+  const auto& [output, errors] = printers_.at(process).open_lines;
+  return !output.empty() || !errors.empty();
+}
+
+void Printing::Drain(ProcessId process) {
+  world_.DrainOutput(process);
+  EndLines(process);
+}
+
 void Printing::EndLines(ProcessId process) {
   Printer& printer = printers_.at(process);
   for (const bool is_error_stream : {false, true}) {

@@ -28,8 +28,9 @@ class Printing {
   // False while the way to its driver is full, so that the process waits.
   bool WantsOutput(ProcessId process) const;
 
-  // Passes on what it has printed without a newline.
-  void EndLines(ProcessId process);
+  // Passes on all that it has printed, even without a newline.
+  void Drain(ProcessId process);
+  bool HasOpenLine(ProcessId process) const;
 
   // Forgets the process, and returns its last lines, as a terminal would have shown them.
   std::string RemoveProcess(ProcessId process);
@@ -57,6 +58,7 @@ class Printing {
     std::string tail;
   };
 
+  void EndLines(ProcessId process);
   void Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines);
 
   Mail& mail_;

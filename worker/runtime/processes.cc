@@ -289,8 +289,7 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
     case Request::kGoodbye:
       if (!process.is_driver) return Malformed("only a driver says goodbye");
       for (const ProcessId executor : parts_.executors.OfJob(JobId{process.origin->job().id()})) {
-        parts_.world.DrainOutput(executor);
-        parts_.printing.EndLines(executor);
+        parts_.printing.Drain(executor);
       }
       EndJob(id, process);
       break;
@@ -321,7 +320,8 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
       while (--i >= 0) parts_.objects.Discard(results[i]);
       return sealed;
     }
-    if (parts_.host.Find(lease)->calls.size() <= 1) parts_.printing.EndLines(id);
+    if (parts_.printing.HasOpenLine(id) && parts_.host.Find(lease)->calls.size() <= 1)
+      parts_.printing.Drain(id);
     parts_.host.OnFinish(lease, *message.mutable_finish());
     parts_.waits.OnFinish(lease);
   } else if (message.has_yield()) {

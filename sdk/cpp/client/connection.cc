@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -141,13 +142,35 @@ bool Connection::Lead(Waiter& waiter, Instant until) {
     has_leader_ = false;
     return false;
   }
+  const int timeout_ms = TimeoutMs(until);
+  // With no thread asleep in the leader's set, the background one would be woken.
+  const bool spins = timeout_ms != 0 && spin_policy_.ShouldSpin();
+  if (spins) epoll_ctl(background_set_.get(), EPOLL_CTL_DEL, socket_.fd(), nullptr);
   std::array<epoll_event, 2> events;
-  const int count = epoll_wait(leader_set_.get(), events.data(), events.size(), TimeoutMs(until));
+  int count = spins ? Spin(absl::MakeSpan(events)) : 0;
+  if (count == 0) count = epoll_wait(leader_set_.get(), events.data(), events.size(), timeout_ms);
   waiter.EndPolling();
-  has_leader_ = false;
   // Whatever woke this thread, the background one was not told of what came meanwhile.
-  Pump();
+  bool more = false;
+  {
+    Errands errands;
+    more = PumpOnce(errands);
+    if (spins) AddTo(background_set_, socket_.fd(), EPOLLEXCLUSIVE, kSocket);
+    has_leader_ = false;
+  }
+  if (more) Pump();
   return count < 0;
+}
+
+int Connection::Spin(absl::Span<epoll_event> events) {
+  const Instant start = Clock::now();
+  int count = 0;
+  while (count == 0 && Clock::now() - start < SpinPolicy::kLongestSpin) {
+    sched_yield();
+    count = epoll_wait(leader_set_.get(), events.data(), events.size(), 0);
+  }
+  spin_policy_.Report(Clock::now() - start);
+  return count;
 }
 
 void Connection::ReadInBackground() {
@@ -171,16 +194,21 @@ void Connection::ReadInBackground() {
 void Connection::Pump() {
   for (bool more = true; more && !is_abandoned();) {
     Errands errands;
-    const std::lock_guard lock(read_mutex_);
-    if (done_reading_) return;
-    const absl::StatusOr<bool> read = ReadOnce(errands);
-    if (!read.ok()) {
-      done_reading_ = true;
-      handler_->OnWorkerGone();
-      EndLocked(read.status(), errands);
-    }
-    more = read.value_or(false);
+    more = PumpOnce(errands);
   }
+}
+
+bool Connection::PumpOnce(Errands& errands) {
+  if (is_abandoned()) return false;
+  const std::lock_guard lock(read_mutex_);
+  if (done_reading_) return false;
+  const absl::StatusOr<bool> read = ReadOnce(errands);
+  if (!read.ok()) {
+    done_reading_ = true;
+    handler_->OnWorkerGone();
+    EndLocked(read.status(), errands);
+  }
+  return read.value_or(false);
 }
 
 absl::StatusOr<bool> Connection::ReadOnce(Errands& errands) {

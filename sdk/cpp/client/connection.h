@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/epoll.h>
+
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -8,6 +10,7 @@
 #include "common/framing.h"
 #include "sdk/cpp/client/references.h"
 #include "sdk/cpp/client/sender.h"
+#include "sdk/cpp/client/spin_policy.h"
 #include "sdk/cpp/client/waiter.h"
 
 namespace covey::client {
@@ -76,7 +79,11 @@ class Connection {
   void ReadInBackground();
 
   // Handles all that has arrived.
+  int Spin(absl::Span<epoll_event> events);
   void Pump();
+
+  // Whether there may be more to read.
+  bool PumpOnce(Errands& errands);
 
   // These need `read_mutex_`. The first says whether more may have arrived.
   absl::StatusOr<bool> ReadOnce(Errands& errands);
@@ -93,6 +100,9 @@ class Connection {
   std::thread background_;
 
   std::atomic<bool> has_leader_ = false;
+
+  // The leader uses it.
+  SpinPolicy spin_policy_;
   std::atomic<bool> done_reading_ = false;
 
   // `why_over_` is set before the phase changes.

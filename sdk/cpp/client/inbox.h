@@ -8,6 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "common/id_tables.h"
 #include "sdk/cpp/client/connection.h"
 
 namespace covey::client {
@@ -58,7 +59,7 @@ class Inbox {
   std::mutex mutex_;
   std::shared_ptr<const internal::ToProcess::Assignment> assignment_ =
       std::make_shared<internal::ToProcess::Assignment>();
-  absl::flat_hash_map<ObjectId, Record> records_;
+  IdMap<Record> records_;
 
   // A call that is cancelled keeps its place, empty.
   std::deque<std::optional<Incoming>> waiting_;

@@ -9,6 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
+#include "common/id_tables.h"
 #include "sdk/cpp/client/client.h"
 #include "sdk/cpp/client/waiter.h"
 
@@ -149,7 +150,7 @@ class References : public std::enable_shared_from_this<References> {
   std::atomic<bool> has_changes_ = false;
 
   std::mutex mutex_;
-  absl::flat_hash_map<ObjectId, Entry> entries_;
+  IdMap<Entry> entries_;
   std::vector<ObjectId> changed_;
   std::vector<BlobId> unpins_;
   absl::flat_hash_map<ObjectId, Callbacks> callbacks_;

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from covey import _errors, _native
+from covey.exceptions import RayTaskError
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -65,9 +66,16 @@ def _complete(ref: _native.ObjectRef[Any], read: _Read, future: Future[Any]) -> 
         value = read(ref)
     except BaseException as error:
         _errors.hide_frames(error)
-        future.set_exception(error)
+        future.set_exception(_for_a_future(error))
     else:
         future.set_result(value)
+
+
+def _for_a_future(error: BaseException) -> BaseException:
+    """`await` would take a StopIteration for the result."""
+    if isinstance(error, RayTaskError) and isinstance(error, StopIteration):
+        return RayTaskError(error.function_name, error.traceback_str, error.cause, error.pid)
+    return error
 
 
 _resolver = functools.cache(_Resolver)
