@@ -44,13 +44,14 @@ def answer(covey, method, **request):
 
 def test_submit_an_experiment_and_read_both_tables(covey):
     covey.head()
-    covey.worker("--memory", "1GiB", cpus=4)
+    covey.worker("--memory", "1GiB", "--object-store-memory", "1MiB", cpus=4)
+    sizes = {"memory": 1 << 30, "object_store_memory": 1 << 20}
     assert answer(covey, "covey.v1.Experiments/Submit", experiment=EXPERIMENT)["id"] == "sweep/1"
     covey.wait_for_starts(1)
     total = answer(covey, "covey.v1.Cluster/ClusterResources")
-    assert total == {"resources": {"CPU": 4, "memory": 1 << 30}}
+    assert total == {"resources": {"CPU": 4, **sizes}}
     available = answer(covey, "covey.v1.Cluster/AvailableResources")
-    assert available == {"resources": {"CPU": 3, "memory": 1 << 30}}
+    assert available == {"resources": {"CPU": 3, **sizes}}
 
     covey.open_gate()
     assert "SUCCEEDED" in call(covey, "covey.v1.Experiments/Watch", name="sweep").out

@@ -119,11 +119,17 @@ absl::Status BlobTransfers::Receive(Connection& connection, grpc::ClientContext&
   bool fits = true;
   if (calls_.Await([&](void* tag) { stream->StartCall(tag); }) &&
       calls_.Await([&](void* tag) { stream->WriteLast(request, {}, tag); })) {
+    // gRPC's thread reads the next chunk while this one is copied.
     grpc::ByteBuffer chunk;
-    while (fits && calls_.Await([&](void* tag) { stream->Read(&chunk, tag); })) {
-      connection.last_heard = Clock::now();
+    grpc::ByteBuffer next;
+    const auto read_and_copy = [&](void* tag) {
+      stream->Read(&next, tag);
       fits = DecodeChunk(chunk, into);
       chunk.Clear();
+    };
+    while (calls_.Await(read_and_copy) && fits) {
+      connection.last_heard = Clock::now();
+      chunk.Swap(&next);
       Yield();
     }
   }

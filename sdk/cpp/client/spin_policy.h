@@ -12,7 +12,7 @@ namespace covey::client {
 // doubles the number of waits that sleep at once. Not thread-safe.
 class SpinPolicy {
  public:
-  static constexpr Duration kLongestSpin = std::chrono::microseconds(400);
+  static constexpr Duration kLongestSpin = std::chrono::milliseconds(1);
 
   // If this is true, report how it went.
   bool ShouldSpin() { return to_skip_-- <= 0; }
@@ -20,7 +20,7 @@ class SpinPolicy {
   void Report(Duration took) {
     const bool paid = took < kLongestSpin;
     to_skip_ = paid ? 0 : penalty_;
-    penalty_ = paid ? std::max(1, penalty_ - 1) : std::min(kMostSkipped, 2 * penalty_);
+    penalty_ = paid ? std::max(1, penalty_ - 1 - penalty_ / 16) : std::min(kMostSkipped, 2 * penalty_);
   }
 
  private:

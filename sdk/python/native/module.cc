@@ -60,21 +60,13 @@ void Join(const std::string& address, const py::dict& resources, int64_t store_b
   Begin(Take(std::move(client)));
 }
 
-pid_t Fork() {
-  PyOS_BeforeFork();
-  const pid_t pid = fork();
-  const int error = errno;
-  if (pid == 0) {
-    PyOS_AfterFork_Child();
-  } else {
-    PyOS_AfterFork_Parent();
-  }
-  errno = error;
-  return pid;
-}
-
+// The template runs no more Python, so it stays ready for a fork from one to the next. Running its
+// handlers each time would have it copy every page that they touch.
 py::bytes ServeAsTemplate() {
-  Begin(Take(client::Client::Adopt(client::ServeAsTemplate(Fork))));
+  PyOS_BeforeFork();
+  Fd socket = client::ServeAsTemplate(fork);
+  PyOS_AfterFork_Child();
+  Begin(Take(client::Client::Adopt(std::move(socket))));
   return std::string(EnvironmentVariable("CUDA_VISIBLE_DEVICES"));
 }
 
