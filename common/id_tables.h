@@ -1,4 +1,5 @@
-// Hash tables for ids that are made one after another and used in that order, as those of calls are.
+// Hash tables for ids that are made one after another and used in that order, as those of calls
+// are.
 
 #pragma once
 
@@ -14,8 +15,9 @@
 
 namespace covey {
 
-// Gives each run of four serials the same place in a table, so that a large table costs one cache miss
-// for the four. Abseil takes the place from all but a hash's low seven bits, and compares those.
+// Gives each run of four serials the same place in a table, so that a large table costs one cache
+// miss for the four. Abseil takes the place from all but a hash's low seven bits, and compares
+// those.
 struct SerialHash {
   size_t operator()(uint64_t serial) const { return absl::HashOf(serial >> 2) ^ (serial & 3); }
   size_t operator()(ObjectId id) const { return (*this)(Raw(id.node) + id.serial); }

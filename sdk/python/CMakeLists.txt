@@ -10,6 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 add_library(covey_python MODULE ${sources})
 target_include_directories(covey_python SYSTEM PRIVATE
   ${PYTHON_INCLUDE_DIRS} "${PYBIND11_INCLUDE_DIR}")
+compile_together(covey_python)
 target_compile_options(covey_python PRIVATE ${COVEY_WARNINGS})
 # With the standard library first, the linker takes no object from our archives, and with it Boost or
 # libarchive, merely for a template that both have instantiated.

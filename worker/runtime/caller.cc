@@ -1,6 +1,7 @@
 #include "worker/runtime/caller.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
@@ -114,8 +115,8 @@ void Caller::OnFinish(NodeId host, internal::Finish& finish) {
 }
 
 void Caller::OnGiveBack(NodeId host, const internal::PeerItem::GiveBack& give_back) {
-  for (auto id = give_back.calls().rbegin(); id != give_back.calls().rend(); ++id) {
-    PendingCall* pending = FindSent(host, *id);
+  for (const internal::Id& id : std::views::reverse(give_back.calls())) {
+    PendingCall* pending = FindSent(host, id);
     if (!pending) continue;
     OnLeaving(*pending);
     CallTable::TakeBack(*pending);

@@ -20,7 +20,8 @@ class SpinPolicy {
   void Report(Duration took) {
     const bool paid = took < kLongestSpin;
     to_skip_ = paid ? 0 : penalty_;
-    penalty_ = paid ? std::max(1, penalty_ - 1 - penalty_ / 16) : std::min(kMostSkipped, 2 * penalty_);
+    penalty_ =
+        paid ? std::max(1, penalty_ - 1 - penalty_ / 16) : std::min(kMostSkipped, 2 * penalty_);
   }
 
  private:

@@ -18,7 +18,7 @@ namespace {
 constexpr double kLongestTimeoutSeconds = 1e9;
 
 // Not destroyed at exit, when other threads may still use it.
-Session* session = nullptr;
+Session* open_session = nullptr;
 uint32_t sessions_started = 0;
 Hooks installed_hooks;
 
@@ -39,7 +39,7 @@ bool SignalHandlerRaised() {
 }
 
 void Begin(std::shared_ptr<client::Client> client) {
-  session = new Session{.client = std::move(client), .number = ++sessions_started};
+  open_session = new Session{.client = std::move(client), .number = ++sessions_started};
 }
 
 void Join(const std::string& address, const py::dict& resources, int64_t store_bytes,
@@ -71,7 +71,7 @@ py::bytes ServeAsTemplate() {
 }
 
 void Close() {
-  const std::unique_ptr<Session> ending(std::exchange(session, nullptr));
+  const std::unique_ptr<Session> ending(std::exchange(open_session, nullptr));
   if (ending == nullptr) return;
   const Unlocked unlocked;
   ending->client->Close();
@@ -114,12 +114,12 @@ void SetHooks(py::object pickle_value, py::object error_for, py::object future_o
 
 }  // namespace
 
-Session* CurrentSession() { return session; }
+Session* CurrentSession() { return open_session; }
 
 std::shared_ptr<client::Client> CurrentClient() {
-  if (session == nullptr) Raise("NO_SESSION", "");
-  if (session->before_use) session->before_use();
-  return session->client;
+  if (open_session == nullptr) Raise("NO_SESSION", "");
+  if (open_session->before_use) open_session->before_use();
+  return open_session->client;
 }
 
 const Hooks& hooks() { return installed_hooks; }
@@ -171,7 +171,7 @@ PYBIND11_MODULE(_native, module) {
              py::arg("placement_timeout_ms"));
   module.def("serve_as_template", ServeAsTemplate);
   module.def("close", Close);
-  module.def("abandon", [] { session = nullptr; });
+  module.def("abandon", [] { open_session = nullptr; });
   module.def("describe", Describe);
   module.def("did_you_mean", [](const std::string& typed, const std::vector<std::string>& known) {
     return DidYouMean(typed, known);

@@ -7,6 +7,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "tests/support/blobs.h"
+
 namespace covey::worker {
 namespace {
 
@@ -55,8 +57,6 @@ TEST(ExtentAllocator, PagesThatAreBeingGivenBackAreNotHandedOut) {
   extents.OnGivenBack(taken.at(0));
   EXPECT_EQ(extents.Allocate(kMiB), 0);
 }
-
-BlobId Id(uint64_t serial) { return {NodeId{1}, serial}; }
 
 // A table of 10 MiB, with what a shell would keep.
 class BlobTableTest : public testing::Test {

@@ -3,12 +3,12 @@
 namespace covey::cli {
 namespace {
 
-RunFlags WithX(const std::string& x) {
+RunFlags FlagsWithX(const std::string& x) {
   return {.parameters = {"x=" + x}, .command = {"echo", "{x}"}};
 }
 
-std::string X(const std::string& x) {
-  return FirstParameter(Accepted(LoadFlags(WithX(x))).experiment);
+std::string FlagX(const std::string& x) {
+  return FirstParameter(Accepted(LoadFlags(FlagsWithX(x))).experiment);
 }
 
 v1::Experiment Running(const std::vector<std::string>& command) {
@@ -16,25 +16,25 @@ v1::Experiment Running(const std::vector<std::string>& command) {
 }
 
 TEST(Flags, ReadListsRangesAndConstants) {
-  EXPECT_EQ(X("0.1,1e-2, b"), R"(0.1 0.01<1e-2> "b")");
-  EXPECT_EQ(X("1..8"), "min: 1 max: 8 integer: true");
-  EXPECT_EQ(X("-4..-2:2"), "min: -4 max: -2 step: 2 integer: true");
-  EXPECT_EQ(X("0..1:0.1"), "max: 1 step: 0.1");
-  EXPECT_EQ(X("0.001..10.0"), "min: 0.001 max: 10");
-  EXPECT_EQ(X("1e-3..1e3:log"), "min: 0.001 max: 1000 log: true");
-  EXPECT_EQ(X("1..64:1:log"), "min: 1 max: 64 step: 1 log: true");
-  EXPECT_EQ(X("../data"), R"("../data")");
-  EXPECT_EQ(X("64\\,64,a=b"), R"("64,64" "a=b")");
-  EXPECT_THAT(Accepted(LoadFlags(WithX("1..8"))).notices, IsEmpty());
-  EXPECT_THAT(Accepted(LoadFlags(WithX("0..1"))).notices, ElementsAre(HasSubstr("0..1.0")));
+  EXPECT_EQ(FlagX("0.1,1e-2, b"), R"(0.1 0.01<1e-2> "b")");
+  EXPECT_EQ(FlagX("1..8"), "min: 1 max: 8 integer: true");
+  EXPECT_EQ(FlagX("-4..-2:2"), "min: -4 max: -2 step: 2 integer: true");
+  EXPECT_EQ(FlagX("0..1:0.1"), "max: 1 step: 0.1");
+  EXPECT_EQ(FlagX("0.001..10.0"), "min: 0.001 max: 10");
+  EXPECT_EQ(FlagX("1e-3..1e3:log"), "min: 0.001 max: 1000 log: true");
+  EXPECT_EQ(FlagX("1..64:1:log"), "min: 1 max: 64 step: 1 log: true");
+  EXPECT_EQ(FlagX("../data"), R"("../data")");
+  EXPECT_EQ(FlagX("64\\,64,a=b"), R"("64,64" "a=b")");
+  EXPECT_THAT(Accepted(LoadFlags(FlagsWithX("1..8"))).notices, IsEmpty());
+  EXPECT_THAT(Accepted(LoadFlags(FlagsWithX("0..1"))).notices, ElementsAre(HasSubstr("0..1.0")));
 }
 
 TEST(Flags, FaultsNameTheFlag) {
   for (const std::string x : {"", "1,,2", "8..1", "1..8:0", "1..x", "0...8", "1..4,8", "[1,2]"}) {
-    EXPECT_THAT(Refused(LoadFlags(WithX(x))), StartsWith("-p x=" + x + ": "));
+    EXPECT_THAT(Refused(LoadFlags(FlagsWithX(x))), StartsWith("-p x=" + x + ": "));
   }
-  EXPECT_THAT(Refused(LoadFlags(WithX("\xff"))), HasSubstr("not UTF-8"));
-  RunFlags flags = WithX("1");
+  EXPECT_THAT(Refused(LoadFlags(FlagsWithX("\xff"))), HasSubstr("not UTF-8"));
+  RunFlags flags = FlagsWithX("1");
   flags.parameters.emplace_back("y");
   flags.options = {{"parallel", "0"}, {"retries", "x"}, {"resource", "gpus=1"}, {"env", "A"}};
   EXPECT_THAT(Refused(LoadFlags(flags)),

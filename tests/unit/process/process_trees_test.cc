@@ -25,7 +25,7 @@ using Trial = TestWorker::Trial;
 
 // Prints four pids: its own, a child's, a double-forked grandchild's and a daemon's in a new
 // session. Like all that these tests start, they end by themselves in time.
-constexpr const char* kFamily = R"sh(
+constexpr const char* kFamilyLine = R"sh(
     echo pid=$$
     sleep 100 & echo pid=$!
     (sleep 100 & echo pid=$!)
@@ -33,7 +33,7 @@ constexpr const char* kFamily = R"sh(
     echo ready
 )sh";
 
-internal::Launch Family(const std::string& then) { return TestWorker::Shell(kFamily + then); }
+internal::Launch Family(const std::string& then) { return TestWorker::Shell(kFamilyLine + then); }
 
 class Trees : public testing::Test, public TestWorker {
  protected:
@@ -77,7 +77,7 @@ TEST_F(Trees, AreGoneWhenTheFirstProcessIsKilledFromOutside) {
 }
 
 TEST_F(Trees, AreGoneEvenIfTheyDropTheirMark) {
-  const Trial& trial = Run(Command({"bash", "-c", absl::StrCat("ulimit -S -x hard", kFamily)}));
+  const Trial& trial = Run(Command({"bash", "-c", absl::StrCat("ulimit -S -x hard", kFamilyLine)}));
   EXPECT_THAT(trial.Pids(), SizeIs(4));
   EXPECT_THAT(trial.survivors, IsEmpty());
 }
