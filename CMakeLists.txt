@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Covey VERSION 0.1.0 LANGUAGES C CXX)
 
-option(COVEY_BUILD_TESTS "Define the test targets" ON)
+option(COVEY_BUILD_TESTS "Define the test targets" ${PROJECT_IS_TOP_LEVEL})
 option(COVEY_UNITY "Compile the files of a folder together, which halves the time to build or lint" ON)
 set(COVEY_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 

@@ -21,9 +21,11 @@ BATCH = 2000
 ARRAY_BYTES = 100_000_000
 
 
-@runtime.remote
-def double(x: int) -> int:
+def twice(x: int) -> int:
     return 2 * x
+
+
+double = runtime.remote(twice)
 
 
 @runtime.remote(num_cpus=0)

@@ -23,6 +23,11 @@ else()
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 endif()
 
+# For a project that takes Covey in, and has another build type or none.
+if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
+  add_compile_options(-O2 -DNDEBUG)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   # With a base directory, every checkout and build folder shares one cache.

@@ -13,7 +13,7 @@ from processes import Process, descendants, wait_for
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("COVEY_BINARY", ROOT / "build/bin/covey")).resolve()
 # The folder from which the Python package is imported.
-PACKAGE = BINARY.parents[1] / "python"
+PACKAGE = ROOT / "build/python"
 
 # Pieces of a trial's shell line. START adds an entry to `Sandbox.starts`, and GATE blocks until
 # `Sandbox.open_gate`. The gate is a lock that the test holds, so a waiting trial uses no CPU.
@@ -50,6 +50,7 @@ class Sandbox:
             "PATH": f"{programs}:{os.environ['PATH']}",
             "HOME": base,
             "COVEY_HOME": self.home,
+            "COVEY_BINARY": BINARY,
             "CUDA_VISIBLE_DEVICES": "",
             "SHARED": self.shared,
         }

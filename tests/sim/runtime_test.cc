@@ -169,6 +169,36 @@ TEST_F(Runtime, AChainOfLostObjectsIsMadeAgain) {
   ExpectCleanEnd();
 }
 
+TEST_F(Runtime, AReaderOfALostObjectLendsItsCpusToTheTaskThatMakesItAgain) {
+  const CallOptions whole_node = {.cpus = 2, .near = "b", .retries = 1};
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    const Ref made = p.Task(LargeSum, whole_node, Number(6));
+    co_await p.Sleep(1s);
+    co_await Pause(p);
+    const Datum read = co_await p.Get(p.Task(Sum, whole_node, Number(1), Only(made)));
+    EXPECT_EQ(read.number, 7);
+    done = true;
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.KillNode(1);
+  cluster.AddNode({{"CPU", 2}, {"b", 1}});
+  paused = false;
+  ExpectCleanEnd();
+}
+
+TEST_F(Runtime, TheFirstCallToAnActorMayComeLongAfterItWasFound) {
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    const Ref actor = co_await p.Actor(Near("b"));
+    const Ref slow = p.Task(Sleeps, Near("a"), Number(700'000));
+    const Datum got = co_await p.Get(p.Call(actor, Sum, Number(0), Only(slow)));
+    EXPECT_EQ(got.number, 700'000);
+    done = true;
+    co_return Datum();
+  });
+  ExpectCleanEnd();
+}
+
 TEST_F(Runtime, ALinkThatStaysDownFailsTheCallsOnIt) {
   Start([&](SimProcess& p, Inputs) -> Routine {
     const Ref actor = co_await p.Actor(Near("b"));

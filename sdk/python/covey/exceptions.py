@@ -77,7 +77,7 @@ def _copy_as(error_class: type, args: tuple[Any, ...], fields: dict[str, Any]) -
     builtin: Any = next(base for base in error_class.__mro__ if base.__module__ == "builtins")
     error = builtin.__new__(error_class, *args)
     # Only the constructor fills this slot, and the interpreter reads it unchecked.
-    needed = {"value": None} if issubclass(error_class, StopIteration) else {}
+    needed: dict[str, Any] = {"value": None} if issubclass(error_class, StopIteration) else {}
     for name, value in {"args": args, **needed, **fields}.items():
         with contextlib.suppress(AttributeError):
             object.__setattr__(error, name, value)

@@ -1,4 +1,4 @@
-"""Tests of the Python package, which is found beside COVEY_BINARY. This process is their driver."""
+"""Tests of the Python package, with the daemons of COVEY_BINARY. This process is their driver."""
 
 import signal
 import sys

@@ -5,7 +5,18 @@ import os
 import pickle
 
 import pytest
-from helpers import Counter, after, available, die, echo, in_actor, in_task, run, wait_until_gone
+from helpers import (
+    Counter,
+    after,
+    available,
+    die,
+    echo,
+    in_actor,
+    in_task,
+    run,
+    stored_bytes,
+    wait_until_gone,
+)
 
 import covey
 from covey.exceptions import ActorDiedError, RayActorError
@@ -299,3 +310,39 @@ def test_a_hundred_actors_at_once():
     assert covey.get([counter.add.remote(0) for counter in counters]) == list(range(100))
     del counters
     wait_until_gone(*pids)
+
+
+def test_an_actor_that_cannot_restart_lets_go_of_its_constructors_arguments():
+    @covey.remote
+    class Forgetful:
+        def __init__(self, handle, payload):
+            self.size = len(payload)
+
+        def read(self):
+            return self.size
+
+    other = Counter.options(num_cpus=1).remote()
+    pid = in_actor(other, os.getpid)
+    actor = Forgetful.remote(other, b"x" * 5_000_000)
+    del other
+    wait_until_gone(pid)
+    wait_for(lambda: stored_bytes() == 0, "the argument to go")
+    assert covey.get(actor.read.remote()) == 5_000_000
+
+
+def test_calls_that_are_retried_keep_their_order():
+    @covey.remote
+    class Flaky:
+        def __init__(self):
+            self.failed, self.passed = set(), []
+
+        @covey.method(max_task_retries=1, retry_exceptions=True)
+        def attempt(self, n):
+            if n not in self.failed:
+                self.failed.add(n)
+                raise OSError(n)
+            self.passed.append(n)
+            return len(self.passed)
+
+    actor = Flaky.remote()
+    assert covey.get([actor.attempt.remote(n) for n in range(50)]) == list(range(1, 51))
