@@ -345,6 +345,22 @@ class RandomProgram {
   std::map<ObjectId, int64_t> values_;
 };
 
+int AddFarNode(SimCluster& cluster) { return cluster.AddNode({{"CPU", 2}, {"far", 1}}); }
+
+// A node that is killed is replaced.
+void InjectFault(SimCluster& cluster, RandomProgram& program, int& node, bool kills) {
+  cluster.RunFor(std::chrono::milliseconds(program.Below(4000)));
+  const size_t fault = program.Below(kills ? 6 : 3);
+  if (fault == 0) cluster.BreakLink(program.Below(2) * node);
+  if (fault == 1) cluster.KillHead();
+  if (fault == 2 || fault == 5) cluster.FreezeNode(node, true);
+  if (fault == 3) cluster.KillExecutor(node, program.Below(100));
+  if (fault == 4) cluster.KillNode(std::exchange(node, AddFarNode(cluster)));
+  cluster.RunFor(std::chrono::milliseconds(program.Below(fault == 5 ? 20'000 : 2000)));
+  if (fault == 1) cluster.StartHead();
+  cluster.FreezeNode(node, false);
+}
+
 // Odd seeds also kill processes and nodes, after which a value may be a typed error, but never
 // wrong.
 TEST(RuntimeFaults, ValuesAreRightAndNothingIsLeft) {
@@ -353,8 +369,7 @@ TEST(RuntimeFaults, ValuesAreRightAndNothingIsLeft) {
     const bool kills = seed % 2 == 1;
     RandomProgram program(seed, kills);
     SimCluster cluster({.nodes = 1});
-    const Amounts far = {{"CPU", 2}, {"far", 1}};
-    std::vector<int> others = {cluster.AddNode(far), cluster.AddNode(far)};
+    std::vector<int> others = {AddFarNode(cluster), AddFarNode(cluster)};
     const auto fate = [&](const auto&) {
       const size_t roll = program.Below(40);
       return roll < 4 ? static_cast<SimCluster::Fate>(roll) : SimCluster::Fate::kDeliver;
@@ -364,17 +379,7 @@ TEST(RuntimeFaults, ValuesAreRightAndNothingIsLeft) {
     cluster.to_peer = fate;
     cluster.StartDriver(0, std::bind_front(&RandomProgram::Work, &program));
     for (int faults = 0; faults < 25 && !program.done; ++faults) {
-      cluster.RunFor(std::chrono::milliseconds(program.Below(4000)));
-      int& node = others[program.Below(2)];
-      const size_t fault = program.Below(kills ? 6 : 3);
-      if (fault == 0) cluster.BreakLink(program.Below(2) * node);
-      if (fault == 1) cluster.KillHead();
-      if (fault == 2 || fault == 5) cluster.FreezeNode(node, true);
-      if (fault == 3) cluster.KillExecutor(node, program.Below(100));
-      if (fault == 4) cluster.KillNode(std::exchange(node, cluster.AddNode(far)));
-      cluster.RunFor(std::chrono::milliseconds(program.Below(fault == 5 ? 20'000 : 2000)));
-      if (fault == 1) cluster.StartHead();
-      cluster.FreezeNode(node, false);
+      InjectFault(cluster, program, others[program.Below(2)], kills);
     }
     cluster.RunUntil([&] { return program.done; });
     EXPECT_GT(program.right_values, 0);

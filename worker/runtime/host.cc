@@ -150,7 +150,7 @@ void Host::OnOriginGone(NodeId origin, bool is_lost) {
 
 void Host::OnExit(const Executor& executor, internal::Exit exit, const std::string& last_output) {
   HostedLease& lease = leases_.at(executor.lease);
-  Obituary obituary = WriteObituary(lease, executor, exit, core_.name(), last_output);
+  Obituary obituary = WriteObituary(lease, executor, std::move(exit), core_.name(), last_output);
 
   std::map<NodeId, internal::PeerItem::Ended> news;
   if (lease.hosting.has_actor()) {

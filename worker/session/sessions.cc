@@ -152,7 +152,8 @@ class EpollSessions final : public Sessions {
   void Add(ProcessId process, std::shared_ptr<Session> session) {
     session->process = process;
     Control(EPOLL_CTL_ADD, session->socket.fd(), kReadEvents, process);
-    COVEY_CHECK(process != kNoProcess && sessions_.emplace(process, std::move(session)).second);
+    COVEY_CHECK(process != kNoProcess && !sessions_.contains(process));
+    sessions_[process] = std::move(session);
   }
 
   void End(Session& session, const absl::Status& why) {

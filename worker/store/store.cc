@@ -200,8 +200,7 @@ class SharedStore final : public Store {
   absl::Status Restore(BlobId blob) {
     const std::optional<BlobTable::FileNumber> file = table_.Find(blob)->file;
     if (!file) return NoCopyError();
-    const absl::Status status =
-        disk_.Run([&, room = RoomOf(blob)] { return folder_.Read(*file, room); });
+    absl::Status status = disk_.Run([&, room = RoomOf(blob)] { return folder_.Read(*file, room); });
     if (status.ok()) return status;
     // Out of descriptors or memory: the file may well be read next time.
     if (absl::IsResourceExhausted(status)) return WithContext(status, "the value is on disk");

@@ -133,7 +133,8 @@ void References::OnReady(google::protobuf::RepeatedPtrField<internal::ToProcess:
 
     for (const WatchLink* link = state->watchers; link; link = link->next) {
       Watch& watch = *link->watch;
-      if (watch.missing_ > 0 && --watch.missing_ == 0) watch.waiter_.Wake(errands);
+      if (watch.missing_ == 0) continue;
+      if (--watch.missing_ == 0) watch.waiter_.Wake(errands);
     }
     if (callbacks_.empty()) continue;
     if (auto callbacks = callbacks_.extract(state->id)) {

@@ -13,8 +13,11 @@ inline constexpr size_t kMostFields = 12;
 
 template <size_t>
 struct AnyField {
+  // It is never called, but Clang wants it defined for a type that is local to one file.
   template <typename T>
-  operator T() const;  // NOLINT(google-explicit-constructor): it stands for any field.
+  operator T() const {  // NOLINT(google-explicit-constructor): it stands for any field.
+    __builtin_unreachable();
+  }
 };
 
 template <typename T, size_t... kIndexes>

@@ -222,6 +222,7 @@ TEST_F(Driver, ASignalsHandlerCanEndAWait) {
   const auto sender = std::async([&] { pthread_kill(waiting, SIGUSR1); });
   EXPECT_EQ(client->Wait({never}, 1, {.interrupted = [&] { return handled_on == waiting; }}).code(),
             StatusCode::kCancelled);
+  sender.wait();
   signal(SIGUSR1, before);
 }
 

@@ -152,6 +152,7 @@ TEST_F(Executor, AResultThatCannotBeStoredFailsTheCallAndFreesTheOthers) {
   EXPECT_EQ(finish.results(0).failure().kind(), Failure::STORE_FULL);
   EXPECT_EQ(finish.results(0).failure().message(), "cannot store the call's result: no room");
   EXPECT_EQ(worker.NextText(), "unpins { serial: 100 }");
+  finished.wait();
 }
 
 TEST_F(Executor, ManyResultsBecomeBlobsOnceTheirMessageIsLarge) {

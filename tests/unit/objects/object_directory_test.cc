@@ -69,6 +69,7 @@ class Directory : public ::testing::Test {
   uint64_t Lose(NodeId node) {
     head_.Leave(node);
     std::vector<NodeId> others;
+    others.reserve(head_.peers.size());
     for (const auto& [other, peer] : head_.peers) others.push_back(other);
     directory_->OnNodeLost(node, absl::StrCat("n", Raw(node), " was lost: unplugged"), others);
     return ++losses_;
