@@ -27,7 +27,8 @@ class SpinPolicy {
  private:
   static constexpr int kMostSkipped = 1024;
 
-  int to_skip_ = 0;
+  // A process that is starting waits for things that are slow, and may never wait again.
+  int to_skip_ = 16;
   int penalty_ = 1;
 };
 
