@@ -110,7 +110,7 @@ def async_calls() -> float:
 
 def stream() -> float:
     def count() -> Iterator[int]:
-        yield from range(BATCH)
+        yield from (x for x in range(BATCH))
 
     task = runtime.remote(count)
     return rate(lambda: [runtime.get(ref) for ref in task.remote()], list(range(BATCH)), BATCH)
