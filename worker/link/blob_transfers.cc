@@ -1,7 +1,5 @@
 #include "worker/link/blob_transfers.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -25,15 +23,6 @@ constexpr size_t kChunkBytes = 2 << 20;
 
 // BlobChunk's one field, as a length and then bytes.
 constexpr uint32_t kDataTag = internal::BlobChunk::kDataFieldNumber << 3 | 2;
-
-// gRPC fits its windows and frames to the network by itself.
-std::shared_ptr<grpc::Channel> OpenBulkChannel(const std::string& address) {
-  // gRPC reads into buffers from malloc, which by default gives them back to the system after each
-  // chunk. The page faults would nearly halve the speed.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  return OpenChannel(address);
-}
 
 // A BlobChunk that refers to `data`.
 grpc::ByteBuffer EncodeChunk(grpc::Slice data) {
@@ -76,7 +65,7 @@ absl::Status BlobTransfers::Pull(const internal::Peer& from, BlobId blob, absl::
   if (from.node() == calls_.self->node()) return absl::NotFoundError("this worker has no copy");
   const NodeId node{from.node()};
   std::shared_ptr<Connection>& known = connections_[node];
-  if (!known) known = std::make_shared<Connection>(Connection{OpenBulkChannel(from.address())});
+  if (!known) known = std::make_shared<Connection>(Connection{OpenChannel(from.address())});
   const std::shared_ptr<Connection> connection = known;
 
   grpc::ClientContext context;

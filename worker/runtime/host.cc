@@ -164,7 +164,7 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
     internal::PeerItem::Ended& ended = news[NodeId{lease.hosting.tasks().caller().node()}];
     // One that was told to quit starts nothing more, and no other call had its turn.
     const auto* running = lease.Oldest();
-    const bool quit = lease.stopped && exit.signal() == 0 && exit.status() == 0;
+    const bool quit = lease.stopped && obituary.exit.signal() == 0 && obituary.exit.status() == 0;
     if (running && !quit) running->first.WriteTo(ended.add_lost());
   }
   for (auto& [origin, ended] : news) {
