@@ -37,6 +37,15 @@ class Core {
   // `experiments` until the Flush that stores its end.
   void Run(ExperimentKey key, ExperimentState state);
 
+  // Call once, when all the experiments that the previous head left running have been given to Run,
+  // oldest first, and before any event.
+  void EndRecovery();
+
+  // Work that is too slow for the core's thread. The shell calls `run` on another, in any order and
+  // without waiting for the disk, and gives the result to OnSuggested. Call it after each Flush.
+  std::vector<SearchJob> TakeSearches() { return std::exchange(tune_.searches, {}); }
+  void OnSuggested(const SearchJob& job, Suggestion suggestion);
+
   const Experiments& experiments() const { return experiments_; }
   Experiment* Find(const std::string& folder);
   const Experiment* Find(const std::string& folder) const;

@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <vector>
 
+#include "common/status.h"
 #include "covey/internal/store.pb.h"
+#include "covey/v1/experiments.pb.h"
 #include "head/tune/tally.h"
 
 namespace covey::head {
@@ -11,16 +14,23 @@ namespace covey::head {
 // All that an experiment's folder says of it, with the finished trials summed up. A head that reads
 // it back stands where the last one stood.
 struct ExperimentState {
-  // As just submitted.
-  explicit ExperimentState(internal::ExperimentRecord submitted);
+  // What it is loaded for, which tells whether the finished trials are needed.
+  enum class Purpose { kToDescribe, kToGoOn, kToResume };
+
+  // As just submitted, or before its trials are loaded.
+  explicit ExperimentState(internal::ExperimentRecord submitted,
+                           Purpose purpose = Purpose::kToGoOn);
 
   // Takes in one stored trial. Call it for each, in order of id.
   void Load(internal::TrialRecord trial);
 
-  // Whether it has points left that it may run.
-  bool CanResume() const;
+  // Makes it run again, as changed by the request, and with `program` if it runs a function. False
+  // if nothing would be left to run. Unless the result is true, it is of no more use. It may take
+  // long, and does no I/O.
+  absl::StatusOr<bool> Resume(const v1::ResumeRequest& request,
+                              const internal::TrialProgram* program);
 
-  // Makes it run again. Trials that were running, or that found no node, become pending.
+  // Trials that were running, or that found no node, become pending.
   void Reopen();
 
   // All but the id, the folder and the wait reason. Paths are relative.
@@ -29,17 +39,26 @@ struct ExperimentState {
   const v1::Experiment& spec() const { return record.experiment(); }
 
   internal::ExperimentRecord record;
+  bool record_changed = false;
   internal::ExperimentProgress progress;
 
   // By id. Every trial is either here or in the tally.
   std::map<int64_t, internal::TrialRecord> unfinished;
   Tally tally;
 
+  // The finished trials by id, if the purpose needs them, until the experiment has started.
+  bool keeps_past = false;
+  std::vector<internal::TrialRecord> past;
+
+  // Unfinished trials that are to be stopped where they are.
+  std::vector<int64_t> dropped;
+
   int64_t last_trial = 0;
+  int64_t last_finish_order = 0;
   uint64_t search_position = 0;
 };
 
-// Forgets what the latest attempt reported, or why it failed.
+// Forgets what the latest attempt reported since its checkpoint, or why it failed.
 void MakePending(v1::Trial& trial);
 
 bool HasEnded(v1::ExperimentStatus::State state);
