@@ -169,3 +169,106 @@ def assigned_actor() -> tuple[bytes, str, bytes, int, int] | None:
 def assigned_group() -> tuple[str, bool] | None: ...
 def assigned_amounts() -> dict[str, float]: ...
 def assigned_gpus() -> list[str]: ...
+
+# Experiments: experiments.cc and messages.cc.
+#
+# A message is a dict with the field names of its .proto, and an enum is its name. A Duration or a
+# Timestamp is a float of seconds, a v1.Value is a str, int, float or bool, a v1.Point is a dict of
+# those by name, and a v1.Report is a Report. In a request, a field that is None is left unset. An
+# answer lacks the messages, `optional` fields and members of a oneof that are unset, and has every
+# other field.
+
+class Report:
+    """A v1.Report."""
+
+    @property
+    def step(self) -> int: ...
+    @property
+    def number(self) -> int: ...
+    @property
+    def attempt(self) -> int: ...
+    @property
+    def date(self) -> float: ...
+    @property
+    def checkpoint(self) -> str: ...
+    @property
+    def json(self) -> str: ...
+    @property
+    def details(self) -> bytes:
+        """For `decode`, which gives the dict that was reported. Empty if `json` has it all."""
+
+    @property
+    def constants(self) -> str: ...
+    @property
+    def only_checkpoint(self) -> bool: ...
+    @property
+    def waits(self) -> bool: ...
+    def own_fields(self) -> dict[str, Any]:
+        """ "training_iteration", "done" and so on."""
+
+    def metrics(self) -> dict[str, Any]:
+        """The own fields, and over them the flat metrics. One that is no number is its text."""
+
+    def find(self, name: str, /) -> float | None:
+        """A metric or an own field. NaN if it is no number."""
+
+class TrialProgram:
+    """What trials run. Keep it until the experiment has ended, since it holds the objects."""
+
+    def __init__(
+        self, name: str, code: ObjectRef[Any], environment: Environment, options: bytes = b""
+    ) -> None: ...
+
+def call_experiments(
+    request: dict[str, Any], program: TrialProgram | None = None, /
+) -> dict[str, Any]:
+    """Makes an ExperimentCall, such as {"get": {"name": ...}}, and returns its ExperimentAnswer.
+
+    A submission gets an idempotency key. A dict that does not fit its message raises TypeError or
+    ValueError. A refusal raises what `error_for` makes of its status code, such as "NOT_FOUND".
+    """
+
+def follow(request: dict[str, Any], view: LiveView | None, /) -> tuple[dict[str, Any], bool]:
+    """The FollowResponse to a FollowRequest, and whether the experiment has ended.
+
+    Until it has ended the response lacks its "status", which only `view` is shown.
+    """
+
+class LiveView:
+    """The command line's view of an experiment."""
+
+def decode(data: bytes, /) -> Any:
+    """The value in Report.details or TrialError.exception."""
+
+# A trial's process: trials.cc and metrics.cc.
+
+class Trial:
+    """One attempt. Any thread may use it."""
+
+    def brief(self) -> dict[str, Any]:
+        """Its TrialBrief, whose "bundles" are dicts of amounts, and "may_be_reused"."""
+
+    def set_constants(self, constants: dict[str, Any], /) -> None:
+        """For Report.constants. Call it before the first report."""
+
+    def report(
+        self, result: dict[Any, Any], checkpoint: bytes | Callable[[], bytes | None] | None, /
+    ) -> bool:
+        """Sends a report, waits if it must, and says whether the trial is to stop.
+
+        `checkpoint` is the absolute path of a folder, which may be deleted once this returns. A
+        function is called for that path only if the experiment wants a checkpoint with this
+        report. A true "done" in `result` ends the trial. Once it is to stop, reports are dropped.
+        """
+
+    def save(self, checkpoint: bytes, /) -> None:
+        """Adds a checkpoint to the last report, even if the trial is to stop."""
+
+    def step(self) -> int:
+        """Of the last report, or else of the checkpoint from which it goes on."""
+
+    def is_stopping(self) -> bool:
+        """Whether a report has said so, or the call has been cancelled."""
+
+def assigned_trial() -> Trial | None:
+    """The trial that the latest call of `next_call` is. End that with `finish_empty` or `fail`."""
