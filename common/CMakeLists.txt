@@ -11,3 +11,4 @@ endif()
 
 covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto)
 covey_library(common_trees trees DEPENDS common)
+covey_library(common_view view DEPENDS common)

@@ -1,22 +1,14 @@
 #include "cli/commands/console.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstdio>
 
-#include "cli/view/layout.h"
 #include "common/file.h"
-#include "common/process.h"
+#include "common/view/layout.h"
 
 namespace covey::cli {
 namespace {
-
-bool CanRedraw() {
-  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  return isatty(STDERR_FILENO) && EnvironmentVariable("TERM") != "dumb" &&
-         (foreground <= 0 || foreground == getpgrp());
-}
 
 // If standard error cannot be written, there is nowhere to say so.
 void WriteToError(absl::string_view bytes) {
@@ -41,15 +33,7 @@ absl::Status FlushResults() {
 
 void Say(absl::string_view text) { WriteToError(PrintableLines(text) + "\n"); }
 
-std::optional<ScreenSize> TerminalSize(int fd) {
-  winsize size{};
-  if (ioctl(fd, TIOCGWINSZ, &size) != 0) return std::nullopt;
-  if (size.ws_col < 2 || size.ws_row < 2) return ScreenSize{};  // It was never set.
-  return ScreenSize{.columns = size.ws_col, .rows = size.ws_row};
-}
-
-Console::Console()
-    : live_(CanRedraw()), screen_(live_ && EnvironmentVariable("NO_COLOR").empty()) {}
+Console::Console() : live_(CanRedraw(STDERR_FILENO)), screen_(live_ && WantsColour()) {}
 
 ScreenSize Console::size() const { return TerminalSize(STDERR_FILENO).value_or(ScreenSize{}); }
 

@@ -2,12 +2,10 @@
 
 #pragma once
 
-#include <optional>
-
 #include <absl/strings/string_view.h>
 
-#include "cli/view/screen.h"
 #include "common/status.h"
+#include "common/view/screen.h"
 
 namespace covey::cli {
 
@@ -22,9 +20,6 @@ absl::Status FlushResults();
 
 // Writes `text`, made printable, and a line end to standard error.
 void Say(absl::string_view text);
-
-// Nothing if `fd` is not a terminal.
-std::optional<ScreenSize> TerminalSize(int fd);
 
 // Standard error, as a screen.
 class Console {

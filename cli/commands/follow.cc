@@ -91,8 +91,9 @@ class Follower {
     }));
     folder_ = first.folder();
     hints_ = HintsFor(first, options_);
-    view_.emplace(ProgressOptions{opening_, connection_.Describe(), hints_, console_.live()}, first,
-                  Clock::now(), absl::Now());
+    view_.emplace(ProgressOptions{opening_, connection_.Describe(), hints_,
+                                  console_.live() ? Detail::kFrames : Detail::kNotices},
+                  first, Clock::now(), absl::Now());
     changed_.NotifyAll();
     news_.Notify();
     if (HasEnded(first)) return absl::OkStatus();

@@ -4,8 +4,8 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/connection.h"
-#include "cli/view/progress.h"
 #include "common/file.h"
+#include "common/view/progress.h"
 
 namespace covey::cli {
 

@@ -11,9 +11,9 @@
 #include "cli/commands/console.h"
 #include "cli/view/actors.h"
 #include "cli/view/cluster.h"
-#include "cli/view/layout.h"
 #include "common/home.h"
 #include "common/text.h"
+#include "common/view/layout.h"
 
 namespace covey::cli {
 namespace {

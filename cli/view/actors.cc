@@ -7,11 +7,12 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "cli/view/layout.h"
+#include "cli/view/json.h"
 #include "cli/view/owners.h"
-#include "cli/view/phrases.h"
 #include "common/resources.h"
 #include "common/text.h"
+#include "common/view/layout.h"
+#include "common/view/phrases.h"
 
 namespace covey::cli {
 namespace {

@@ -4,12 +4,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "cli/view/layout.h"
+#include "cli/view/json.h"
 #include "cli/view/owners.h"
-#include "cli/view/phrases.h"
 #include "common/clock.h"
 #include "common/resources.h"
 #include "common/text.h"
+#include "common/view/layout.h"
+#include "common/view/phrases.h"
 
 namespace covey::cli {
 namespace {

@@ -7,9 +7,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "cli/view/layout.h"
 #include "common/resources.h"
 #include "common/text.h"
+#include "common/view/layout.h"
 
 namespace covey::cli {
 namespace {

@@ -13,11 +13,12 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "cli/view/layout.h"
-#include "cli/view/phrases.h"
+#include "cli/view/json.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "common/value.h"
+#include "common/view/layout.h"
+#include "common/view/phrases.h"
 
 namespace covey::cli {
 namespace {

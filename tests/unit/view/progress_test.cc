@@ -1,4 +1,4 @@
-#include "cli/view/progress.h"
+#include "common/view/progress.h"
 
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>

@@ -2,9 +2,9 @@
 #include <gtest/gtest.h>
 
 #include "cli/view/cluster.h"
-#include "cli/view/layout.h"
+#include "common/view/layout.h"
 #include "cli/view/log_labels.h"
-#include "cli/view/screen.h"
+#include "common/view/screen.h"
 #include "tests/support/proto.h"
 
 namespace covey::cli {

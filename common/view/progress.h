@@ -6,26 +6,35 @@
 
 #include <absl/time/time.h>
 
-#include "cli/view/phrases.h"
-#include "cli/view/screen.h"
 #include "common/clock.h"
+#include "common/view/phrases.h"
+#include "common/view/screen.h"
 #include "covey/v1/trial.pb.h"
 
-namespace covey::cli {
+namespace covey {
 
 // What the command did to the experiment that it shows.
 enum class Opening { kStarted, kResumed, kWatching, kStopping };
 
+enum class Detail {
+  // Only failures, and why nothing can start.
+  kTrouble,
+  // Also the start, the end, and a notice of progress now and then.
+  kNotices,
+  // Frames instead of those notices of progress.
+  kFrames,
+};
+
 struct ProgressOptions {
   Opening opening = Opening::kStarted;
 
-  // "a private cluster".
+  // "a private cluster". May be empty.
   std::string place;
 
+  // Without a name, no command is suggested.
   CommandHints hints;
 
-  // Whether frames are shown. If not, a notice tells of progress now and then.
-  bool live = false;
+  Detail detail = Detail::kNotices;
 };
 
 // Turns the statuses of one experiment into notices, each said once, and a frame for the present.
@@ -42,7 +51,7 @@ class ProgressView {
   // What there is to say since the last call. Call it every second or so, with or without updates.
   Lines TakeNotices(Instant now);
 
-  // Empty if the view is not live, or the experiment has ended.
+  // Empty without Detail::kFrames, or if the experiment has ended.
   Lines Frame(Instant now, ScreenSize size) const;
 
   const v1::ExperimentStatus& status() const { return status_; }
@@ -84,7 +93,7 @@ class ProgressView {
   double trial_seconds_ = 0;
 };
 
-// The best trial's settings and metrics, in full.
+// The best trial's settings and metrics, in full, and the front if there is one.
 std::string FormatBest(const v1::ExperimentStatus& status);
 
 // Whether it failed because no node could hold a trial.
@@ -93,4 +102,4 @@ bool FoundNoNode(const v1::ExperimentStatus& status);
 // Whether it is worth resuming.
 bool HasWorkLeft(const v1::ExperimentStatus& status);
 
-}  // namespace covey::cli
+}  // namespace covey

@@ -1,12 +1,16 @@
-#include "cli/view/screen.h"
+#include "common/view/screen.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
 
-#include "cli/view/layout.h"
+#include "common/process.h"
+#include "common/view/layout.h"
 
-namespace covey::cli {
+namespace covey {
 namespace {
 
 constexpr absl::string_view kEraseRestOfLine = "\x1b[K";
@@ -39,6 +43,21 @@ size_t RowsTaken(const Lines& lines, size_t columns) {
 
 }  // namespace
 
+std::optional<ScreenSize> TerminalSize(int fd) {
+  winsize size{};
+  if (ioctl(fd, TIOCGWINSZ, &size) != 0) return std::nullopt;
+  if (size.ws_col < 2 || size.ws_row < 2) return ScreenSize{};  // It was never set.
+  return ScreenSize{.columns = size.ws_col, .rows = size.ws_row};
+}
+
+bool CanRedraw(int fd) {
+  const pid_t foreground = tcgetpgrp(fd);
+  return isatty(fd) && EnvironmentVariable("TERM") != "dumb" &&
+         (foreground <= 0 || foreground == getpgrp());
+}
+
+bool WantsColour() { return EnvironmentVariable("NO_COLOR").empty(); }
+
 std::string Screen::Draw(const Lines& notices, Lines frame, ScreenSize size) {
   // The cursor rests on a row of its own, and a line that touched the last column could wrap.
   frame.resize(std::min(frame.size(), size.rows - 1));
@@ -62,4 +81,4 @@ std::string Screen::Paint(const Line& line) const {
   return absl::StrCat("\x1b[", GraphicCode(line.tone), "m", text, "\x1b[m");
 }
 
-}  // namespace covey::cli
+}  // namespace covey

@@ -8,7 +8,7 @@
 
 #include <absl/strings/string_view.h>
 
-namespace covey::cli {
+namespace covey {
 
 // `text` as one line: white space becomes spaces, and control characters and bad bytes become "?".
 std::string Printable(absl::string_view text);
@@ -33,4 +33,4 @@ std::vector<std::string> FormatColumns(const std::vector<Row>& rows);
 // Those lines as one text.
 std::string FormatTable(const std::vector<Row>& rows);
 
-}  // namespace covey::cli
+}  // namespace covey

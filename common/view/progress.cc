@@ -1,4 +1,4 @@
-#include "cli/view/progress.h"
+#include "common/view/progress.h"
 
 #include <algorithm>
 #include <array>
@@ -9,10 +9,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "cli/view/layout.h"
 #include "common/text.h"
+#include "common/view/layout.h"
 
-namespace covey::cli {
+namespace covey {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
@@ -99,7 +99,7 @@ ProgressView::ProgressView(ProgressOptions options, v1::ExperimentStatus first, 
       known_failures_.insert(group.first().id());
     }
   }
-  if (!HasEnded(first)) NoteOpening();
+  if (!HasEnded(first) && options_.detail != Detail::kTrouble) NoteOpening();
   Update(std::move(first), now);
 }
 
@@ -112,12 +112,14 @@ void ProgressView::Update(v1::ExperimentStatus status, Instant now) {
   for (const v1::FailureGroup& group : status_.failures()) {
     if (known_failures_.insert(group.first().id()).second) NoteFailure(group.first());
   }
-  if (HasEnded(status_)) NoteEnd(now);
+  const bool troubled =
+      status_.state() != v1::ExperimentStatus::SUCCEEDED || !status_.failures().empty();
+  if (HasEnded(status_) && (troubled || options_.detail != Detail::kTrouble)) NoteEnd(now);
 }
 
 Lines ProgressView::TakeNotices(Instant now) {
   if (!HasEnded(status_)) {
-    if (!options_.live) NoteProgress(now);
+    if (options_.detail == Detail::kNotices) NoteProgress(now);
     NoteWait(now);
   }
   return std::exchange(notices_, {});
@@ -129,8 +131,9 @@ void ProgressView::NoteOpening() {
   std::string size =
       counts.has_planned() ? Plural(counts.planned(), "trial") : "no limit on trials";
   if (Finished(counts) > 0) absl::StrAppend(&size, ", ", Finished(counts), " done");
-  notices_.push_back({absl::StrCat(kVerbs[static_cast<size_t>(options_.opening)], " ", status_.id(),
-                                   " (", size, ") on ", options_.place)});
+  notices_.push_back(
+      {absl::StrCat(kVerbs[static_cast<size_t>(options_.opening)], " ", status_.id(), " (", size,
+                    options_.place.empty() ? ")" : ") on ", options_.place)});
 }
 
 void ProgressView::NoteFailure(const v1::Trial& trial) {
@@ -149,8 +152,9 @@ void ProgressView::NoteFailure(const v1::Trial& trial) {
       detail("| ", Fit(line, kWidestNotice));
     }
   }
-  if (!error.log().empty()) {
-    detail("log: ", error.log());
+  if (error.log().empty()) return;
+  detail("log: ", error.log());
+  if (!options_.hints.name.empty()) {
     detail("read it with: ", options_.hints.Command("logs", absl::StrCat(" ", trial.id())));
   }
 }
@@ -257,7 +261,7 @@ std::string ProgressView::Headline(Instant now, size_t columns) const {
 }
 
 Lines ProgressView::Frame(Instant now, ScreenSize size) const {
-  if (!options_.live || HasEnded(status_)) return {};
+  if (options_.detail != Detail::kFrames || HasEnded(status_)) return {};
   Lines frame = {{Headline(now, size.columns), Tone::kStrong}};
   const auto add = [&](std::string text, Tone tone) {
     if (!text.empty()) frame.push_back({std::move(text), tone});
@@ -268,6 +272,7 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
                      DescribePoint(status_.best().parameters(), ShortValue)),
         Tone::kGood);
   }
+  if (!status_.front().empty()) add("front: " + DescribeFront(status_), Tone::kGood);
 
   // Below the trials go a count of the others, a reason and the cursor.
   const size_t room = size.rows - std::min(size.rows, frame.size() + 3);
@@ -275,6 +280,7 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
   for (const v1::Trial& trial : status_.running()) {
     if (rows.size() == room) break;
     rows.push_back({absl::StrCat("  trial ", trial.id()), trial.node(), ClockText(Age(trial, now)),
+                    trial.step() > 0 ? absl::StrCat("step ", trial.step()) : "",
                     Fit(DescribePoint(trial.parameters(), ShortValue), size.columns * 2 / 5),
                     DescribeMetrics(trial, status_.objective())});
   }
@@ -292,9 +298,12 @@ Lines ProgressView::Frame(Instant now, ScreenSize size) const {
 
 std::string FormatBest(const v1::ExperimentStatus& status) {
   const v1::Trial& best = status.best();
-  return FormatTable({{"best trial", absl::StrCat(best.id())},
-                      {"parameters", DescribePoint(best.parameters())},
-                      {"metrics", DescribeMetrics(best, status.objective(), FormatNumber)}});
+  std::vector<Row> rows = {{"best trial", absl::StrCat(best.id())},
+                           {"parameters", DescribePoint(best.parameters())},
+                           {"metrics", DescribeMetrics(best, status.objective(), FormatNumber)},
+                           {"front", DescribeFront(status)}};
+  std::erase_if(rows, [](const Row& row) { return row.back().empty(); });
+  return FormatTable(rows);
 }
 
 bool FoundNoNode(const v1::ExperimentStatus& status) {
@@ -310,4 +319,4 @@ bool HasWorkLeft(const v1::ExperimentStatus& status) {
           Finished(counts) < counts.planned() || FoundNoNode(status));
 }
 
-}  // namespace covey::cli
+}  // namespace covey

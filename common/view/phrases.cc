@@ -1,4 +1,4 @@
-#include "cli/view/phrases.h"
+#include "common/view/phrases.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,11 +7,10 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/resources.h"
 #include "common/text.h"
 #include "common/value.h"
 
-namespace covey::cli {
+namespace covey {
 
 std::string StateName(v1::Trial::State state) {
   return absl::AsciiStrToLower(v1::Trial::State_Name(state));
@@ -39,6 +38,7 @@ std::string FinishedOfPlanned(const v1::TrialCounts& counts) {
 std::string DescribeCounts(const v1::TrialCounts& counts) {
   std::vector<std::string> parts;
   for (const auto& [count, state] : {std::pair(counts.running(), " running"),
+                                     {counts.paused(), " paused"},
                                      {counts.succeeded(), " succeeded"},
                                      {counts.stopped(), " stopped early"},
                                      {counts.failed(), " failed"}}) {
@@ -81,10 +81,28 @@ std::string DescribeMetrics(const v1::Trial& trial, const v1::Objective& objecti
   });
 }
 
+std::vector<std::string> ObjectiveMetrics(const v1::ExperimentStatus& status) {
+  if (ObjectiveMetric(status.objective()).empty()) return {};
+  std::vector<std::string> names = {ObjectiveMetric(status.objective())};
+  for (const v1::Objective& more : status.more_objectives()) names.push_back(ObjectiveMetric(more));
+  return names;
+}
+
 std::string DescribeBestValue(const v1::ExperimentStatus& status) {
-  const auto value = status.best().metrics().find(ObjectiveMetric(status.objective()));
-  if (value == status.best().metrics().end()) return "";
-  return absl::StrCat(value->first, "=", ShortNumber(value->second));
+  std::vector<std::string> parts;
+  for (const std::string& name : ObjectiveMetrics(status)) {
+    const auto value = status.best().metrics().find(name);
+    if (value == status.best().metrics().end()) continue;
+    parts.push_back(absl::StrCat(name, "=", ShortNumber(value->second)));
+  }
+  return absl::StrJoin(parts, " ");
+}
+
+std::string DescribeFront(const v1::ExperimentStatus& status) {
+  if (status.front().empty()) return "";
+  std::vector<std::string> ids;
+  for (const int64_t id : status.front()) ids.push_back(absl::StrCat(id));
+  return absl::StrCat(ids.size() == 1 ? "trial " : "trials ", JoinWords(ids));
 }
 
 std::string DescribeError(const v1::TrialError& error) {
@@ -94,25 +112,8 @@ std::string DescribeError(const v1::TrialError& error) {
                       absl::StripAsciiWhitespace(output.substr(output.rfind('\n') + 1)));
 }
 
-std::string NumberJson(double number) {
-  return std::isfinite(number) ? FormatNumber(number) : "null";
-}
-
-std::string NumbersJson(const NumberMap& numbers, const std::vector<std::string>& names) {
-  const auto member = [&](std::string* out, const std::string& name) {
-    absl::StrAppend(out, JsonQuote(name), ": ", NumberJson(numbers.at(name)));
-  };
-  return absl::StrCat("{", absl::StrJoin(names, ", ", member), "}");
-}
-
-std::string TextJson(const std::string& text) { return text.empty() ? "null" : JsonQuote(text); }
-
-std::string AmountsJson(const NumberMap& resources) {
-  return NumbersJson(resources, ResourceNames(resources));
-}
-
 std::string CommandHints::Command(absl::string_view verb, absl::string_view rest) const {
   return absl::StrCat("covey ", verb, " ", ShellQuote(name), rest, head_option);
 }
 
-}  // namespace covey::cli
+}  // namespace covey

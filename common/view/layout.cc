@@ -1,4 +1,4 @@
-#include "cli/view/layout.h"
+#include "common/view/layout.h"
 
 #include <algorithm>
 #include <clocale>
@@ -9,7 +9,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-namespace covey::cli {
+namespace covey {
 namespace {
 
 constexpr absl::string_view kEllipsis = "...";
@@ -107,4 +107,4 @@ std::string FormatTable(const std::vector<Row>& rows) {
   return table;
 }
 
-}  // namespace covey::cli
+}  // namespace covey

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-namespace covey::cli {
+namespace covey {
 
 enum class Tone { kPlain, kStrong, kFaint, kGood, kWarning, kBad };
 
@@ -20,6 +21,15 @@ struct ScreenSize {
   size_t columns = 80;
   size_t rows = 24;
 };
+
+// Nothing if `fd` is not a terminal.
+std::optional<ScreenSize> TerminalSize(int fd);
+
+// Whether `fd` is a terminal that can redraw, and this process is not a background job.
+bool CanRedraw(int fd);
+
+// False if the user has set NO_COLOR.
+bool WantsColour();
 
 // Makes the bytes that show notices, which scroll away, above a frame that is redrawn in place.
 // Every escape sequence that Covey writes comes from here.
@@ -38,4 +48,4 @@ class Screen {
   Lines frame_;
 };
 
-}  // namespace covey::cli
+}  // namespace covey

@@ -1,19 +1,17 @@
-// The words and the JSON that several views share. None of it is made printable.
+// The words that several views share. None of them is made printable.
 
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/string_view.h>
 #include <google/protobuf/map.h>
 
 #include "common/value.h"
 #include "covey/v1/trial.pb.h"
 
-namespace covey::cli {
+namespace covey {
 
 using NumberMap = google::protobuf::Map<std::string, double>;
 
@@ -29,7 +27,7 @@ int64_t Finished(const v1::TrialCounts& counts);
 // "17/50", or "17" if the search has no end.
 std::string FinishedOfPlanned(const v1::TrialCounts& counts);
 
-// "2 running, 15 succeeded, 2 failed". Empty if there are none of any.
+// "2 running, 1 paused, 15 succeeded, 2 failed". Empty if there are none of any.
 std::string DescribeCounts(const v1::TrialCounts& counts);
 
 // "c=0.3 kernel=rbf".
@@ -49,31 +47,17 @@ std::vector<std::string> SortedNames(const NumberMap& numbers);
 std::string DescribeMetrics(const v1::Trial& trial, const v1::Objective& objective,
                             std::string (*format)(double) = ShortNumber);
 
-// "accuracy=0.98". Empty if there is no best trial.
+// The metrics of its objectives, in order.
+std::vector<std::string> ObjectiveMetrics(const v1::ExperimentStatus& status);
+
+// "accuracy=0.98", for each objective. Empty if there is no best trial.
 std::string DescribeBestValue(const v1::ExperimentStatus& status);
+
+// "trials 2, 5 and 9", which no other beats in all objectives. Empty if there are none.
+std::string DescribeFront(const v1::ExperimentStatus& status);
 
 // "exited with status 1: ValueError: bad shape", from the last line of output.
 std::string DescribeError(const v1::TrialError& error);
-
-// A JSON number, with no ".0" on a whole one, or null if it is not finite.
-std::string NumberJson(double number);
-
-// A JSON object with the members of `numbers`, in the order of `names`.
-std::string NumbersJson(const NumberMap& numbers, const std::vector<std::string>& names);
-
-// A JSON string, or null if `text` is empty.
-std::string TextJson(const std::string& text);
-
-// Resources as a JSON object, in their usual order.
-std::string AmountsJson(const NumberMap& resources);
-
-inline const char* BoolJson(bool flag) { return flag ? "true" : "false"; }
-
-template <typename Items, typename ToJson>
-std::string ArrayJson(const Items& items, ToJson to_json, absl::string_view separator = ", ") {
-  const auto element = [&](std::string* out, const auto& item) { *out += to_json(item); };
-  return absl::StrCat("[", absl::StrJoin(items, separator, element), "]");
-}
 
 // Spells the commands that Covey suggests so that they work as they are printed.
 struct CommandHints {
@@ -87,4 +71,4 @@ struct CommandHints {
   std::string Command(absl::string_view verb, absl::string_view rest = "") const;
 };
 
-}  // namespace covey::cli
+}  // namespace covey
