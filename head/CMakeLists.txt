@@ -2,6 +2,7 @@
 covey_library(head_cluster cluster DEPENDS common)
 covey_library(head_objects objects DEPENDS common)
 covey_library(head_deadlock deadlock DEPENDS common)
+covey_library(head_optimize optimize DEPENDS Eigen3::Eigen)
 covey_library(head_search search DEPENDS common)
 covey_library(head_spec spec DEPENDS head_search)
 covey_library(head_tune tune DEPENDS head_cluster head_spec)
