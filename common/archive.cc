@@ -29,7 +29,6 @@ constexpr size_t kBlockBytes = 64 * 1024;
 constexpr mode_t kPermissions = 0777;
 
 using Handle = std::unique_ptr<archive, int (*)(archive*)>;
-using Header = std::unique_ptr<archive_entry, void (*)(archive_entry*)>;
 
 // A path, as the names along it.
 using Names = std::vector<std::string>;
@@ -37,51 +36,6 @@ using Names = std::vector<std::string>;
 const char* ErrorText(archive* handle) {
   const char* text = archive_error_string(handle);
   return text ? text : "unknown error";
-}
-
-absl::Status WriteError(archive* writer) {
-  if (const int error = archive_errno(writer); error > 0) {
-    return absl::ErrnoToStatus(error, "cannot write the archive");
-  }
-  return absl::InternalError(absl::StrCat("cannot write the archive: ", ErrorText(writer)));
-}
-
-// Takes `size` bytes even of a file that has grown since.
-absl::Status PackContents(archive* writer, const fs::path& path, int64_t size) {
-  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
-  std::array<char, kBlockBytes> block;
-  while (size > 0) {
-    const ssize_t count = read(file.get(), block.data(), std::min<int64_t>(size, block.size()));
-    if (count < 0) return WithContext(ErrnoError("cannot read"), path.native());
-    if (count == 0) {
-      return absl::AbortedError(absl::StrCat(path.native(), " changed while it was being read"));
-    }
-    if (archive_write_data(writer, block.data(), count) != count) return WriteError(writer);
-    size -= count;
-  }
-  return absl::OkStatus();
-}
-
-absl::Status PackEntry(archive* writer, const fs::path& root, const std::string& name) {
-  const fs::path path = root / name;
-  struct stat info{};
-  if (lstat(path.c_str(), &info) != 0) return WithContext(ErrnoError("cannot read"), path.native());
-
-  const Header header(archive_entry_new(), archive_entry_free);
-  archive_entry_copy_pathname(header.get(), name.c_str());
-  archive_entry_set_mode(header.get(), info.st_mode & (S_IFMT | kPermissions));
-  archive_entry_set_mtime(header.get(), info.st_mtime, 0);
-  if (S_ISREG(info.st_mode)) {
-    archive_entry_set_size(header.get(), info.st_size);
-  } else if (S_ISLNK(info.st_mode)) {
-    std::error_code error;
-    archive_entry_copy_symlink(header.get(), fs::read_symlink(path, error).c_str());
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot read " + path.native());
-  } else if (!S_ISDIR(info.st_mode)) {
-    return absl::InvalidArgumentError(path.native() + " is not a file, a link or a folder");
-  }
-  if (archive_write_header(writer, header.get()) != ARCHIVE_OK) return WriteError(writer);
-  return S_ISREG(info.st_mode) ? PackContents(writer, path, info.st_size) : absl::OkStatus();
 }
 
 absl::Status Damaged(archive* reader) {
@@ -287,6 +241,21 @@ class Extractor {
   Fd root_;
 };
 
+// Feeds libarchive, and keeps the source's own error.
+struct Inflow {
+  ArchiveSource source;
+  absl::Status status;
+
+  static la_ssize_t Read(archive* /*reader*/, void* self, const void** data) {
+    Inflow& inflow = *static_cast<Inflow*>(self);
+    const absl::StatusOr<absl::string_view> piece = inflow.source();
+    inflow.status.Update(piece.status());
+    if (!piece.ok()) return ARCHIVE_FATAL;
+    *data = piece->data();
+    return std::ssize(*piece);
+  }
+};
+
 Handle NewReader() {
   Handle reader(archive_read_new(), archive_read_free);
   archive_read_support_filter_zstd(reader.get());
@@ -318,32 +287,28 @@ absl::Status ReadEntries(archive* reader, ArchiveLimits limits, Extractor* extra
 
 }  // namespace
 
-absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths, int fd) {
-  const Handle writer(archive_write_new(), archive_write_free);
-  // The GNU format stores names as bytes, where pax would convert them by the locale.
-  if (archive_write_set_format_gnutar(writer.get()) != ARCHIVE_OK ||
-      archive_write_add_filter_zstd(writer.get()) != ARCHIVE_OK ||
-      archive_write_set_filter_option(writer.get(), "zstd", "compression-level", "1") !=
-          ARCHIVE_OK ||
-      archive_write_set_bytes_in_last_block(writer.get(), 1) != ARCHIVE_OK ||
-      archive_write_open_fd(writer.get(), fd) != ARCHIVE_OK) {
-    return WriteError(writer.get());
-  }
-  for (const std::string& path : paths) COVEY_RETURN_IF_ERROR(PackEntry(writer.get(), root, path));
-  if (archive_write_close(writer.get()) != ARCHIVE_OK) return WriteError(writer.get());
-  return absl::OkStatus();
+absl::Status UnpackArchive(ArchiveSource source, const fs::path& folder, ArchiveLimits limits) {
+  COVEY_RETURN_IF_ERROR(MakeFolders(folder));
+  COVEY_ASSIGN_OR_RETURN(Fd root, OpenFile(folder, O_RDONLY | O_DIRECTORY));
+  Inflow inflow = {source};
+  const Handle reader = NewReader();
+  Extractor extractor(std::move(root));
+  const absl::Status status =
+      archive_read_open(reader.get(), &inflow, nullptr, Inflow::Read, nullptr) == ARCHIVE_OK
+          ? ReadEntries(reader.get(), limits, &extractor)
+          : Damaged(reader.get());
+  return inflow.status.ok() ? status : inflow.status;
 }
 
 absl::Status UnpackArchive(const fs::path& archive, const fs::path& folder, ArchiveLimits limits) {
   COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(archive, O_RDONLY));
-  COVEY_RETURN_IF_ERROR(MakeFolders(folder));
-  COVEY_ASSIGN_OR_RETURN(Fd root, OpenFile(folder, O_RDONLY | O_DIRECTORY));
-  const Handle reader = NewReader();
-  if (archive_read_open_fd(reader.get(), file.get(), kBlockBytes) != ARCHIVE_OK) {
-    return Damaged(reader.get());
-  }
-  Extractor extractor(std::move(root));
-  return ReadEntries(reader.get(), limits, &extractor);
+  std::array<char, kBlockBytes> block;
+  const auto next = [&]() -> absl::StatusOr<absl::string_view> {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block.data(), block.size()));
+    if (count < 0) return WithContext(ErrnoError("cannot read"), archive.native());
+    return absl::string_view(block.data(), count);
+  };
+  return UnpackArchive(next, folder, limits);
 }
 
 absl::Status CheckArchive(absl::string_view archive, ArchiveLimits limits) {
