@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from covey._calls import Signature
 from covey._environment import Environment
@@ -220,22 +220,41 @@ class TrialProgram:
     ) -> None: ...
 
 def call_experiments(
-    request: dict[str, Any], program: TrialProgram | None = None, /
+    request: dict[str, Any], program: TrialProgram | None = None, view: LiveView | None = None
 ) -> dict[str, Any]:
     """Makes an ExperimentCall, such as {"get": {"name": ...}}, and returns its ExperimentAnswer.
 
-    A submission gets an idempotency key. A dict that does not fit its message raises TypeError or
-    ValueError. A refusal raises what `error_for` makes of its status code, such as "NOT_FOUND".
+    A submission gets an idempotency key, and `view` gets the answer's "status". A dict that does
+    not fit its message raises TypeError or ValueError. A refusal raises what `error_for` makes of
+    its status code, such as "NOT_FOUND".
     """
 
 def follow(request: dict[str, Any], view: LiveView | None, /) -> tuple[dict[str, Any], bool]:
     """The FollowResponse to a FollowRequest, and whether the experiment has ended.
 
-    Until it has ended the response lacks its "status", which only `view` is shown.
+    Until it has ended the response lacks its "status", which only `view` gets.
     """
 
 class LiveView:
-    """The command line's view of an experiment."""
+    """The command line's view of an experiment: see common/view/display.h. It writes nothing."""
+
+    def __init__(
+        self,
+        medium: Literal["terminal", "log", "notebook", "quiet"],
+        resumed: bool,
+        place: str,
+        resume_advice: str,
+    ) -> None: ...
+    def draw(self) -> tuple[str, str]:
+        """Text for the error stream, and a notebook's block. Call it every second or so."""
+
+    def erase(self) -> str:
+        """The text that takes the block off a terminal, until the next `draw`."""
+
+    def expect_stop(self) -> None: ...
+
+def can_redraw(fd: int, /) -> bool:
+    """Whether it is a terminal that suits the medium "terminal"."""
 
 def decode(data: bytes, /) -> Any:
     """The value in Report.details or TrialError.exception."""
@@ -258,7 +277,8 @@ class Trial:
 
         `checkpoint` is the absolute path of a folder, which may be deleted once this returns. A
         function is called for that path only if the experiment wants a checkpoint with this
-        report. A true "done" in `result` ends the trial. Once it is to stop, reports are dropped.
+        report. A true "done" in `result` ends the trial. Once this has said to stop, reports are
+        dropped. Signal handlers run only after the wait, which a cancel ends.
         """
 
     def save(self, checkpoint: bytes, /) -> None:
