@@ -1,6 +1,7 @@
 #include "head/spec/command_check.h"
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -61,9 +62,10 @@ bool IsVariableName(absl::string_view name) {
 class CommandChecker {
  public:
   CommandChecker(const v1::Experiment& experiment, const Slots& slots, Problems& problems)
-      : slots_(slots), problems_(problems), facts_(slots.trial_name() + 1) {
-    for (int slot = 0; slot < experiment.parameters_size(); ++slot) {
-      for (const v1::Value& value : experiment.parameters(slot).values()) facts_[slot].Add(value);
+      : experiment_(experiment), slots_(slots), problems_(problems), facts_(slots.size()) {
+    for (const v1::Parameter& parameter : experiment.parameters()) AddValues(parameter);
+    for (const v1::Parameter& mutation : experiment.scheduler().population().mutations()) {
+      AddValues(mutation);
     }
     for (const v1::Point& point : experiment.points()) {
       for (const v1::Assignment& given : point.values()) {
@@ -72,8 +74,10 @@ class CommandChecker {
         }
       }
     }
-    facts_.back() = {.longest_text = kLongestName + kLongestNumber,
-                     .not_a_number = experiment.name() + "-1"};
+    facts_[slots.trial_name()] = {.longest_text = kLongestName + kLongestNumber,
+                                  .not_a_number = experiment.name() + "-1"};
+    facts_[slots.metrics_folder()] = facts_[slots.checkpoint_folder()] = {
+        .longest_text = PATH_MAX, .not_a_number = "a folder's path"};
   }
 
   void CheckCommand(const v1::Command& command, const std::string& field) {
@@ -93,6 +97,12 @@ class CommandChecker {
       problems_.Error(field, compiled.status().message());
       all_read_ = false;
       return;
+    }
+    if (std::ranges::any_of(compiled->directory.gaps,
+                            [&](const auto& gap) { return gap.slot > slots_.trial_name(); })) {
+      problems_.Error(field + ".directory",
+                      "a trial cannot start in its metrics or checkpoint folder; use cd in the "
+                      "command instead");
     }
     size_t size = CheckText(compiled->directory, field);
     for (const TextTemplate& text : compiled->args) size += CheckText(text, field);
@@ -154,6 +164,19 @@ class CommandChecker {
   }
 
  private:
+  void AddValues(const v1::Parameter& parameter) {
+    const std::optional<int> slot = slots_.Find(parameter.name());
+    if (!slot) return;
+    for (const v1::Value& value : parameter.values()) facts_[*slot].Add(value);
+    if (parameter.has_otherwise()) facts_[*slot].Add(parameter.otherwise());
+    for (const v1::Condition& condition : parameter.when()) {
+      // It does its work by choosing which others apply.
+      if (const std::optional<int> other = slots_.Find(condition.parameter())) {
+        facts_[*other].used = true;
+      }
+    }
+  }
+
   // Any name of a letter or two is one edit from many others, so there only the case may differ.
   static bool IsNearMiss(const std::string& name, std::vector<std::string> unused) {
     std::erase_if(unused, [&](const std::string& known) {
@@ -189,10 +212,17 @@ class CommandChecker {
         problems_.Error(field, subject + " is declared twice; remove one");
         return false;
       }
-      if (!placeholder.trial_name() && !slots_.Find(placeholder.parameter())) {
+      if (!slots_.Find(placeholder)) {
         problems_.Undeclared(field, subject + " stands for the", placeholder.parameter(),
                              slots_.names());
         return false;
+      }
+      if (placeholder.metrics_folder() && experiment_.metrics().file().empty()) {
+        problems_.Error(field, subject + " stands for the metrics file's folder; set metrics.file");
+      }
+      if (placeholder.checkpoint_folder() && !experiment_.checkpoints().at_exit()) {
+        problems_.Error(field,
+                        subject + " stands for the checkpoint folder; set checkpoints.at_exit");
       }
     }
     return true;
@@ -276,6 +306,7 @@ class CommandChecker {
     }
   }
 
+  const v1::Experiment& experiment_;
   const Slots& slots_;
   Problems& problems_;
   std::vector<SlotFacts> facts_;

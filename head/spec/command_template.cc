@@ -1,26 +1,34 @@
 #include "head/spec/command_template.h"
 
 #include <algorithm>
+#include <optional>
 
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
+#include "common/protocol.h"
 #include "common/value.h"
 
 namespace covey::head {
 
 CommandTemplate::CommandTemplate(const v1::Experiment& experiment)
-    : experiment_name_(experiment.name()) {
-  const Slots slots(experiment);
-  parameter_count_ = slots.names().size();
+    : experiment_name_(experiment.name()), slots_(experiment), fallbacks_(slots_.size()) {
+  if (experiment.has_function()) return;
+  for (int slot = 0; slot < experiment.parameters_size(); ++slot) {
+    const v1::Parameter& parameter = experiment.parameters(slot);
+    if (parameter.has_otherwise()) fallbacks_[slot] = ValueText(parameter.otherwise());
+  }
+  fallbacks_[slots_.metrics_folder()] = kMetricsFolderMark;
+  fallbacks_[slots_.checkpoint_folder()] = kCheckpointFolderMark;
+
   const auto add_case = [&](const v1::Command& command) -> Case& {
-    absl::StatusOr<CompiledCommand> compiled = CompileCommand(command, slots);
+    absl::StatusOr<CompiledCommand> compiled = CompileCommand(command, slots_);
     COVEY_CHECK(compiled.ok());
     return cases_.emplace_back(Case{.command = *std::move(compiled)});
   };
   for (const v1::CommandCase& given : experiment.command_cases()) {
     Case& added = add_case(given.command());
-    for (const auto& [name, text] : given.when()) added.when.emplace_back(*slots.Find(name), text);
+    for (const auto& [name, text] : given.when()) added.when.emplace_back(*slots_.Find(name), text);
   }
   add_case(experiment.command());
 }
@@ -33,11 +41,14 @@ const CompiledCommand& CommandTemplate::Choose(const std::vector<std::string>& v
 
 internal::Program CommandTemplate::Render(const v1::Point& point, int64_t trial,
                                           int attempt) const {
-  COVEY_CHECK(std::cmp_equal(point.values_size(), parameter_count_));
-  std::vector<std::string> values;
-  values.reserve(parameter_count_ + 1);
-  for (const v1::Assignment& given : point.values()) values.push_back(ValueText(given.value()));
-  values.push_back(absl::StrCat(experiment_name_, "-", trial));
+  COVEY_CHECK(!cases_.empty());
+  std::vector<std::string> values = fallbacks_;
+  for (const v1::Assignment& given : point.values()) {
+    if (const std::optional<int> slot = slots_.Find(given.name())) {
+      values[*slot] = ValueText(given.value());
+    }
+  }
+  values[slots_.trial_name()] = absl::StrCat(experiment_name_, "-", trial);
   const CompiledCommand& command = Choose(values);
 
   internal::Program program;

@@ -8,18 +8,22 @@
 #include "covey/internal/lease.pb.h"
 #include "covey/v1/experiment.pb.h"
 #include "head/spec/compiled_command.h"
+#include "head/spec/placeholders.h"
 
 namespace covey::head {
 
 // Turns points into programs to start.
 class CommandTemplate {
  public:
-  // `experiment` must have come from CompleteExperiment. It is not kept.
+  // `experiment` must have come from CompleteExperiment. It is not kept. If it has a function,
+  // there is nothing to render.
   explicit CommandTemplate(const v1::Experiment& experiment);
 
-  // `point` must have come from the experiment's searcher. The environment has COVEY_EXPERIMENT,
-  // COVEY_TRIAL, COVEY_ATTEMPT and COVEY_PARAMETERS (as JSON), the variables that carry values into
-  // a shell line, and then the command's own.
+  // `point` may have any values, in any order. A parameter that it leaves out stands for its
+  // `otherwise`, and the attempt's folders for the marks in common/protocol.h.
+  //
+  // The environment has COVEY_EXPERIMENT, COVEY_TRIAL, COVEY_ATTEMPT and COVEY_PARAMETERS (`point`
+  // as JSON), the variables that carry values into a shell line, and then the command's own.
   internal::Program Render(const v1::Point& point, int64_t trial, int attempt) const;
 
  private:
@@ -32,7 +36,10 @@ class CommandTemplate {
   const CompiledCommand& Choose(const std::vector<std::string>& values) const;
 
   std::string experiment_name_;
-  size_t parameter_count_ = 0;
+  Slots slots_;
+
+  // By slot: what stands where the point says nothing.
+  std::vector<std::string> fallbacks_;
 
   // The last one is the experiment's own command, and matches every point.
   std::vector<Case> cases_;

@@ -98,8 +98,7 @@ std::string TextTemplate::Fill(const std::vector<std::string>& values) const {
 absl::StatusOr<CompiledCommand> CompileCommand(const v1::Command& command, const Slots& slots) {
   Placeholders own(/*braces=*/false);
   for (const v1::Placeholder& placeholder : command.placeholders()) {
-    own.Add(placeholder.text(),
-            placeholder.trial_name() ? slots.trial_name() : *slots.Find(placeholder.parameter()));
+    own.Add(placeholder.text(), *slots.Find(placeholder));
   }
   const Placeholders& placeholders = command.placeholders().empty() ? slots.in_braces() : own;
 

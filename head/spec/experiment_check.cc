@@ -1,13 +1,12 @@
 #include "head/spec/experiment_check.h"
 
 #include <algorithm>
-#include <array>
+#include <climits>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 
-#include <absl/container/flat_hash_set.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
@@ -16,57 +15,28 @@
 #include "common/resources.h"
 #include "common/text.h"
 #include "common/value.h"
-#include "head/search/space.h"
 #include "head/spec/command_check.h"
+#include "head/spec/function_check.h"
 #include "head/spec/problems.h"
+#include "head/spec/scheduler_check.h"
+#include "head/spec/search_check.h"
 #include "head/spec/space_check.h"
 
 namespace covey::head {
 namespace {
 
-constexpr int64_t kDefaultTrials = 100;
 constexpr int64_t kDefaultGraceSeconds = 5;
 constexpr int64_t kDefaultLogLimit = 64 * 1024 * 1024;
 constexpr int64_t kSmallestLogLimit = 1024;
 constexpr size_t kMostPatterns = 32;
 constexpr size_t kLongestPattern = 4096;
 constexpr size_t kMostMetrics = 256;
-constexpr size_t kLongestMetricName = 200;
-
-// Searches that other tools have, which deserve a better answer than a guess at a misspelling.
-constexpr std::array kUnsupportedSearches = {
-    "tpe",      "multivariate-tpe",     "sobol",     "cmaes", "cma-es", "gp",  "bayes",
-    "bayesian", "bayesianoptimization", "hyperband", "asha",  "bohb",   "pbt", "enas",
-    "darts"};
 
 void CheckName(const std::string& name, Problems& problems) {
   if (name.empty() || !problems.ExpectName("name", name, kLongestName, "the name")) return;
   if (name.find_first_of("/:") != std::string::npos || name[0] == '.' || name[0] == '-') {
     problems.Error("name", absl::StrCat(Quoted(name), R"( cannot name an experiment; use no "/" )",
                                         R"(or ":", and do not start with "." or "-")"));
-  }
-}
-
-void CheckSearch(const v1::Experiment& experiment, Problems& problems) {
-  const std::string search = absl::AsciiStrToLower(experiment.search());
-  const std::vector<std::string> known = {"grid", "random", "auto"};
-  if (std::ranges::find(kUnsupportedSearches, search) != kUnsupportedSearches.end()) {
-    problems.Error("search", absl::StrCat("the search ", Quoted(search),
-                                          " is not supported; use grid, random or auto"));
-  } else if (!search.empty() && std::ranges::find(known, search) == known.end()) {
-    const std::string suggestion = DidYouMean(search, known);
-    problems.Error("search",
-                   absl::StrCat("unknown search ", Quoted(experiment.search()),
-                                suggestion.empty() ? "; use grid, random or auto" : suggestion));
-  }
-  if (search != "grid") return;
-  for (int i = 0; i < experiment.parameters_size(); ++i) {
-    const v1::Parameter& parameter = experiment.parameters(i);
-    if (!parameter.has_range() || IsStepped(parameter.range())) continue;
-    problems.Error(
-        Indexed("parameters", i) + ".range",
-        absl::StrCat("a grid cannot cover the continuous range of parameter ",
-                     Quoted(parameter.name()), "; give it a step, or use random search"));
   }
 }
 
@@ -81,6 +51,8 @@ void CheckCounts(const v1::Experiment& experiment, Problems& problems) {
   at_least("retries", true, experiment.retries(), 0);
   at_least("failure_limit", experiment.has_failure_limit(), experiment.failure_limit(), 1);
   at_least("log_limit", experiment.has_log_limit(), experiment.log_limit(), kSmallestLogLimit);
+  at_least("checkpoints.keep", experiment.checkpoints().has_keep(), experiment.checkpoints().keep(),
+           1);
   if (experiment.has_trials() && experiment.endless()) {
     problems.Error("endless", "an endless experiment has no number of trials; keep one of the two");
   }
@@ -94,16 +66,22 @@ void CheckDurations(const v1::Experiment& experiment, Problems& problems) {
   check("timeout", experiment.timeout());
   check("grace", experiment.grace());
   check("placement_timeout", experiment.placement_timeout());
-  const google::protobuf::Duration& timeout = experiment.timeout();
-  if (experiment.has_timeout() && timeout.seconds() == 0 && timeout.nanos() == 0) {
-    problems.Error("timeout", "timeout is 0, so no trial could run; leave it out for no limit");
-  }
+  check("time_budget", experiment.time_budget());
+  const auto not_zero = [&](absl::string_view field, bool given,
+                            const google::protobuf::Duration& duration) {
+    if (!given || duration.seconds() != 0 || duration.nanos() != 0) return;
+    problems.Error(field,
+                   absl::StrCat(field, " is 0, so no trial could run; leave it out for no limit"));
+  };
+  not_zero("timeout", experiment.has_timeout(), experiment.timeout());
+  not_zero("time_budget", experiment.has_time_budget(), experiment.time_budget());
 }
 
 absl::StatusOr<Resources> RequestOf(const v1::Experiment& experiment) {
   COVEY_ASSIGN_OR_RETURN(Resources request, Resources::FromMap(experiment.resources()));
   const auto is_cpu = [](const auto& entry) { return absl::EqualsIgnoreCase(entry.first, kCpu); };
-  if (std::none_of(experiment.resources().begin(), experiment.resources().end(), is_cpu)) {
+  if (!experiment.has_function() &&
+      std::none_of(experiment.resources().begin(), experiment.resources().end(), is_cpu)) {
     request.Set(kCpu, kWhole);
   }
   return request;
@@ -113,7 +91,8 @@ void CheckResources(const v1::Experiment& experiment, Problems& problems) {
   const absl::StatusOr<Resources> request = RequestOf(experiment);
   if (!request.ok()) {
     problems.Error("resources", request.status().message());
-  } else if (request->entries().empty() && !experiment.has_parallel()) {
+  } else if (request->entries().empty() && !experiment.has_parallel() &&
+             experiment.children().bundles().empty() && !ClientPrepares(experiment)) {
     problems.Error("resources",
                    "a trial asks for no resources, so all would start at once; set parallel, or "
                    "ask for some CPU");
@@ -171,64 +150,67 @@ void CheckMetricRules(const v1::MetricRules& rules, Problems& problems) {
   }
 }
 
-template <typename Item, typename Key>
-void DropRepeats(google::protobuf::RepeatedPtrField<Item>& items, Key key) {
-  absl::flat_hash_set<std::string> seen;
-  int kept = 0;
-  for (int i = 0; i < items.size(); ++i) {
-    if (seen.insert(key(items[i])).second) items.SwapElements(kept++, i);
+void CheckMetricFile(const std::string& file, Problems& problems) {
+  if (file.empty() || !problems.ExpectName("metrics.file", file, NAME_MAX, "the metrics file")) {
+    return;
   }
-  items.DeleteSubrange(kept, items.size() - kept);
+  if (absl::StrContains(file, '/') || file == "." || file == "..") {
+    problems.Error("metrics.file",
+                   absl::StrCat("the metrics file ", Quoted(file),
+                                " is not a plain file name; give only a name, and have the program "
+                                "write that file in the folder $COVEY_METRICS"));
+  }
 }
 
-void CompleteSpace(v1::Experiment& experiment) {
-  for (v1::Parameter& parameter : *experiment.mutable_parameters()) {
-    DropRepeats(*parameter.mutable_values(), ValueKey);
+void CheckStopAt(const v1::Experiment& experiment, Problems& problems) {
+  if (!problems.ExpectAtMost("stop_at", experiment.stop_at_size(), kMostMetrics,
+                             "metrics to stop at")) {
+    return;
   }
-  const Slots slots(experiment);
-  for (v1::Point& point : *experiment.mutable_points()) point = InOrder(point, slots);
-  DropRepeats(*experiment.mutable_points(), PointKey);
+  for (const auto& [name, value] :
+       std::map<std::string, double>(experiment.stop_at().begin(), experiment.stop_at().end())) {
+    if (problems.ExpectName("stop_at", name, kLongestMetricName, "the metric name") &&
+        std::isnan(value)) {
+      problems.Error("stop_at", absl::StrCat("trials are to stop when ", Quoted(name),
+                                             " reaches nan, which nothing does; give a number"));
+    }
+  }
 }
 
-// How many different points there are, the explicit ones too, or nothing if the space is infinite.
-std::optional<int64_t> CountPoints(const v1::Experiment& experiment) {
-  const Space space(experiment.parameters());
-  if (experiment.parameters().empty()) return experiment.points_size();
-  if (!space.finite()) return std::nullopt;
-  const int64_t outside = std::ranges::count_if(
-      experiment.points(), [&](const v1::Point& point) { return !space.Contains(point); });
-  return std::min(space.size(), Space::kCountless - outside) + outside;
+// Settings that need or exclude another.
+void CheckPairs(const v1::Experiment& experiment, Problems& problems) {
+  const auto refuse_if = [&](bool wrong, absl::string_view field, absl::string_view rest) {
+    if (wrong) problems.Error(field, absl::StrCat(field, " ", rest));
+  };
+  refuse_if(experiment.waits_for_nodes() && experiment.has_placement_timeout(), "waits_for_nodes",
+            "waits without limit, but placement_timeout sets one; keep one of the two");
+  refuse_if(experiment.fails_fast() && !experiment.has_failure_limit(), "fails_fast",
+            "acts at the failure limit, and there is none; set failure_limit");
+  refuse_if(experiment.in_batches() && !experiment.has_parallel(), "in_batches",
+            "needs the size of a batch; set parallel");
+  refuse_if(experiment.metrics().only_json() && !experiment.metrics().patterns().empty(),
+            "metrics.only_json", "leaves nothing for the patterns to match; keep one of the two");
 }
 
-// Settles `search`, `trials` and `endless`, with a notice where the outcome could surprise.
-void CompleteSearch(v1::Experiment& experiment, Problems& problems) {
-  const std::optional<int64_t> count = CountPoints(experiment);
-  const bool grid =
-      absl::EqualsIgnoreCase(experiment.search(), "grid") || (experiment.search().empty() && count);
-  experiment.set_search(grid ? "grid" : "random");
-  const bool runs_out = grid || experiment.parameters().empty();
+// With a notice where the outcome could surprise.
+void Complete(v1::Experiment& experiment, uint64_t default_seed, Problems& problems) {
+  if (experiment.name().empty()) experiment.set_name("experiment");
+  if (!experiment.has_seed()) experiment.set_seed(default_seed);
+  if (!experiment.has_grace()) experiment.mutable_grace()->set_seconds(kDefaultGraceSeconds);
+  if (!experiment.has_log_limit()) experiment.set_log_limit(kDefaultLogLimit);
 
-  if (experiment.has_trials()) {
-    if (!runs_out || experiment.trials() <= *count) return;
-    problems.Notice("trials",
-                    absl::StrCat("trials is ", experiment.trials(), ", but ",
-                                 experiment.parameters().empty() ? "the list" : "the grid",
-                                 " has only ", Plural(*count, "point")));
-    experiment.set_trials(*count);
-  } else if (count == Space::kCountless) {
-    if (experiment.endless()) return;
-    problems.Notice("trials",
-                    "there are too many points to run them all; set trials, or stop the "
-                    "experiment when it has done enough");
-    experiment.set_endless(true);
-  } else if (runs_out || !experiment.endless()) {
-    experiment.set_trials(
-        count.value_or(std::max<int64_t>(kDefaultTrials, experiment.points_size())));
-    experiment.clear_endless();
-    if (count) return;
-    problems.Notice("trials", absl::StrCat("the space is continuous, so ", experiment.trials(),
-                                           " trials will run; set trials for another number"));
-  }
+  const absl::StatusOr<Resources> request = RequestOf(experiment);
+  COVEY_CHECK(request.ok());
+  *experiment.mutable_resources() = request->ToMap();
+  // A request for no CPU stays explicit, or it would read as the default.
+  experiment.mutable_resources()->insert({std::string(kCpu), 0});
+
+  if (ClientPrepares(experiment)) experiment.mutable_client()->set_prepares(true);
+  if (experiment.client().rules()) experiment.mutable_client()->set_listens(true);
+  CompleteFunction(experiment);
+  CompleteStages(experiment, problems);
+  CompleteSearch(experiment, problems);
+  CompleteScheduler(experiment);
 }
 
 }  // namespace
@@ -241,38 +223,63 @@ std::vector<Problem> CheckExperiment(const v1::Experiment& experiment) {
   if (names_sound) {
     const Slots slots(experiment);
     CheckPoints(experiment, slots, problems);
-    CheckCommands(experiment, slots, problems);
+    if (!experiment.has_function()) CheckCommands(experiment, slots, problems);
+    CheckScheduler(experiment, slots, problems);
+    CheckStages(experiment, slots, problems);
   }
+  CheckFunction(experiment, problems);
   CheckObjective(experiment.objective(), problems);
   CheckSearch(experiment, problems);
   CheckCounts(experiment, problems);
   CheckResources(experiment, problems);
   CheckDurations(experiment, problems);
   CheckMetricRules(experiment.metrics(), problems);
+  CheckMetricFile(experiment.metrics().file(), problems);
+  CheckStopAt(experiment, problems);
+  if (experiment.checkpoints().has_rank_by()) {
+    problems.ExpectRanking("checkpoints.rank_by", experiment.checkpoints().rank_by());
+  }
+  CheckPairs(experiment, problems);
   if (!problems.any_error()) {
     v1::Experiment completed = experiment;
-    CompleteSpace(completed);
-    CompleteSearch(completed, problems);
+    Complete(completed, /*default_seed=*/0, problems);
   }
   return std::move(problems).Take();
 }
 
 v1::Experiment CompleteExperiment(v1::Experiment experiment, uint64_t default_seed) {
-  if (experiment.name().empty()) experiment.set_name("experiment");
-  if (!experiment.has_seed()) experiment.set_seed(default_seed);
-  if (!experiment.has_grace()) experiment.mutable_grace()->set_seconds(kDefaultGraceSeconds);
-  if (!experiment.has_log_limit()) experiment.set_log_limit(kDefaultLogLimit);
-
-  const absl::StatusOr<Resources> request = RequestOf(experiment);
-  COVEY_CHECK(request.ok());
-  *experiment.mutable_resources() = request->ToMap();
-  // A request for no CPU stays explicit, or it would read as the default.
-  experiment.mutable_resources()->insert({std::string(kCpu), 0});
-
   Problems already_told;
-  CompleteSpace(experiment);
-  CompleteSearch(experiment, already_told);
+  Complete(experiment, default_seed, already_told);
   return experiment;
+}
+
+absl::Status CheckPreparedPoint(const v1::Experiment& experiment, const v1::Point& point) {
+  if (experiment.has_function()) return absl::OkStatus();
+  const Slots slots(experiment);
+  std::vector<bool> set(slots.names().size());
+  Problems problems;
+  for (const v1::Assignment& given : point.values()) {
+    const std::optional<int> slot = slots.Find(given.name());
+    if (!slot) {
+      problems.Undeclared("", "the point sets the", given.name(), slots.names());
+      continue;
+    }
+    if (set[*slot]) {
+      problems.Error("", absl::StrCat("the point sets ", Quoted(given.name()), " twice"));
+    }
+    set[*slot] = true;
+    problems.ExpectPassable("", ValueText(given.value()),
+                            absl::StrCat("the value of parameter ", Quoted(given.name())));
+  }
+  for (int slot = 0; slot < slots.trial_name(); ++slot) {
+    const bool conditional =
+        !experiment.parameters().empty() && !experiment.parameters(slot).when().empty();
+    if (set[slot] || conditional) continue;
+    problems.Error("", absl::StrCat("the point does not set ", Quoted(slots.names()[slot]),
+                                    "; set every parameter that applies"));
+  }
+  if (!problems.any_error()) return absl::OkStatus();
+  return absl::InvalidArgumentError(std::move(problems).Take().front().message);
 }
 
 }  // namespace covey::head

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/status.h"
 #include "covey/v1/experiment.pb.h"
 
 namespace covey::head {
@@ -27,11 +28,14 @@ struct Problem {
 std::vector<Problem> CheckExperiment(const v1::Experiment& experiment);
 
 // `experiment`, which has no problem but notices, with every default filled in but that of
-// `placement_timeout`: name, search (lower case, and never "auto"), resources (with standard
-// names), grace, log_limit and seed. Repeated values and points are dropped, and each point has
-// its values in the order of the parameters. `trials` is the number that will really run. It is
-// absent, and `endless` is set, only if the search has no end or is a grid too large to count.
+// `placement_timeout`: name, resources (with standard names), grace, log_limit, seed, the
+// function's names, what the client's role implies, the search as by CompleteSearch, and the
+// scheduler as by CompleteScheduler. `children` and `scheduler` are absent if they are empty.
 // Applying it twice changes nothing.
 v1::Experiment CompleteExperiment(v1::Experiment experiment, uint64_t default_seed);
+
+// Whether a client may give `point` to a trial of `experiment`, which came from CompleteExperiment.
+// Its values may lie outside the space.
+absl::Status CheckPreparedPoint(const v1::Experiment& experiment, const v1::Point& point);
 
 }  // namespace covey::head

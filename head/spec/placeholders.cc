@@ -85,6 +85,13 @@ std::optional<int> Slots::Find(absl::string_view name) const {
   return found == slots_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<int> Slots::Find(const v1::Placeholder& placeholder) const {
+  if (placeholder.trial_name()) return trial_name();
+  if (placeholder.metrics_folder()) return metrics_folder();
+  if (placeholder.checkpoint_folder()) return checkpoint_folder();
+  return Find(placeholder.parameter());
+}
+
 bool IsEmptyOrKey(absl::string_view text) {
   if (text.size() > kLongestWord) return false;
   std::string key(text);

@@ -61,7 +61,8 @@ class Placeholders {
   std::vector<std::optional<int>> slots_{1};
 };
 
-// Numbers all that a command can refer to: the parameters in their order, then the trial's name.
+// Numbers all that a command can refer to: the parameters in their order, then the trial's name and
+// the attempt's two folders.
 class Slots {
  public:
   explicit Slots(const v1::Experiment& experiment);
@@ -70,6 +71,12 @@ class Slots {
   const std::vector<std::string>& names() const { return names_; }
   std::optional<int> Find(absl::string_view name) const;
   int trial_name() const { return static_cast<int>(names_.size()); }
+  int metrics_folder() const { return trial_name() + 1; }
+  int checkpoint_folder() const { return trial_name() + 2; }
+  int size() const { return trial_name() + 3; }
+
+  // Nothing if it has no meaning, or names no parameter.
+  std::optional<int> Find(const v1::Placeholder& placeholder) const;
 
   // "{NAME}" for each name.
   const Placeholders& in_braces() const { return in_braces_; }

@@ -8,6 +8,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/text.h"
+#include "common/value.h"
 
 namespace covey::head {
 
@@ -56,6 +57,18 @@ bool Problems::ExpectPassable(absl::string_view field, absl::string_view text,
     return true;
   }
   return false;
+}
+
+bool Problems::ExpectRanking(const std::string& field, const v1::Objective& objective) {
+  if (objective.direction_case() == v1::Objective::DIRECTION_NOT_SET) {
+    Error(field, field + " has no metric; name one to maximize or minimize");
+    return false;
+  }
+  if (objective.has_goal()) {
+    Error(field + ".goal", field + " only ranks, and has no goal; move that to the objective");
+    return false;
+  }
+  return ExpectName(field, ObjectiveMetric(objective), kLongestMetricName, "the metric name");
 }
 
 void Problems::Undeclared(absl::string_view field, absl::string_view subject,

@@ -15,6 +15,7 @@ namespace covey::head {
 
 // The longest name of an experiment or a parameter, in bytes.
 inline constexpr size_t kLongestName = 100;
+inline constexpr size_t kLongestMetricName = 200;
 
 // Collects the first few errors and notices.
 class Problems {
@@ -36,6 +37,9 @@ class Problems {
 
   // UTF-8 with no NUL, which would end an argument or a variable.
   bool ExpectPassable(absl::string_view field, absl::string_view text, absl::string_view subject);
+
+  // An objective of the kind that only ranks: it has a metric and no goal.
+  bool ExpectRanking(const std::string& field, const v1::Objective& objective);
 
   // "SUBJECT "name", which is not a declared parameter", with a suggestion and `advice`.
   void Undeclared(absl::string_view field, absl::string_view subject, absl::string_view name,
