@@ -30,6 +30,9 @@ inline constexpr ArchiveLimits kCheckpointLimits = {.bytes = int64_t{1} << 40,
 // Weights hardly shrink, so a checkpoint is not worth compressing.
 enum class Compression { kZstd, kNone };
 
+// With kFollow, a link is packed as the file or the folder that it leads to.
+enum class Links { kKeep, kFollow };
+
 // Takes the next bytes of an archive: kArchivePiece of them, or fewer if they are the last.
 using ArchiveSink = absl::FunctionRef<absl::Status(absl::string_view)>;
 inline constexpr int kArchivePiece = 256 * 1024;
@@ -41,13 +44,13 @@ using ArchiveSource = absl::FunctionRef<absl::StatusOr<absl::string_view>()>;
 // INVALID_ARGUMENT if they are past `limits`.
 absl::StatusOr<std::vector<std::string>> ListTree(const fs::path& root, ArchiveLimits limits);
 
-// Writes an archive of `paths`, which are relative to `root`. Each is a file, a symbolic link (kept
-// as a link) or a folder (without its contents). Modes and modification times, to the second, are
+// Writes an archive of `paths`, which are relative to `root`. Each is a file, a symbolic link
+// or a folder (without its contents). Modes and modification times, to the second, are
 // kept. An error of `sink` is returned as it is.
 absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths, int fd,
-                         Compression compression = Compression::kZstd);
+                         Compression compression = Compression::kZstd, Links links = Links::kKeep);
 absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths,
-                         ArchiveSink sink, Compression compression);
+                         ArchiveSink sink, Compression compression, Links links = Links::kKeep);
 
 // Unpacks a plain or zstd archive into `folder`, which is created. Nothing is written outside it.
 // INVALID_ARGUMENT if the archive is damaged, is past `limits`, or has an entry that reaches

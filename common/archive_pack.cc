@@ -41,8 +41,9 @@ absl::Status WriteError(archive* writer) {
 }
 
 // Takes `size` bytes even of a file that has grown since.
-absl::Status PackContents(archive* writer, const fs::path& path, int64_t size) {
-  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+absl::Status PackContents(archive* writer, const fs::path& path, int64_t size, Links links) {
+  const int flags = O_RDONLY | O_NONBLOCK | (links == Links::kKeep ? O_NOFOLLOW : 0);
+  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, flags));
   std::array<char, kBlockBytes> block;
   while (size > 0) {
     const ssize_t count = read(file.get(), block.data(), std::min<int64_t>(size, block.size()));
@@ -56,10 +57,14 @@ absl::Status PackContents(archive* writer, const fs::path& path, int64_t size) {
   return absl::OkStatus();
 }
 
-absl::Status PackEntry(archive* writer, const fs::path& root, const std::string& name) {
+absl::Status PackEntry(archive* writer, const fs::path& root, const std::string& name,
+                       Links links) {
   const fs::path path = root / name;
   struct stat info{};
-  if (lstat(path.c_str(), &info) != 0) return WithContext(ErrnoError("cannot read"), path.native());
+  if (fstatat(AT_FDCWD, path.c_str(), &info, links == Links::kKeep ? AT_SYMLINK_NOFOLLOW : 0) !=
+      0) {
+    return WithContext(ErrnoError("cannot read"), path.native());
+  }
 
   const Header header(archive_entry_new(), archive_entry_free);
   archive_entry_copy_pathname(header.get(), name.c_str());
@@ -75,12 +80,12 @@ absl::Status PackEntry(archive* writer, const fs::path& root, const std::string&
     return absl::InvalidArgumentError(path.native() + " is not a file, a link or a folder");
   }
   if (archive_write_header(writer, header.get()) != ARCHIVE_OK) return WriteError(writer);
-  return S_ISREG(info.st_mode) ? PackContents(writer, path, info.st_size) : absl::OkStatus();
+  return S_ISREG(info.st_mode) ? PackContents(writer, path, info.st_size, links) : absl::OkStatus();
 }
 
 absl::Status PackEntries(archive* writer, const fs::path& root,
                          const std::vector<std::string>& paths, Compression compression,
-                         Outflow& outflow) {
+                         Links links, Outflow& outflow) {
   if (compression == Compression::kZstd &&
       (archive_write_add_filter_zstd(writer) != ARCHIVE_OK ||
        archive_write_set_filter_option(writer, "zstd", "compression-level", "1") != ARCHIVE_OK)) {
@@ -93,7 +98,7 @@ absl::Status PackEntries(archive* writer, const fs::path& root,
       archive_write_open(writer, &outflow, nullptr, Outflow::Write, nullptr) != ARCHIVE_OK) {
     return WriteError(writer);
   }
-  for (const std::string& path : paths) COVEY_RETURN_IF_ERROR(PackEntry(writer, root, path));
+  for (const std::string& path : paths) COVEY_RETURN_IF_ERROR(PackEntry(writer, root, path, links));
   return archive_write_close(writer) == ARCHIVE_OK ? absl::OkStatus() : WriteError(writer);
 }
 
@@ -124,21 +129,21 @@ absl::StatusOr<std::vector<std::string>> ListTree(const fs::path& root, ArchiveL
 }
 
 absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths,
-                         ArchiveSink sink, Compression compression) {
+                         ArchiveSink sink, Compression compression, Links links) {
   Outflow outflow = {sink};
   const std::unique_ptr<archive, int (*)(archive*)> writer(archive_write_new(), archive_write_free);
   // The first error wins. Freeing the writer would end a broken archive as if it were whole, and
   // once there is an error the sink gets none of that.
-  outflow.status.Update(PackEntries(writer.get(), root, paths, compression, outflow));
+  outflow.status.Update(PackEntries(writer.get(), root, paths, compression, links, outflow));
   return outflow.status;
 }
 
 absl::Status PackArchive(const fs::path& root, const std::vector<std::string>& paths, int fd,
-                         Compression compression) {
+                         Compression compression, Links links) {
   const auto write = [fd](absl::string_view piece) {
     return WithContext(WriteAll(fd, piece), "the archive");
   };
-  return PackArchive(root, paths, write, compression);
+  return PackArchive(root, paths, write, compression, links);
 }
 
 }  // namespace covey
