@@ -12,7 +12,7 @@ namespace covey::head {
 Core::Core(const ClusterOptions& options, bool is_private, Instant now)
     : cluster_(options, now, effects_),
       runtime_(std::make_unique<Runtime>(cluster_, is_private, options.rows, effects_)),
-      tune_{cluster_, is_private} {}
+      tune_{cluster_, runtime_->parents(), is_private} {}
 
 Core::~Core() = default;
 
@@ -26,6 +26,15 @@ void Core::Run(ExperimentKey key, ExperimentState state) {
   std::unique_ptr<Experiment>& slot = experiments_[key.folder];
   COVEY_CHECK(!slot);
   slot = std::make_unique<Experiment>(std::move(key), std::move(state), tune_);
+  runtime_->RestoreWhatHasAnOwner();
+}
+
+void Core::EndRecovery() { runtime_->RestoreTheRest(); }
+
+void Core::OnSuggested(const SearchJob& job, Suggestion suggestion) {
+  if (Experiment* experiment = Find(job.folder)) {
+    experiment->OnSuggested(job.ticket, std::move(suggestion));
+  }
 }
 
 Experiment* Core::Find(const std::string& folder) {
@@ -45,6 +54,7 @@ void Core::StopEverything() {
 Effects Core::Flush() {
   do {
     runtime_->Settle();
+    for (const auto& [folder, experiment] : experiments_) experiment->Settle();
   } while (cluster_.Schedule());
   runtime_->Flush(effects_.writes);
   cluster_.Flush();

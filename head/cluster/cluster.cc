@@ -130,6 +130,8 @@ void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
     if (!run || run->order != Run::Order::kStart) outboxes_[node.id()].orders.insert(LeaseId{id});
   }
 
+  for (const uint64_t id : heartbeat.waiting()) outboxes_[node.id()].directives.insert(LeaseId{id});
+
   const Pool* pool = table_.FindNode(node.id());
   if (!pool) return;
   for (const LeaseId lease : table_.LeasesOn(*pool)) {
@@ -219,6 +221,11 @@ void Cluster::Settle() {
   }
 }
 
+void Cluster::Direct(LeaseId lease, internal::Directive directive) {
+  runs_.at(lease).directive = std::move(directive);
+  outboxes_[table_.FindLease(lease)->allocation.node].directives.insert(lease);
+}
+
 void Cluster::Lend(NodeId node, LeaseId lease, bool lent) {
   if (!FindRun(lease, node)) return;
   table_.SetLent(lease, lent);
@@ -227,19 +234,20 @@ void Cluster::Lend(NodeId node, LeaseId lease, bool lent) {
 
 bool Cluster::Restore(OwnerId tenant, LeaseId lease, Allocation allocation, Tenant::Work work,
                       uint64_t reports) {
-  Lease restored = MakeLease(tenant, work.owner, std::move(allocation));
+  Lease restored = MakeLease(tenant, work, std::move(allocation));
   if (runs_.contains(lease) || !table_.Admits(restored)) {
     if (work.owner != tenant) EndOwner(work.owner, true);
     return false;
   }
-  Grant(tenant, lease, std::move(restored), std::move(work.launch));
+  Grant(tenant, lease, std::move(restored), std::move(work.launch).value_or(internal::Launch()));
   runs_.at(lease).next_sequence = reports;
   return true;
 }
 
-Lease Cluster::MakeLease(OwnerId tenant, OwnerId owner, Allocation allocation) const {
+Lease Cluster::MakeLease(OwnerId tenant, const Tenant::Work& work, Allocation allocation) const {
   const Request& request = scheduler_.RequestOf(tenant);
-  return {owner, std::move(allocation), request.depth, request.tenure, !request.bundles.empty()};
+  return {work.owner,     std::move(allocation), request.depth,
+          request.tenure, !work.launch,          request.is_command};
 }
 
 void Cluster::Grant(OwnerId tenant, LeaseId id, Lease lease, internal::Launch launch) {
@@ -287,9 +295,9 @@ void Cluster::RunRound() {
       const LeaseId id{++last_lease_};
       Tenant::Work work = scheduler_.Find(tenant)->OnGranted(
           id, allocation, table_.FindNode(allocation.node)->name);
-      Lease lease = MakeLease(tenant, work.owner, std::move(allocation));
+      Lease lease = MakeLease(tenant, work, std::move(allocation));
       if (!lease.is_bundle) outboxes_[lease.allocation.node].orders.insert(id);
-      Grant(tenant, id, std::move(lease), std::move(work.launch));
+      Grant(tenant, id, std::move(lease), std::move(work.launch).value_or(internal::Launch()));
     }
   };
   const std::vector<Scheduler::Refused> refusals = scheduler_.Round(grant);
@@ -357,6 +365,10 @@ void Cluster::Send(Node& node, const Outbox& outbox) {
     internal::Ack& ack = *message.add_acks();
     ack.set_lease(Raw(lease));
     ack.set_next_sequence(next_sequence);
+  }
+  for (const LeaseId lease : outbox.directives) {
+    const Run* run = FindRun(lease, node.id());
+    if (run && run->directive) (*message.mutable_directives())[Raw(lease)] = *run->directive;
   }
   members_.Send(node, std::move(message));
 }

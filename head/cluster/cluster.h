@@ -111,6 +111,9 @@ class Cluster {
   void Stop(LeaseId lease, bool force);
   bool IsStopping(LeaseId lease) const { return runs_.at(lease).order != Run::Order::kStart; }
 
+  // Sends it now, and again for as long as the lease's worker says that it waits.
+  void Direct(LeaseId lease, internal::Directive directive);
+
   // The process of a lease on `node` is blocked, or has gone on. Other leases are ignored.
   void Lend(NodeId node, LeaseId lease, bool lent);
 
@@ -139,6 +142,7 @@ class Cluster {
     internal::Launch launch;
     Order order = Order::kStart;
     uint64_t next_sequence = 0;
+    std::optional<internal::Directive> directive;
   };
 
   // What a worker must be told at the next Flush, besides its parcels.
@@ -146,6 +150,7 @@ class Cluster {
     // Leases whose present order is to be sent. One that no longer counts is killed.
     absl::btree_set<LeaseId> orders;
     absl::btree_map<LeaseId, uint64_t> acks;
+    absl::btree_set<LeaseId> directives;
   };
 
   Run* FindRun(LeaseId lease, NodeId node);
@@ -158,7 +163,7 @@ class Cluster {
 
   void RunRound();
   void TellReclaimed();
-  Lease MakeLease(OwnerId tenant, OwnerId owner, Allocation allocation) const;
+  Lease MakeLease(OwnerId tenant, const Tenant::Work& work, Allocation allocation) const;
   void Grant(OwnerId tenant, LeaseId id, Lease lease, internal::Launch launch);
 
   // `tell` tells the tenant, before what hung from the lease is ended.

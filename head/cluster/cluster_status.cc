@@ -61,9 +61,11 @@ void DescribeLeases(const Cluster& cluster, const Owner& owner, v1::Owner& descr
     *lease.mutable_resources() = allocation.amounts.ToMap();
     for (const int gpu : allocation.gpus) lease.add_gpus(node.record.info().gpus(gpu));
     lease.set_lent(found.lent);
+    lease.set_reserved(found.is_bundle);
     lease.set_in_group(allocation.bundle != LeaseId{});
     if (!lease.in_group()) held += allocation.amounts;
-    if (cluster.IsStopping(id) && found.tenure == Tenure::kLasting) described.set_ending(true);
+    if (cluster.IsStopping(id) && found.tenure != Tenure::kUntilReclaimed)
+      described.set_ending(true);
   }
 }
 

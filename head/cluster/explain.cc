@@ -47,7 +47,8 @@ std::string ExplainBusy(const std::string& resource, const Request& request,
   Resources free;
   for (const Pool* pool : table.PoolsFor(request)) {
     if (!CouldServe(*pool, request) || !table.FindNode(pool->node)->closed_reason.empty()) continue;
-    total += pool->total.amounts;
+    // A trial's reservation is a part of its node.
+    if (pool->bundle == LeaseId{} || request.scope.group != OwnerId{}) total += pool->total.amounts;
     free += pool->Available();
     for (const LeaseId id : pool->leases) {
       const Lease& lease = *table.FindLease(id);
@@ -106,7 +107,8 @@ std::string ExplainBundlesTooLarge(const Request& request, const ResourceTable& 
     return ExplainTooLarge(*refusal, one, table);
   };
   for (const Resources& bundle : request.bundles) {
-    if (const auto why = too_large(bundle)) return "has a bundle that " + *why;
+    const bool is_own = request.runs_in_first_bundle && &bundle == &request.bundles.front();
+    if (const auto why = too_large(bundle)) return (is_own ? "" : "has a bundle that ") + *why;
   }
   const char* how = "";
   if (request.strategy == Request::Strategy::kStrictPack) how = " on one node";

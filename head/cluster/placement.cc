@@ -97,7 +97,8 @@ auto Preference(const Pool& pool, const Request& request) {
   const bool spares_gpus = request.amounts.Get(kGpu) > 0 || pool.total.amounts.Get(kGpu) == 0;
   const double idle = static_cast<double>(pool.free_cpus()) / std::max<int64_t>(1, cpus);
   const auto emptiness = -std::ssize(pool.leases);
-  return std::tuple(spreads ? emptiness : 0, is_near, spares_gpus, idle, emptiness);
+  const bool is_reserved = pool.bundle != LeaseId{};
+  return std::tuple(is_reserved, spreads ? emptiness : 0, is_near, spares_gpus, idle, emptiness);
 }
 
 Placement PlaceOne(const ResourceTable& table, const Request& request,
@@ -205,8 +206,10 @@ std::vector<Reservation> Reserve(const ResourceTable& table, const Request& requ
                                  OwnerId owner) {
   if (request.bundles.empty()) {
     Reservation reservation = {owner, request.amounts, request.scope};
+    reservation.scope.reserve = {};
     if (request.scope.soft &&
-        table.PoolsFor(request) != std::vector{table.FindNode(request.scope.node)}) {
+        table.PoolsFor({.amounts = request.amounts, .scope = reservation.scope}) !=
+            std::vector{table.FindNode(request.scope.node)}) {
       reservation.scope.node = {};
     }
     return {reservation};

@@ -48,8 +48,8 @@ struct Refusal {
 // One allocation for each of the request's bundles, or its only one.
 using Placement = std::variant<std::vector<Allocation>, Refusal>;
 
-// Prefers the node that the request is near, then one without GPUs if it needs none, then the one
-// whose CPUs are least busy.
+// Prefers what is reserved for the request, then the node that it is near, then one without GPUs if
+// it needs none, then the one whose CPUs are least busy.
 Placement Place(const ResourceTable& table, const Request& request,
                 std::span<const Reservation> reservations);
 

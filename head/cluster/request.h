@@ -31,6 +31,9 @@ struct Scope {
   OwnerId group{};
   int bundle = -1;
 
+  // This owner's bundles come before the nodes.
+  OwnerId reserve{};
+
   bool operator==(const Scope&) const = default;
 };
 
@@ -43,6 +46,12 @@ struct Request {
   // With these it asks for a lease for each, all together or none, and `amounts` is their sum. Such
   // leases run nothing: other requests are placed in them.
   std::vector<Resources> bundles;
+
+  // The first of `bundles` is an ordinary lease all the same.
+  bool runs_in_first_bundle = false;
+
+  // Its process is a command, which never blocks in a way that lends its CPUs.
+  bool is_command = false;
 
   // Without bundles, only kSpread means anything: go where the fewest processes are.
   Strategy strategy = Strategy::kPack;
@@ -65,7 +74,8 @@ struct Request {
       hash = Hash::combine(std::move(hash), bundle.entries());
     }
     return Hash::combine(std::move(hash), request.amounts.entries(), request.scope.node,
-                         request.scope.group, request.scope.bundle, request.near, request.depth);
+                         request.scope.group, request.scope.bundle, request.scope.reserve,
+                         request.near, request.depth);
   }
 };
 

@@ -103,11 +103,11 @@ bool ResourceTable::Admits(const Lease& lease) const {
   const Allocation& allocation = lease.allocation;
   const Pool* pool = FindPool(allocation.node, allocation.bundle);
   if (!pool || pool->node != allocation.node) return false;
-  const auto can_lend = [&](LeaseId id) { return leases_.at(id).tenure != Tenure::kToItsEnd; };
+  const auto can_lend = [&](LeaseId id) { return !leases_.at(id).is_command; };
   const auto has_room_for = [&](const Resources::Entry& entry) {
     if (pool->free.amounts.Get(entry.first) >= entry.second) return true;
     return entry.first == kCpu && pool->total.amounts.Get(kCpu) >= entry.second &&
-           (lease.tenure != Tenure::kToItsEnd || std::ranges::any_of(pool->leases, can_lend));
+           (!lease.is_command || std::ranges::any_of(pool->leases, can_lend));
   };
   const auto has_share_of = [&](int gpu) {
     return gpu >= 0 && gpu < std::ssize(pool->free.of_gpu) &&
@@ -239,15 +239,22 @@ std::vector<const Pool*> ResourceTable::PoolsFor(const Request& request) const {
     if (found == bundles_by_owner_.end() || scope.bundle >= std::ssize(found->second)) return {};
     return scope.bundle < 0 ? found->second : std::vector{found->second[scope.bundle]};
   }
-  if (scope.node != NodeId{}) {
-    const Pool* node = FindNode(scope.node);
-    const bool suits = node && node->total.Fits(request.amounts) &&
-                       (!scope.needs_cpu_node || node->total.amounts.Get(kCpu) > 0);
-    if (suits || (node && !scope.soft)) return {node};
-    if (!scope.soft) return {};
-  }
+  const Pool* chosen = scope.node == NodeId{} ? nullptr : FindNode(scope.node);
+  const bool suits = chosen && chosen->total.Fits(request.amounts) &&
+                     (!scope.needs_cpu_node || chosen->total.amounts.Get(kCpu) > 0);
+  const bool is_bound = suits || (scope.node != NodeId{} && !scope.soft);
+
   std::vector<const Pool*> pools;
-  pools.reserve(nodes_.size());
+  if (const auto kept = bundles_by_owner_.find(scope.reserve); kept != bundles_by_owner_.end()) {
+    std::ranges::copy_if(kept->second, std::back_inserter(pools), [&](const Pool* bundle) {
+      return (!is_bound || bundle->node == scope.node) && bundle->total.Fits(request.amounts);
+    });
+  }
+  if (is_bound) {
+    if (chosen) pools.push_back(chosen);
+    return pools;
+  }
+  pools.reserve(pools.size() + nodes_.size());
   for (const auto& [id, node] : nodes_) pools.push_back(&node);
   return pools;
 }

@@ -39,6 +39,7 @@ struct Lease {
   uint32_t depth = 0;
   Tenure tenure = Tenure::kToItsEnd;
   bool is_bundle = false;
+  bool is_command = false;
 
   // Its process is blocked, so its CPUs count as free.
   bool lent = false;
@@ -116,8 +117,8 @@ class ResourceTable {
   // See Pool::closed_reason.
   void SetClosed(NodeId node, std::string reason);
 
-  // Whether its pool is here and has all of it free. CPUs do not count where there are tasks or
-  // actors, whose lending may have oversubscribed them.
+  // Whether its pool is here and has all of it free. CPUs count only among commands, since
+  // the lending of other leases may have oversubscribed them.
   bool Admits(const Lease& lease) const;
 
   // The table must admit it.

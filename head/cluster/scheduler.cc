@@ -136,11 +136,11 @@ bool Scheduler::IsOverdue(const Line& line) const {
 
 Scheduler::Standing Scheduler::StandingOf(const Seat& seat, const Resources& held,
                                           const Resources& account) const {
-  // Each actor is a tenant that holds nothing, so it is its account that tells how it fares.
-  const bool lasting = seat.line->request->tenure == Tenure::kLasting;
-  const bool holds =
-      lasting ? !account.entries().empty() && !IsOverdue(*seat.line) : !held.entries().empty();
-  if (!holds) return {};
+  // Each actor is a tenant that holds nothing, and so is each new size of trial, so it is the
+  // account that tells how they fare.
+  const Tenure tenure = seat.line->request->tenure;
+  if ((tenure == Tenure::kUntilReclaimed ? held : account).entries().empty()) return {};
+  if (tenure == Tenure::kLasting && IsOverdue(*seat.line)) return {};
   return {true, DominantShare(account, table_.Total()), DominantShare(held, table_.Total())};
 }
 
@@ -180,9 +180,11 @@ bool Scheduler::MayReserve(const Line& line) const {
 std::vector<Scheduler::Refused> Scheduler::Round(Grant grant) {
   changes_seen_ = ++changes_;
   hungry_.clear();
-  for (const OwnerId id : std::exchange(to_poll_, {})) Poll(id);
+  PollReconsidered();
   if (table_.has_lenders()) ShareLoans(grant);
-  return ShareFairly(grant);
+  std::vector<Refused> refused = ShareFairly(grant);
+  std::erase_if(hungry_, [](const Line* line) { return line->queue.empty(); });
+  return refused;
 }
 
 std::vector<Scheduler::Line*> Scheduler::RankedLines() const {
@@ -204,6 +206,11 @@ void Scheduler::Serve(Line& line, std::vector<Allocation> allocations, Grant gra
   grant(id, std::move(allocations));
   SendBack(id);
   Poll(id);
+  PollReconsidered();
+}
+
+void Scheduler::PollReconsidered() {
+  for (const OwnerId id : std::exchange(to_poll_, {})) Poll(id);
 }
 
 void Scheduler::ShareLoans(Grant grant) {
@@ -237,7 +244,8 @@ std::vector<Scheduler::Refused> Scheduler::ShareFairly(Grant grant) {
     const auto turn = turns.extract(turns.begin()).value();
     const size_t rank = std::get<2>(turn);
     Line& line = *lines[rank];
-    if (turn != turn_of(rank)) {  // Its account has been granted more meanwhile.
+    if (line.queue.empty()) continue;  // A grant to another has made it want less.
+    if (turn != turn_of(rank)) {       // Its account has been granted more meanwhile.
       turns.insert(turn_of(rank));
       continue;
     }
@@ -277,6 +285,11 @@ Scheduler::Refused Scheduler::Refuse(Line& line, Refusal refusal, bool may_reser
   }
   const Instant since = std::max(*line.refused_since, *seats_.at(line.head()).waiting_since);
   return {line.head(), std::move(refusal), table_.now() - since};
+}
+
+bool Scheduler::OthersWait(OwnerId account) const {
+  return std::ranges::any_of(waiting_,
+                             [&](const auto& entry) { return entry.second->account != account; });
 }
 
 std::string Scheduler::WaitReason(OwnerId id, const OwnershipTree& tree) const {

@@ -72,7 +72,7 @@ class Scheduler {
   Tenant* Find(OwnerId id) const;
   const Request& RequestOf(OwnerId id) const { return *seats_.at(id).line->request; }
 
-  // It is asked what it wants before the next round.
+  // It is asked what it wants before the next grant.
   void Reconsider(OwnerId id);
 
   // It gets nothing more. False if that is not new, or it is no tenant.
@@ -106,6 +106,9 @@ class Scheduler {
   bool Outranks(OwnerId waiter, const Resources& gain, const Resources& account_gain,
                 OwnerId holder, const Resources& loss) const;
 
+  // Whether a tenant of another account wants something.
+  bool OthersWait(OwnerId account) const;
+
   // See Cluster::WaitReason.
   std::string WaitReason(OwnerId id, const OwnershipTree& tree) const;
 
@@ -138,6 +141,7 @@ class Scheduler {
   // Changes a seat, and keeps its place in its line right.
   void Amend(OwnerId id, absl::FunctionRef<void(Seat&)> change);
   void Poll(OwnerId id);
+  void PollReconsidered();
 
   // Foremost first.
   std::vector<Line*> RankedLines() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "covey/internal/link.pb.h"
@@ -22,12 +23,11 @@ struct Ending {
 class Tenant {
  public:
   struct Work {
-    // Holds the lease: the tenant's own owner, or a new one below it, which ends when the lease
-    // does.
+    // Holds the lease: the tenant's own owner, or a new one, which ends when the lease does.
     OwnerId owner{};
 
-    // Empty for a bundle.
-    internal::Launch launch;
+    // Absent for a bundle.
+    std::optional<internal::Launch> launch;
   };
 
   virtual ~Tenant() = default;

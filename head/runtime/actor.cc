@@ -109,7 +109,7 @@ Tenant::Work Actor::OnGranted(LeaseId lease, const Allocation& allocation,
 Tenant::Work Actor::BeginLife(LeaseId lease) {
   lease_ = lease;
   life_ = context().cluster.AddOwner(owner(), {});
-  context().jobs.AddLife(lease, {life_, account()});
+  context().jobs.AddLife(lease, {life_, parent().account, parent().reserve});
 
   internal::Hosting hosting;
   *hosting.mutable_origin() = origin();
@@ -117,8 +117,9 @@ Tenant::Work Actor::BeginLife(LeaseId lease) {
   hosting.set_restarts(record_.restarts());
   hosting.set_may_restart(CanAfford(Cost::kOneRestart));
   Work work = {life_};
-  work.launch.set_grace_ms(ToMillis(kActorGrace));
-  work.launch.set_hosting(hosting.SerializeAsString());
+  internal::Launch& launch = work.launch.emplace();
+  launch.set_grace_ms(ToMillis(kActorGrace));
+  launch.set_hosting(hosting.SerializeAsString());
   return work;
 }
 

@@ -67,7 +67,7 @@ class Claim : public Tenant {
   // Call once it has no leases and will want none. Safe to repeat.
   virtual void Leave();
 
-  OwnerId account() const { return parent_.account; }
+  const Parent& parent() const { return parent_; }
 
   // What OnEnded has told, reading on from the title.
   std::string EndedWithOwner(const Ending& ending) const;

@@ -7,18 +7,13 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "head/cluster/parents.h"
 #include "head/runtime/mail.h"
 
 namespace covey::head {
 
-// Where new work hangs in the ownership tree, and whose share of the cluster it uses.
-struct Parent {
-  OwnerId owner = kRootOwner;
-  OwnerId account = kRootOwner;
-};
-
 // The running jobs, and all else that an Origin can name as its owner.
-class Jobs {
+class Jobs final : public Parents {
  public:
   // All three must outlive this.
   Jobs(Cluster& cluster, Mail& mail, Rows& rows) : cluster_(cluster), mail_(mail), rows_(rows) {}
@@ -33,12 +28,10 @@ class Jobs {
 
   void OnNodeLost(NodeId node, const std::string& why);
 
-  // What the process of this lease starts hangs from `parent`.
-  void AddLife(LeaseId lease, Parent parent) { lives_[lease] = parent; }
-  void RemoveLife(LeaseId lease) { lives_.erase(lease); }
-
-  // Nothing if its owner has ended.
-  std::optional<Parent> ParentOf(const internal::Origin& origin) const;
+  // Parents.
+  void AddLife(LeaseId lease, Parent parent) override { lives_[lease] = parent; }
+  void RemoveLife(LeaseId lease) override { lives_.erase(lease); }
+  std::optional<Parent> ParentOf(const internal::Origin& origin) const override;
 
   // Has the job's driver print a line, unless it has had one on this topic.
   void Notify(JobId id, std::string topic, absl::FunctionRef<std::string()> line);

@@ -29,6 +29,7 @@ std::optional<Failure> Occupant::Occupy(const Parent& parent, OwnerName name,
   } else {
     request.near = from;
   }
+  if (!group_ && !request.amounts.entries().empty()) request.scope.reserve = parent.reserve;
   Enter(parent, std::move(name), std::move(request));
   if (group_) group_->Add(*this);
   return std::nullopt;

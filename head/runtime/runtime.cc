@@ -23,6 +23,11 @@ void DescribeGroup(const Group* group, const std::string& asked_for,
   }
 }
 
+const internal::Origin& OriginOf(const internal::RuntimeRecord& record) {
+  if (record.has_actor()) return record.actor().origin();
+  return record.has_group() ? record.group().origin() : record.tasks().hosting().origin();
+}
+
 }  // namespace
 
 Runtime::Runtime(Cluster& cluster, bool is_private, const std::vector<internal::RuntimeRow>& rows,
@@ -33,12 +38,11 @@ Runtime::Runtime(Cluster& cluster, bool is_private, const std::vector<internal::
   cluster_.SetListener(*this);
   Restore(rows, effects);
   for (const auto& [id, node] : cluster_.members().nodes()) unsynced_.insert(id);
-  if (unsynced_.empty()) objects_.EndRecovery();
 }
 
 void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& effects) {
   std::map<uint64_t, internal::RuntimeRecord> oldest_first;
-  std::vector<internal::TasksRecord> task_leases;
+  std::vector<internal::RuntimeRecord> task_leases;
   for (const internal::RuntimeRow& row : rows) {
     internal::RuntimeRecord record;
     if (!record.ParseFromString(row.record())) record.Clear();
@@ -47,7 +51,7 @@ void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& ef
     } else if (record.has_object()) {
       objects_.Restore(ObjectId::Of(record.object().id()), record.object().value());
     } else if (record.has_tasks()) {
-      task_leases.push_back(std::move(*record.mutable_tasks()));
+      task_leases.push_back(std::move(record));
     } else if (record.has_actor() || record.has_group()) {
       const uint64_t number = std::max(record.actor().number(), record.group().number());
       oldest_first.emplace(number, std::move(record));
@@ -58,14 +62,27 @@ void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& ef
   }
   for (auto& [number, record] : oldest_first) {
     context_.last_number = number;
-    if (record.has_actor()) {
+    unrestored_.push_back(std::move(record));
+  }
+  std::ranges::move(task_leases, std::back_inserter(unrestored_));
+  RestoreWhatHasAnOwner();
+}
+
+void Runtime::RestorePending(bool orphans_too) {
+  for (internal::RuntimeRecord& record : std::exchange(unrestored_, {})) {
+    const bool detached = record.actor().spec().detached() || record.group().spec().detached();
+    if (!orphans_too && !detached && !jobs_.ParentOf(OriginOf(record))) {
+      unrestored_.push_back(std::move(record));
+    } else if (record.has_actor()) {
       actors_.Restore(std::move(*record.mutable_actor()));
-    } else {
+    } else if (record.has_group()) {
       groups_.Restore(std::move(*record.mutable_group()));
+    } else {
+      demands_.Restore(record.tasks());
     }
   }
-  for (const internal::TasksRecord& record : task_leases) demands_.Restore(record);
   cluster_.Settle();
+  if (orphans_too && unsynced_.empty()) objects_.EndRecovery();
 }
 
 // What workers say.

@@ -20,6 +20,12 @@ class Runtime final : private Cluster::Listener,
   Runtime(Cluster& cluster, bool is_private, const std::vector<internal::RuntimeRow>& rows,
           Effects& effects);
 
+  // What a trial owns can be taken up only after that trial, and an experiment only after its
+  // owner. So call the first after each experiment has been, and the second after the last.
+  void RestoreWhatHasAnOwner() { RestorePending(false); }
+  void RestoreTheRest() { RestorePending(true); }
+
+  Parents& parents() { return jobs_; }
   Actors& actors() { return actors_; }
   const Actors& actors() const { return actors_; }
 
@@ -48,6 +54,7 @@ class Runtime final : private Cluster::Listener,
   std::optional<NodeId> NodeOf(LeaseId lease) const override;
 
   void Restore(const std::vector<internal::RuntimeRow>& rows, Effects& effects);
+  void RestorePending(bool orphans_too);
   void OnItem(NodeId node, const internal::ToHead& item);
   void OnWatchActor(NodeId node, ObjectId id);
   internal::ControlReply Answer(NodeId node, const internal::ToHead::Ask& ask);
@@ -65,6 +72,9 @@ class Runtime final : private Cluster::Listener,
   Groups groups_{context_};
   Actors actors_{context_, groups_};
   Demands demands_{context_, groups_};
+
+  // Records that are not taken up yet. Whatever one needs comes before it.
+  std::vector<internal::RuntimeRecord> unrestored_;
 
   // The recorded nodes that have yet to say again what they know, and the actors that have been
   // watched meanwhile and whose creation may be among that.

@@ -4,6 +4,8 @@
 #include <map>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "common/status.h"
 #include "covey/internal/store.pb.h"
 #include "covey/v1/experiments.pb.h"
@@ -33,6 +35,10 @@ struct ExperimentState {
   // Trials that were running, or that found no node, become pending.
   void Reopen();
 
+  // Calls `use` for the past trials and the unfinished ones, in order of id.
+  void ForEachTrial(absl::FunctionRef<void(const internal::TrialRecord&)> use) const;
+  void ForgetPast();
+
   // All but the id, the folder and the wait reason. Paths are relative.
   v1::ExperimentStatus Describe() const;
 
@@ -50,15 +56,20 @@ struct ExperimentState {
   bool keeps_past = false;
   std::vector<internal::TrialRecord> past;
 
-  // Unfinished trials that are to be stopped where they are.
+  // From a resume: failed trials that run again, and unfinished ones that are to be stopped.
+  std::vector<int64_t> revived;
   std::vector<int64_t> dropped;
 
   int64_t last_trial = 0;
   int64_t last_finish_order = 0;
   uint64_t search_position = 0;
+
+ private:
+  absl::Status Change(const v1::ResumeRequest& request);
+  void Revive(bool start_again);
 };
 
-// Forgets what the latest attempt reported since its checkpoint, or why it failed.
+// Forgets why the latest attempt failed, and what a command reported if it is to start anew.
 void MakePending(v1::Trial& trial);
 
 bool HasEnded(v1::ExperimentStatus::State state);

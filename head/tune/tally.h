@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -9,10 +10,11 @@
 
 namespace covey::head {
 
-// What is known of an experiment's finished trials, in memory that does not grow with their number.
+// What is known of an experiment's finished trials, in memory that does not grow with their number,
+// but for the front.
 class Tally {
  public:
-  explicit Tally(v1::Objective objective) : objective_(std::move(objective)) {}
+  explicit Tally(const v1::Experiment& experiment);
 
   // Each finished trial once, in any order.
   void Add(const internal::TrialRecord& record);
@@ -24,7 +26,7 @@ class Tally {
   // The best trial, if it meets the objective's goal.
   const v1::Trial* AtGoal() const;
 
-  // Sets the objective, the counts of finished trials, the best trial and the failures.
+  // Sets the objectives, the counts of finished trials, the best trial, the front and the failures.
   void Describe(v1::ExperimentStatus& status) const;
 
  private:
@@ -33,17 +35,28 @@ class Tally {
     v1::FailureGroup failures;
   };
 
-  // Higher is better.
-  double Score(double value) const { return objective_.has_maximize() ? value : -value; }
-  double Score(const v1::Trial& trial) const;
-  void AddFailure(const internal::TrialRecord& record);
+  struct Contender {
+    int64_t id = 0;
+    std::vector<double> losses;
+  };
 
-  v1::Objective objective_;
+  void AddFailure(const internal::TrialRecord& record);
+  void AddToFront(Contender added);
+
+  std::vector<v1::Objective> objectives_;
   v1::TrialCounts counts_;
   std::optional<v1::Trial> best_;
+  double best_loss_ = 0;
+  std::vector<Contender> front_;
   absl::flat_hash_map<std::string, Group> groups_;
 };
 
 bool IsFinished(const v1::Trial& trial);
+
+// It has finished, and its metrics count.
+bool IsRanked(const internal::TrialRecord& record);
+
+// The trial without what may be large and is of no use in a status.
+v1::Trial Summary(const v1::Trial& trial);
 
 }  // namespace covey::head

@@ -3,20 +3,24 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
 #include "common/clock.h"
 #include "common/exit.h"
+#include "common/report.h"
 #include "common/text.h"
 #include "common/value.h"
+#include "covey/internal/work.pb.h"
+#include "head/tune/objectives.h"
 
 namespace covey::head {
 namespace {
 
-std::string DescribeMissingMetric(const v1::Experiment& experiment, const v1::Trial& trial,
+std::string DescribeMissingMetric(const std::string& metric, const v1::Trial& trial,
                                   const std::string& last_output) {
-  const std::string& metric = ObjectiveMetric(experiment.objective());
   std::vector<std::string> seen;
   for (const auto& [name, value] : trial.metrics()) seen.push_back(name);
   std::ranges::sort(seen);
@@ -49,35 +53,61 @@ v1::TrialError MakeError(v1::TrialError::Kind kind, std::string message,
   return error;
 }
 
-}  // namespace
-
-void ApplyReport(const v1::MetricRules& rules, const internal::MetricReport& report,
-                 v1::Trial& trial) {
-  for (const internal::Metric& metric : report.metrics()) {
-    double& kept = trial.mutable_metrics()->insert({metric.name(), metric.value()}).first->second;
-    const auto rule = rules.picks().find(metric.name());
-    switch (rule == rules.picks().end() ? v1::MetricRules::LAST : rule->second) {
-      case v1::MetricRules::MIN:
-        kept = std::fmin(kept, metric.value());
-        break;
-      case v1::MetricRules::MAX:
-        kept = std::fmax(kept, metric.value());
-        break;
-      default:
-        kept = metric.value();
-    }
+// "ValueError: bad": the first line after a traceback's frames, which are indented.
+std::string Headline(absl::string_view traceback) {
+  constexpr size_t kLongest = 300;
+  absl::string_view headline;
+  bool follows_frames = true;
+  for (const absl::string_view line : absl::StrSplit(traceback, '\n', absl::SkipWhitespace())) {
+    if (absl::StartsWith(line, "  File ")) follows_frames = true;
+    if (!absl::StartsWith(line, " ") && std::exchange(follows_frames, false)) headline = line;
   }
+  return ToUtf8(headline.substr(0, kLongest)) + (headline.size() > kLongest ? "..." : "");
 }
 
-void KeepDeclaredMetrics(const v1::Experiment& experiment, v1::Trial& trial) {
-  const auto& names = experiment.metrics().names();
-  if (names.empty()) return;
-  auto& metrics = *trial.mutable_metrics();
-  for (auto metric = metrics.begin(); metric != metrics.end();) {
-    const bool declared = metric->first == ObjectiveMetric(experiment.objective()) ||
-                          std::find(names.begin(), names.end(), metric->first) != names.end();
-    metric = declared ? std::next(metric) : metrics.erase(metric);
+std::optional<v1::TrialError> Raised(const internal::Exit& exit) {
+  internal::Value death;
+  if (!death.ParseFromString(exit.death()) || !death.has_failure()) return std::nullopt;
+  const std::string& message = death.failure().message();
+  v1::TrialError error;
+  error.set_kind(v1::TrialError::RAISED);
+  error.set_message((death.failure().kind() == internal::Failure::RAISED ? "raised " : "failed: ") +
+                    Headline(message));
+  error.set_last_output(message);
+  error.set_exception(death.data());
+  return error;
+}
+
+std::optional<v1::TrialError> CheckResult(const std::string& metric, const v1::Trial& trial,
+                                          const internal::Exit& exit) {
+  const auto reported = trial.metrics().find(metric);
+  if (reported == trial.metrics().end()) {
+    return MakeError(v1::TrialError::NO_METRIC,
+                     DescribeMissingMetric(metric, trial, exit.last_output()), exit);
   }
+  if (std::isfinite(reported->second)) return std::nullopt;
+  const std::string value = FormatNumber(reported->second);
+  return MakeError(v1::TrialError::NO_METRIC,
+                   absl::StrCat("reported ", metric, "=", value, ", which cannot be ranked"), exit);
+}
+
+}  // namespace
+
+std::optional<v1::TrialError> CheckReport(const v1::Experiment& experiment,
+                                          const std::vector<std::string>& judged,
+                                          const v1::Report& report) {
+  const auto lacks = [&](const std::string& name) { return !FindMetric(report, name); };
+  const auto found = std::ranges::find_if(judged, lacks);
+  const std::string& clock = experiment.scheduler().clock();
+  if (found == judged.end() && (!experiment.has_scheduler() || !lacks(clock))) return std::nullopt;
+
+  const std::string& missing = found == judged.end() ? clock : *found;
+  std::vector<std::string> seen;
+  for (const v1::Metric& metric : report.metrics()) seen.push_back(metric.name());
+  return MakeError(v1::TrialError::NO_METRIC,
+                   absl::StrCat("reported ", seen.empty() ? "no metric" : JoinWords(seen, 20),
+                                ", and not ", JsonQuote(missing), DidYouMean(missing, seen)),
+                   {});
 }
 
 std::optional<v1::TrialError> Judge(const v1::Experiment& experiment, const v1::Trial& trial,
@@ -90,20 +120,27 @@ std::optional<v1::TrialError> Judge(const v1::Experiment& experiment, const v1::
     const std::string limit = FormatDuration(FromProto(experiment.timeout()));
     return MakeError(Error::TIMED_OUT, "timed out after " + limit, exit);
   }
+  if (std::optional<v1::TrialError> raised = Raised(exit)) return raised;
+  if (exit.cause() == internal::Exit::FINISHED && !exit.error().empty()) {
+    return MakeError(Error::CRASHED, "failed: " + exit.error(), exit);
+  }
   if (exit.status() != 0 || exit.signal() != 0) {
     return MakeError(Error::CRASHED, DescribeExit(exit), exit);
   }
-  const std::string& metric = ObjectiveMetric(experiment.objective());
-  if (metric.empty()) return std::nullopt;
-  const auto reported = trial.metrics().find(metric);
-  if (reported == trial.metrics().end()) {
-    return MakeError(Error::NO_METRIC, DescribeMissingMetric(experiment, trial, exit.last_output()),
-                     exit);
+  if (experiment.has_function()) return std::nullopt;
+  for (const v1::Objective& objective : ObjectivesOf(experiment)) {
+    std::optional<v1::TrialError> error = CheckResult(ObjectiveMetric(objective), trial, exit);
+    if (!error) continue;
+    if (const std::string& file = experiment.metrics().file();
+        !file.empty() && trial.metrics().empty()) {
+      error->set_message(absl::StrCat("ended with no metric in $COVEY_METRICS/", file,
+                                      ". Each trial has a folder of its own for that file, so a "
+                                      "program that has the path built "
+                                      "in must take it as an argument instead"));
+    }
+    return error;
   }
-  if (std::isfinite(reported->second)) return std::nullopt;
-  const std::string value = FormatNumber(reported->second);
-  return MakeError(Error::NO_METRIC,
-                   absl::StrCat("reported ", metric, "=", value, ", which cannot be ranked"), exit);
+  return std::nullopt;
 }
 
 }  // namespace covey::head

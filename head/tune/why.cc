@@ -1,5 +1,6 @@
 #include "head/tune/why.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/text.h"
@@ -33,7 +34,9 @@ std::string WhyTrial(const v1::ExperimentStatus& status, int64_t id, const v1::T
     case v1::Trial::SUCCEEDED:
       return name + "has succeeded";
     case v1::Trial::STOPPED:
-      return name + "was stopped early";
+      return name + (trial->reason().empty() ? "was stopped early" : trial->reason());
+    case v1::Trial::PAUSED:
+      return name + (trial->reason().empty() ? "is paused" : trial->reason());
     case v1::Trial::FAILED:
       return absl::StrCat(name, "has failed: it ", trial->error().message());
     default:
@@ -42,6 +45,19 @@ std::string WhyTrial(const v1::ExperimentStatus& status, int64_t id, const v1::T
       return absl::StrCat(
           name, queued ? "waits behind earlier trials: " : "has not run: ", WhyExperiment(status));
   }
+}
+
+std::string AdviseOnPlacement(const Refusal& refusal, const ResourceTable& table,
+                              const v1::Experiment& experiment, bool is_private) {
+  if (refusal.kind == Refusal::Kind::kNoNodes) return "Start one with `covey worker`";
+  const std::string& resource = refusal.resource;
+  if (!resource.empty() && table.Total().Get(resource) == 0) {
+    return "Ask for none, or run it on a worker that offers " + resource;
+  }
+  const bool has_key = !resource.empty() && !experiment.has_function();
+  return absl::StrCat(
+      has_key ? "Lower resources." + absl::AsciiStrToLower(resource) : "Ask for less", ", or ",
+      is_private ? "run it on a larger cluster" : "add a larger worker");
 }
 
 }  // namespace covey::head

@@ -1,0 +1,30 @@
+// How an attempt's output and reports become part of its trial.
+
+#pragma once
+
+#include <string>
+
+#include "covey/internal/store.pb.h"
+
+namespace covey::head {
+
+// Makes the trial stand at its checkpoint, or at its beginning, for the attempt that it has just
+// got.
+void Rewind(internal::TrialRecord& record);
+
+// Appends to the attempt's log.
+void TakeLog(const std::string& log, internal::TrialRecord& record,
+             internal::ExperimentWrite& write);
+
+// Fills in what the worker does not know of the report. True if it is a step.
+bool Stamp(const v1::Experiment& experiment, internal::TrialRecord& record, v1::Report& report);
+
+// Folds a stamped report into the values that count.
+void ApplyReport(const v1::Experiment& experiment, const std::vector<std::string>& judged,
+                 const v1::Report& report, v1::Trial& trial);
+
+// Drops the metrics that the experiment did not ask for.
+void KeepDeclaredMetrics(const v1::Experiment& experiment, const std::vector<std::string>& judged,
+                         v1::Trial& trial);
+
+}  // namespace covey::head
