@@ -1,7 +1,7 @@
 covey_library(sdk_client cpp/client DEPENDS common_trees)
 
 # What a C++ program links with, for <covey/covey.h>.
-covey_library(covey_sdk cpp/covey DEPENDS sdk_client)
+covey_library(covey_sdk cpp/covey DEPENDS sdk_client common_view)
 target_include_directories(covey_sdk PUBLIC cpp)
 target_compile_features(covey_sdk PUBLIC cxx_std_20)
 set_source_files_properties(cpp/covey/program.cc PROPERTIES

@@ -14,7 +14,7 @@ compile_together(covey_python)
 target_compile_options(covey_python PRIVATE ${COVEY_WARNINGS})
 # With the standard library first, the linker takes no object from our archives, and with it Boost or
 # libarchive, merely for a template that both have instantiated.
-target_link_libraries(covey_python PRIVATE stdc++ sdk_client)
+target_link_libraries(covey_python PRIVATE stdc++ sdk_client common_view)
 target_link_options(covey_python PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map" LINKER:--gc-sections)
 set_target_properties(covey_python PROPERTIES

@@ -9,6 +9,7 @@
 #include "common/protocol.h"
 #include "sdk/cpp/client/calls.h"
 #include "sdk/cpp/client/output_queue.h"
+#include "sdk/cpp/client/reporter.h"
 
 namespace covey::client {
 namespace {
@@ -145,6 +146,22 @@ class Session final : public Client, public Connection::Handler {
     return Answer{std::move(*exchange->reply.mutable_control()), std::move(exchange->actor)};
   }
 
+  absl::StatusOr<internal::ExperimentAnswer> CallExperiments(internal::ExperimentCall call,
+                                                             Patience patience) override {
+    COVEY_RETURN_IF_ERROR(connection_->status());
+    if (call.has_submit() && call.submit().idempotency_key().empty()) {
+      COVEY_ASSIGN_OR_RETURN(const ObjectId unique, requests_.NewIds(1));
+      call.mutable_submit()->set_idempotency_key(unique.Hex());
+    }
+    internal::Request request;
+    *request.mutable_experiment() = std::move(call);
+    patience.may_spin = false;
+    COVEY_ASSIGN_OR_RETURN(const auto exchange, requests_.Ask(std::move(request), patience));
+    internal::ExperimentAnswer& answer = *exchange->reply.mutable_experiment();
+    if (answer.code() == 0) return std::move(answer);
+    return absl::Status(static_cast<absl::StatusCode>(answer.code()), answer.error());
+  }
+
   std::vector<internal::Output> TakeOutput() override {
     if (connection_->is_abandoned()) return {};
     return output_.Take();
@@ -153,7 +170,11 @@ class Session final : public Client, public Connection::Handler {
   std::optional<Incoming> NextCall(const Patience& patience) override {
     if (!connection_->status().ok()) return std::nullopt;
     std::optional<Incoming> next = inbox_.Next(patience);
-    if (next) SetCurrentCall(ObjectId::Of(next->call.id()), 1);
+    if (!next) return next;
+    SetCurrentCall(ObjectId::Of(next->call.id()), 1);
+    if (next->assignment->has_trial()) {
+      next->reporter = std::make_shared<Reporter>(*next, *connection_, requests_, inbox_);
+    }
     return next;
   }
 

@@ -23,6 +23,8 @@
 
 namespace covey::client {
 
+class Reporter;
+
 absl::Status ToStatus(const internal::Failure& failure);
 std::optional<internal::Failure::Kind> FailureOf(const absl::Status& status);
 
@@ -65,6 +67,10 @@ struct Patience {
   // Asked when a signal has come, and a few times a second. If it returns true, the wait ends with
   // CANCELLED.
   std::function<bool()> interrupted;
+
+  // False if the answer passes through the head's disk, or the caller is one of a crowd. Polling
+  // then only takes the CPU from those that make the answer.
+  bool may_spin = true;
 };
 
 // For a thread on which several calls take turns, such as fibers, and which must therefore not
@@ -86,6 +92,9 @@ struct Incoming {
 
   // Not null. It stays the same object until the process gets another lease.
   std::shared_ptr<const internal::ToProcess::Assignment> assignment;
+
+  // Null unless the call is a trial.
+  std::shared_ptr<Reporter> reporter;
 };
 
 class Client {
@@ -168,6 +177,11 @@ class Client {
   // Waits for the head, for as long as that is away. A reply with a failure is an error.
   virtual absl::StatusOr<Answer> Ask(const internal::Control& request,
                                      const Patience& patience) = 0;
+
+  // The same for experiments. An answer with a code is an error. A submission gets an idempotency
+  // key if it has none.
+  virtual absl::StatusOr<internal::ExperimentAnswer> CallExperiments(internal::ExperimentCall call,
+                                                                     Patience patience) = 0;
 
   // For a driver. Waits for what its processes print, and for notices. Empty once the session is
   // over and all has been taken. If nobody takes it, output past a limit is dropped, with a notice.

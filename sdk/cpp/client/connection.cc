@@ -125,7 +125,8 @@ absl::Status Connection::Await(Waiter& waiter, const Patience& patience) {
     if (parker) {
       waiter.Park(*parker, until);
     } else {
-      signalled = has_leader_.exchange(true) ? waiter.Sleep(until) : Lead(waiter, until);
+      signalled =
+          has_leader_.exchange(true) ? waiter.Sleep(until) : Lead(waiter, until, patience.may_spin);
     }
     if (!waiter.woken() && (signalled || (until != kNever && Clock::now() >= until))) {
       COVEY_RETURN_IF_ERROR(Check(patience));
@@ -137,14 +138,14 @@ absl::Status Connection::Await(Waiter& waiter, const Patience& patience) {
   return absl::OkStatus();
 }
 
-bool Connection::Lead(Waiter& waiter, Instant until) {
+bool Connection::Lead(Waiter& waiter, Instant until, bool may_spin) {
   if (!waiter.BeginPolling(bell_.get())) {
     has_leader_ = false;
     return false;
   }
   const int timeout_ms = TimeoutMs(until);
   // With no thread asleep in the leader's set, the background one would be woken.
-  const bool spins = timeout_ms != 0 && spin_policy_.ShouldSpin();
+  const bool spins = may_spin && timeout_ms != 0 && spin_policy_.ShouldSpin();
   if (spins) epoll_ctl(background_set_.get(), EPOLL_CTL_DEL, socket_.fd(), nullptr);
   std::array<epoll_event, 2> events;
   int count = spins ? Spin(absl::MakeSpan(events)) : 0;

@@ -75,7 +75,7 @@ class Connection {
   absl::Status MakePollSets(const Fd& alarm);
 
   // Whether a signal came.
-  bool Lead(Waiter& waiter, Instant until);
+  bool Lead(Waiter& waiter, Instant until, bool may_spin);
   void ReadInBackground();
 
   // Handles all that has arrived.

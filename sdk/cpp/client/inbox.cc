@@ -14,8 +14,9 @@ void Inbox::PopFront() {
   ++front_position_;
 }
 
-std::optional<Incoming> Inbox::Next(const Patience& patience) {
+std::optional<Incoming> Inbox::Next(Patience patience) {
   std::unique_lock lock(mutex_);
+  if (assignment_->has_trial()) patience.may_spin = false;
   while (!stopped_ && !Front()) {
     // The thread that reads the socket gets the first call, and so needs to wake no other.
     Waiter waiter;
@@ -50,6 +51,13 @@ Inbox::Run Inbox::Finish(ObjectId call) {
   const auto record = records_.extract(call);
   return {.duration = now - (record ? record.mapped().started.value_or(now) : now),
           .was_last = records_.empty()};
+}
+
+Inbox::State Inbox::StateOf(ObjectId call) {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(call);
+  if (found == records_.end()) return State::kFinished;
+  return found->second.cancelled ? State::kCancelled : State::kRunning;
 }
 
 void Inbox::GiveBack(Errands& errands) {
@@ -99,9 +107,9 @@ void Inbox::OnCancel(const internal::Cancel& cancel, Errands& errands) {
   const auto found = records_.find(call);
   if (found == records_.end()) return;
   if (found->second.started) {
-    if (interrupt_ && !cancel.only_if_waiting()) {
-      errands.Add([interrupt = interrupt_, call] { (*interrupt)(call); });
-    }
+    if (cancel.only_if_waiting()) return;
+    found->second.cancelled = true;
+    if (interrupt_) errands.Add([interrupt = interrupt_, call] { (*interrupt)(call); });
     return;
   }
   waiting_[found->second.position - front_position_].reset();

@@ -19,7 +19,7 @@ class Inbox {
   explicit Inbox(Connection& connection) : connection_(connection) {}
 
   // See Client::NextCall.
-  std::optional<Incoming> Next(const Patience& patience);
+  std::optional<Incoming> Next(Patience patience);
 
   // Forgets a call that has started. Call it before the worker is told, which may send it again.
   struct Run {
@@ -27,6 +27,10 @@ class Inbox {
     bool was_last = false;
   };
   Run Finish(ObjectId call);
+
+  // Of a call that has started.
+  enum class State { kRunning, kCancelled, kFinished };
+  State StateOf(ObjectId call);
 
   // Returns the tasks that have not started to the worker.
   void GiveBack(Errands& errands);
@@ -45,6 +49,7 @@ class Inbox {
     // How many calls had come before it.
     uint64_t position = 0;
     std::optional<Instant> started;
+    bool cancelled = false;
   };
 
   // Null if no call waits. It needs the lock.

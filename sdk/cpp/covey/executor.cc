@@ -30,6 +30,7 @@ using Assignment = internal::ToProcess::Assignment;
 struct Shared {
   std::mutex mutex;
   std::shared_ptr<const Assignment> assignment;
+  std::shared_ptr<client::Reporter> reporter;
   absl::flat_hash_set<ObjectId> cancelled;
   std::condition_variable more_cancelled;
   Turns* turns = nullptr;
@@ -176,6 +177,7 @@ class Executor {
       assignment_ = incoming.assignment;
       const std::lock_guard lock(TheShared().mutex);
       TheShared().assignment = assignment_;
+      TheShared().reporter = incoming.reporter;
     }
     if (call.has_code()) session_.programs().Inherit(ObjectId::Of(call.code()));
     Reader options(call.options());
@@ -250,6 +252,28 @@ absl::Status ErrorOf(const client::Contents& contents) {
     return client::ToStatus(failure);
   }
   return {static_cast<absl::StatusCode>(contents.bytes[0]), failure.message()};
+}
+
+std::shared_ptr<client::Reporter> CurrentReporter() {
+  Shared& shared = TheShared();
+  const std::lock_guard lock(shared.mutex);
+  return shared.reporter;
+}
+
+ObjectId GroupForChildren() {
+  Shared& shared = TheShared();
+  const std::lock_guard lock(shared.mutex);
+  if (!shared.assignment) return {};
+  const internal::Shape::InGroup& own = shared.assignment->shape().in_group();
+  return own.captures_children() ? ObjectId::Of(own.group()) : ObjectId();
+}
+
+void PlaceInGroup(ObjectId group, internal::Shape& shape) {
+  if (group == ObjectId()) return;
+  shape.set_needs_cpu_node(false);
+  group.WriteTo(shape.mutable_in_group()->mutable_group());
+  shape.mutable_in_group()->set_bundle(-1);
+  shape.mutable_in_group()->set_captures_children(true);
 }
 
 void RunCalls(Session& session) {

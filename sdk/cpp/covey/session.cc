@@ -18,12 +18,11 @@
 #include "sdk/cpp/client/output.h"
 #include "sdk/cpp/client/template_process.h"
 #include "sdk/cpp/covey/executor.h"
+#include "sdk/cpp/covey/live_view.h"
 #include "sdk/cpp/covey/turns.h"
 
 namespace covey::inline sdk {
 namespace {
-
-constexpr absl::Duration kCentury = absl::Hours(24 * 365 * 100);
 
 struct Process {
   // Held throughout Init and Shutdown.
@@ -68,10 +67,8 @@ void SetSession(std::shared_ptr<Session> session) {
 void PrintOutput(client::Client& client) {
   for (std::vector<internal::Output> outputs; !(outputs = client.TakeOutput()).empty();) {
     for (const internal::Output& output : outputs) {
-      FILE* const stream = client::IsForErrorStream(output) ? stderr : stdout;
-      const std::string text = client::FormatOutput(output);
-      std::fwrite(text.data(), 1, text.size(), stream);
-      std::fflush(stream);
+      PrintAboveView(client::IsForErrorStream(output) ? stderr : stdout,
+                     client::FormatOutput(output));
     }
   }
 }
@@ -193,7 +190,8 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Current() {
 uint32_t Session::Generation() { return ThisProcess().shutdowns; }
 
 absl::StatusOr<Session::Profile> Session::ProfileFor(const TaskOptions& options) {
-  Request request(options.cpus, options.gpus, options.memory, options.resources);
+  const ObjectId group = GroupForChildren();
+  Request request(options.cpus, options.gpus, options.memory, options.resources, group);
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = profiles_.find(request); found != profiles_.end()) return found->second;
@@ -201,6 +199,7 @@ absl::StatusOr<Session::Profile> Session::ProfileFor(const TaskOptions& options)
   internal::Profile profile;
   COVEY_ASSIGN_OR_RETURN(*profile.mutable_shape()->mutable_amounts(),
                          ToAmounts(options.cpus, options.gpus, options.memory, options.resources));
+  PlaceInGroup(group, *profile.mutable_shape());
   COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                          programs_.Get(/*detached=*/false));
   *profile.mutable_environment() = program->environment;

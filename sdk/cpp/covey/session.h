@@ -15,6 +15,8 @@
 
 namespace covey::inline sdk {
 
+inline constexpr absl::Duration kCentury = absl::Hours(24 * 365 * 100);
+
 // This process's place in a cluster, from Init to Shutdown. Any thread may use it.
 class Session {
  public:
@@ -40,7 +42,7 @@ class Session {
   absl::StatusOr<Profile> ProfileFor(const TaskOptions& options);
 
  private:
-  using Request = std::tuple<double, double, int64_t, Amounts>;
+  using Request = std::tuple<double, double, int64_t, Amounts, ObjectId>;
 
   const std::shared_ptr<client::Client> client_;
   Programs programs_;

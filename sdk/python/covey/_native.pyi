@@ -170,7 +170,7 @@ def assigned_group() -> tuple[str, bool] | None: ...
 def assigned_amounts() -> dict[str, float]: ...
 def assigned_gpus() -> list[str]: ...
 
-# Experiments: experiments.cc and messages.cc.
+# Experiments: experiments.cc, messages.cc and reports.cc.
 #
 # A message is a dict with the field names of its .proto, and an enum is its name. A Duration or a
 # Timestamp is a float of seconds, a v1.Value is a str, int, float or bool, a v1.Point is a dict of
@@ -259,13 +259,13 @@ def can_redraw(fd: int, /) -> bool:
 def decode(data: bytes, /) -> Any:
     """The value in Report.details or TrialError.exception."""
 
-# A trial's process: trials.cc and metrics.cc.
+# A trial's process: trials.cc.
 
 class Trial:
     """One attempt. Any thread may use it."""
 
     def brief(self) -> dict[str, Any]:
-        """Its TrialBrief, whose "bundles" are dicts of amounts, and "may_be_reused"."""
+        """Its TrialBrief but for the directive, and "may_be_reused". A bundle is a dict."""
 
     def set_constants(self, constants: dict[str, Any], /) -> None:
         """For Report.constants. Call it before the first report."""

@@ -30,6 +30,9 @@ struct Session {
   // Of the latest call. Null in a driver.
   std::shared_ptr<const internal::ToProcess::Assignment> assignment;
 
+  // Null unless that call is a trial.
+  std::shared_ptr<client::Reporter> reporter;
+
   // Where calls take turns on a thread, this tells the client which of them is using it.
   std::function<void()> before_use;
 };
@@ -97,10 +100,17 @@ auto Unlocking(Work work) {
 // From a dict of amounts, and back.
 ResourceMap ToResourceMap(py::handle amounts);
 py::dict ToDict(const ResourceMap& amounts);
+py::dict AmountsToDict(const internal::Amounts& amounts);
+
+// From a covey._environment.Environment.
+internal::Environment ToEnvironment(py::handle record);
 
 void BindValues(py::module_& module);
 void BindObjects(py::module_& module);
 void BindCalls(py::module_& module);
 void BindControl(py::module_& module);
+void BindReports(py::module_& module);
+void BindExperiments(py::module_& module);
+void BindTrials(py::module_& module);
 
 }  // namespace covey::python

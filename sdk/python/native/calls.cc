@@ -217,6 +217,7 @@ std::optional<RunningCall> NextCall() {
       Unlocking([&] { return client->NextCall(Patiently()); });
   if (!incoming) return std::nullopt;
   CurrentSession()->assignment = std::move(incoming->assignment);
+  CurrentSession()->reporter = std::move(incoming->reporter);
   return RunningCall(std::move(incoming->call));
 }
 

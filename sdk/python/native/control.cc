@@ -18,10 +18,6 @@ internal::Amounts ToAmounts(py::handle amounts) {
   return Take(Resources::FromMap(ToResourceMap(amounts))).ToProto();
 }
 
-py::dict AmountsToDict(const internal::Amounts& amounts) {
-  return ToDict(Resources::FromProto(amounts).ToMap());
-}
-
 // From a covey._placement.Shape.
 internal::Shape ToShape(py::handle record) {
   internal::Shape shape;
@@ -38,25 +34,6 @@ internal::Shape ToShape(py::handle record) {
     shape.mutable_in_group()->set_captures_children(Field<bool>(record, "captures_children"));
   }
   return shape;
-}
-
-// From a covey._environment.Environment.
-internal::Environment ToEnvironment(py::handle record) {
-  using Attachment = internal::Environment::Attachment;
-  internal::Environment environment;
-  internal::Program& program = *environment.mutable_program();
-  for (const py::handle arg : record.attr("args")) program.add_args(arg.cast<std::string>());
-  for (const py::handle entry : record.attr("env")) program.add_env(entry.cast<std::string>());
-  program.set_directory(Field<std::string>(record, "directory"));
-  environment.set_fallback_program("python3");
-  for (const py::handle given : record.attr("attachments")) {
-    Attachment& attachment = *environment.add_attachments();
-    RefOf(given.attr("archive")).id().WriteTo(attachment.mutable_object());
-    attachment.set_name(Field<std::string>(given, "name"));
-    attachment.set_form(Field<bool>(given, "is_working_directory") ? Attachment::WORKING_DIRECTORY
-                                                                   : Attachment::FOLDER);
-  }
-  return environment;
 }
 
 uint32_t Define(py::handle shape, py::handle environment, uint32_t max_calls) {
@@ -198,6 +175,28 @@ py::object AssignedGroup() {
 }
 
 }  // namespace
+
+py::dict AmountsToDict(const internal::Amounts& amounts) {
+  return ToDict(Resources::FromProto(amounts).ToMap());
+}
+
+internal::Environment ToEnvironment(py::handle record) {
+  using Attachment = internal::Environment::Attachment;
+  internal::Environment environment;
+  internal::Program& program = *environment.mutable_program();
+  for (const py::handle arg : record.attr("args")) program.add_args(arg.cast<std::string>());
+  for (const py::handle entry : record.attr("env")) program.add_env(entry.cast<std::string>());
+  program.set_directory(Field<std::string>(record, "directory"));
+  environment.set_fallback_program("python3");
+  for (const py::handle given : record.attr("attachments")) {
+    Attachment& attachment = *environment.add_attachments();
+    RefOf(given.attr("archive")).id().WriteTo(attachment.mutable_object());
+    attachment.set_name(Field<std::string>(given, "name"));
+    attachment.set_form(Field<bool>(given, "is_working_directory") ? Attachment::WORKING_DIRECTORY
+                                                                   : Attachment::FOLDER);
+  }
+  return environment;
+}
 
 void BindControl(py::module_& module) {
   module.def("define", Define);

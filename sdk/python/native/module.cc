@@ -187,6 +187,9 @@ PYBIND11_MODULE(_native, module) {
   BindObjects(module);
   BindCalls(module);
   BindControl(module);
+  BindReports(module);
+  BindExperiments(module);
+  BindTrials(module);
 }
 
 }  // namespace covey::python
