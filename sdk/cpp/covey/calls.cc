@@ -112,7 +112,6 @@ absl::StatusOr<internal::Shape> ShapeOf(const ActorOptions& options) {
   COVEY_ASSIGN_OR_RETURN(*shape.mutable_amounts(),
                          ToAmounts(options.cpus.value_or(asks ? 1 : 0), options.gpus,
                                    options.memory, options.resources));
-  if (!options.detached) PlaceInGroup(GroupForChildren(), shape);
   return shape;
 }
 

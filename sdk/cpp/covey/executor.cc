@@ -260,22 +260,6 @@ std::shared_ptr<client::Reporter> CurrentReporter() {
   return shared.reporter;
 }
 
-ObjectId GroupForChildren() {
-  Shared& shared = TheShared();
-  const std::lock_guard lock(shared.mutex);
-  if (!shared.assignment) return {};
-  const internal::Shape::InGroup& own = shared.assignment->shape().in_group();
-  return own.captures_children() ? ObjectId::Of(own.group()) : ObjectId();
-}
-
-void PlaceInGroup(ObjectId group, internal::Shape& shape) {
-  if (group == ObjectId()) return;
-  shape.set_needs_cpu_node(false);
-  group.WriteTo(shape.mutable_in_group()->mutable_group());
-  shape.mutable_in_group()->set_bundle(-1);
-  shape.mutable_in_group()->set_captures_children(true);
-}
-
 void RunCalls(Session& session) {
   // What it printed just before a crash is to be seen, even with sync_with_stdio(false).
   std::cout << std::unitbuf;

@@ -20,11 +20,6 @@ absl::Status ErrorOf(const client::Contents& contents);
 // Null unless this process is running a trial.
 std::shared_ptr<client::Reporter> CurrentReporter();
 
-// The placement group in which what this process starts belongs, such as that of a trial's
-// children. Zero for none, with which PlaceInGroup does nothing.
-ObjectId GroupForChildren();
-void PlaceInGroup(ObjectId group, internal::Shape& shape);
-
 // Runs the calls that the process is given, until it is to exit, and then destroys its actor.
 void RunCalls(Session& session);
 

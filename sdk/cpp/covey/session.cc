@@ -190,8 +190,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Current() {
 uint32_t Session::Generation() { return ThisProcess().shutdowns; }
 
 absl::StatusOr<Session::Profile> Session::ProfileFor(const TaskOptions& options) {
-  const ObjectId group = GroupForChildren();
-  Request request(options.cpus, options.gpus, options.memory, options.resources, group);
+  Request request(options.cpus, options.gpus, options.memory, options.resources);
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = profiles_.find(request); found != profiles_.end()) return found->second;
@@ -199,7 +198,6 @@ absl::StatusOr<Session::Profile> Session::ProfileFor(const TaskOptions& options)
   internal::Profile profile;
   COVEY_ASSIGN_OR_RETURN(*profile.mutable_shape()->mutable_amounts(),
                          ToAmounts(options.cpus, options.gpus, options.memory, options.resources));
-  PlaceInGroup(group, *profile.mutable_shape());
   COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                          programs_.Get(/*detached=*/false));
   *profile.mutable_environment() = program->environment;

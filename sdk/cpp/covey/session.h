@@ -42,7 +42,7 @@ class Session {
   absl::StatusOr<Profile> ProfileFor(const TaskOptions& options);
 
  private:
-  using Request = std::tuple<double, double, int64_t, Amounts, ObjectId>;
+  using Request = std::tuple<double, double, int64_t, Amounts>;
 
   const std::shared_ptr<client::Client> client_;
   Programs programs_;
