@@ -66,6 +66,9 @@ class HeadDaemon final : public Daemon {
  public:
   explicit HeadDaemon(std::unique_ptr<Shell> shell) : shell_(std::move(shell)) {}
 
+  // The server waits for its calls, and Follow may have long to go.
+  ~HeadDaemon() override { shell_->EndWaits(); }
+
   absl::Status Listen(const DaemonOptions& options) {
     COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(options.listen, options.token,
                                                    {&cluster_, &actors_, &experiments_, &link_}));
@@ -82,8 +85,10 @@ class HeadDaemon final : public Daemon {
   std::unique_ptr<Shell> shell_;
   ClusterService cluster_{*shell_};
   ActorsService actors_{*shell_};
-  ExperimentsService experiments_{*shell_};
-  LinkService link_{*shell_};
+  Lifecycle lifecycle_{*shell_};
+  ExperimentCalls calls_{*shell_, lifecycle_};
+  ExperimentsService experiments_{*shell_, lifecycle_, calls_};
+  LinkService link_{*shell_, calls_};
   std::unique_ptr<Server> server_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
@@ -17,34 +18,26 @@ constexpr Duration kUpdateInterval = std::chrono::milliseconds(100);
 // For an experiment that another head runs, each update reads all of its trials.
 constexpr Duration kForeignUpdateInterval = std::chrono::seconds(1);
 
-// A page stays well below the 4 MiB that clients take by default.
-constexpr int64_t kTrialsPerRead = 1000;
-constexpr size_t kPageBytes = 1 << 20;
-
 }  // namespace
 
 void ExperimentsService::HandleOn(Server& server) {
   using Self = ExperimentsService;
-  server.Handle(*this, &Self::RequestSubmit, std::bind_front(&Lifecycle::Submit, &lifecycle_));
+  server.Handle(*this, &Self::RequestSubmit,
+                [this](v1::SubmitRequest& request) { return lifecycle_.Submit(request, nullptr); });
+  server.Handle(*this, &Self::RequestResume,
+                [this](v1::ResumeRequest& request) { return lifecycle_.Resume(request, nullptr); });
   server.Handle(*this, &Self::RequestStop, std::bind_front(&Lifecycle::Stop, &lifecycle_));
-  server.Handle(*this, &Self::RequestResume, std::bind_front(&Lifecycle::Resume, &lifecycle_));
-  server.Handle(*this, &Self::RequestGet, std::bind_front(&Self::OnGet, this));
+  using Calls = ExperimentCalls;
+  server.Handle(*this, &Self::RequestGet, std::bind_front(&Calls::Get, &calls_));
+  server.Handle(*this, &Self::RequestListReports, std::bind_front(&Calls::ListReports, &calls_));
+  server.Handle(*this, &Self::RequestReadFiles, std::bind_front(&Calls::ReadFiles, &calls_));
+  server.Handle(*this, &Self::RequestFollow, std::bind_front(&Calls::Follow, &calls_));
+  server.Handle(*this, &Self::RequestSteer, std::bind_front(&Calls::Steer, &calls_));
   server.Handle(*this, &Self::RequestList, std::bind_front(&Self::OnList, this));
   server.Handle(*this, &Self::RequestWhy, std::bind_front(&Self::OnWhy, this));
   server.Handle(*this, &Self::RequestWatch, std::bind_front(&Self::OnWatch, this));
   server.Handle(*this, &Self::RequestListTrials, std::bind_front(&Self::OnListTrials, this));
   server.Handle(*this, &Self::RequestReadLogs, std::bind_front(&Self::OnReadLogs, this));
-}
-
-absl::StatusOr<v1::GetResponse> ExperimentsService::OnGet(const v1::GetRequest& request) {
-  COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
-  v1::GetResponse response;
-  COVEY_ASSIGN_OR_RETURN(*response.mutable_status(), lifecycle_.Status(key));
-  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
-  COVEY_ASSIGN_OR_RETURN(internal::ExperimentRecord record,
-                         shell_.pool().Run([&] { return reader->Record(); }));
-  response.mutable_experiment()->Swap(record.mutable_experiment());
-  return response;
 }
 
 absl::StatusOr<v1::ListResponse> ExperimentsService::OnList(const v1::ListRequest& request) {
@@ -84,9 +77,8 @@ absl::StatusOr<v1::WhyResponse> ExperimentsService::OnWhy(const v1::WhyRequest& 
     response.set_reason(WhyExperiment(status));
     return response;
   }
-  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   COVEY_ASSIGN_OR_RETURN(const std::optional<v1::Trial> trial,
-                         FindTrial(status, *reader, request.trial()));
+                         FindTrial(key, status, request.trial()));
   response.set_reason(WhyTrial(status, request.trial(), trial ? &*trial : nullptr));
   return response;
 }
@@ -114,35 +106,27 @@ absl::Status ExperimentsService::OnWatch(const v1::WatchRequest& request,
 absl::Status ExperimentsService::OnListTrials(const v1::ListTrialsRequest& request,
                                               WriteCall<v1::ListTrialsResponse>& call) {
   COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
-  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   for (int64_t first = 1;;) {
-    COVEY_ASSIGN_OR_RETURN(std::vector<v1::Trial> trials, shell_.pool().Run([&] {
-      return reader->Trials(first, kTrialsPerRead);
-    }));
-    if (trials.empty()) return absl::OkStatus();
-    first = trials.back().id() + 1;
-    v1::ListTrialsResponse page;
-    size_t bytes = 0;
-    for (v1::Trial& trial : trials) {
-      bytes += trial.ByteSizeLong();
-      page.add_trials()->Swap(&trial);
-      if (bytes < kPageBytes && &trial != &trials.back()) continue;
-      if (!call.Write(std::exchange(page, {}))) return absl::CancelledError();
-      bytes = 0;
-    }
+    COVEY_ASSIGN_OR_RETURN(const v1::ListTrialsResponse page, calls_.ListTrials(key, first));
+    if (page.trials().empty()) return absl::OkStatus();
+    if (!call.Write(page)) return absl::CancelledError();
+    first = page.trials().rbegin()->id() + 1;
   }
 }
 
 absl::Status ExperimentsService::OnReadLogs(const v1::ReadLogsRequest& request,
                                             WriteCall<v1::LogChunk>& call) {
   COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, lifecycle_.Find(request.name()));
-  COVEY_ASSIGN_OR_RETURN(const Lifecycle::Reader reader, lifecycle_.Read(key));
   std::optional<int64_t> only_trial;
   if (request.has_trial()) {
     only_trial = request.trial();
     COVEY_ASSIGN_OR_RETURN(const v1::ExperimentStatus status, lifecycle_.Status(key));
-    COVEY_RETURN_IF_ERROR(FindTrial(status, *reader, request.trial()).status());
+    COVEY_RETURN_IF_ERROR(FindTrial(key, status, request.trial()).status());
   }
+  shell_.Settle(key.folder);
+  COVEY_ASSIGN_OR_RETURN(std::optional<ExperimentReader> reader,
+                         shell_.pool().Run([&] { return ExperimentReader::Open(key.folder); }));
+  const absl::Cleanup close = [&] { shell_.pool().Run([&] { reader.reset(); }); };
   LogReader logs(*reader, only_trial);
   do {
     // Asked before reading, so that the last pass sees everything.
@@ -162,15 +146,16 @@ absl::Status ExperimentsService::OnReadLogs(const v1::ReadLogsRequest& request,
 }
 
 absl::StatusOr<std::optional<v1::Trial>> ExperimentsService::FindTrial(
-    const v1::ExperimentStatus& status, ExperimentReader& reader, int64_t id) {
+    const ExperimentKey& key, const v1::ExperimentStatus& status, int64_t id) {
   if (id < 1 || (status.counts().has_planned() && id > status.counts().planned())) {
     const std::string last =
         status.counts().has_planned() ? absl::StrCat(" to ", status.counts().planned()) : "";
     return absl::NotFoundError(
         absl::StrCat(status.id(), " has no trial ", id, "; its trials count from 1", last));
   }
-  COVEY_ASSIGN_OR_RETURN(const std::vector<v1::Trial> trials,
-                         shell_.pool().Run([&] { return reader.Trials(id, 1); }));
+  COVEY_ASSIGN_OR_RETURN(
+      const std::vector<v1::Trial> trials,
+      lifecycle_.Read(key, [&](ExperimentReader& reader) { return reader.Trials(id, 1); }));
   return trials.empty() ? std::nullopt : std::optional(trials.front());
 }
 

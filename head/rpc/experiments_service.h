@@ -2,19 +2,19 @@
 
 #include "common/rpc/server.h"
 #include "covey/v1/experiments.grpc.pb.h"
-#include "head/rpc/lifecycle.h"
+#include "head/rpc/experiment_calls.h"
 
 namespace covey::head {
 
 // covey.v1.Experiments.
 class ExperimentsService : public v1::Experiments::AsyncService {
  public:
-  explicit ExperimentsService(Shell& shell) : shell_(shell), lifecycle_(shell) {}
+  ExperimentsService(Shell& shell, Lifecycle& lifecycle, ExperimentCalls& calls)
+      : shell_(shell), lifecycle_(lifecycle), calls_(calls) {}
 
   void HandleOn(Server& server);
 
  private:
-  absl::StatusOr<v1::GetResponse> OnGet(const v1::GetRequest& request);
   absl::StatusOr<v1::ListResponse> OnList(const v1::ListRequest& request);
   absl::StatusOr<v1::WhyResponse> OnWhy(const v1::WhyRequest& request);
   absl::Status OnWatch(const v1::WatchRequest& request, WriteCall<v1::ExperimentStatus>& call);
@@ -23,11 +23,13 @@ class ExperimentsService : public v1::Experiments::AsyncService {
   absl::Status OnReadLogs(const v1::ReadLogsRequest& request, WriteCall<v1::LogChunk>& call);
 
   // Empty if the experiment may yet have that trial. NOT_FOUND if it never will.
-  absl::StatusOr<std::optional<v1::Trial>> FindTrial(const v1::ExperimentStatus& status,
-                                                     ExperimentReader& reader, int64_t id);
+  absl::StatusOr<std::optional<v1::Trial>> FindTrial(const ExperimentKey& key,
+                                                     const v1::ExperimentStatus& status,
+                                                     int64_t id);
 
   Shell& shell_;
-  Lifecycle lifecycle_;
+  Lifecycle& lifecycle_;
+  ExperimentCalls& calls_;
 };
 
 }  // namespace covey::head

@@ -3,8 +3,8 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
+#include <google/protobuf/util/message_differencer.h>
 
 #include "common/archive.h"
 #include "common/home.h"
@@ -19,7 +19,12 @@ constexpr size_t kLongestIdempotencyKey = 200;
 // The message travels in a header, and clients take only 8 KiB of those by default.
 constexpr size_t kLongestFaultList = 2000;
 
-absl::Status CheckRequest(const v1::SubmitRequest& request) {
+absl::Status CheckRequest(const v1::SubmitRequest& request, const internal::TrialProgram* program) {
+  if (request.experiment().has_function() != (program != nullptr)) {
+    return absl::InvalidArgumentError(
+        program ? "experiment.function: is missing, though a program came with it"
+                : "experiment.function: only the Python and C++ SDKs can set it; give a command");
+  }
   std::string faults;
   for (const Problem& problem : CheckExperiment(request.experiment())) {
     if (problem.notice) continue;
@@ -32,7 +37,8 @@ absl::Status CheckRequest(const v1::SubmitRequest& request) {
                      "snapshot.archive");
 }
 
-internal::ExperimentRecord MakeRecord(v1::SubmitRequest& request) {
+internal::ExperimentRecord MakeRecord(v1::SubmitRequest& request,
+                                      const internal::TrialProgram* program) {
   internal::ExperimentRecord record;
   // Small enough to type, and for any JSON reader to keep exact.
   const uint32_t seed = absl::Uniform<uint32_t>(absl::BitGen());
@@ -40,7 +46,28 @@ internal::ExperimentRecord MakeRecord(v1::SubmitRequest& request) {
   if (!request.snapshot().archive().empty()) record.set_snapshot_id(RandomKey());
   *record.mutable_origin() = request.snapshot().origin();
   *record.mutable_submit_time() = ToProto(absl::Now());
+  if (program) *record.mutable_program() = *program;
   return record;
+}
+
+// Whether a resume may succeed that finds its experiment running.
+absl::Status CheckRepeat(const Experiment& running, const v1::ResumeRequest& request,
+                         const internal::TrialProgram* program) {
+  const std::string& id = running.key().id;
+  if (program &&
+      google::protobuf::util::MessageDifferencer::Equals(*program, running.record().program())) {
+    return absl::OkStatus();
+  }
+  if (running.Status().state() != v1::ExperimentStatus::RUNNING) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(id, " is still stopping; resume it once it has ended"));
+  }
+  if (program || request.failed() != v1::ResumeRequest::STAY_FAILED || request.drop_unfinished() ||
+      request.has_trials() || request.has_experiment()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(id, " is running; wait for its end, or stop it first with `covey stop`"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -59,20 +86,23 @@ absl::StatusOr<ExperimentKey> Lifecycle::Find(const std::string& name) {
   }
   absl::StatusOr<ExperimentKey> stored =
       shell_.pool().Run([&] { return shell_.catalog().Find(name); });
-  // One that was resumed from a folder elsewhere is in no catalog, nor is one that was just
-  // deleted.
+  // One with a folder elsewhere is in no catalog, nor is one that was just deleted.
+  const Experiment* latest = nullptr;
+  const auto submitted = [](const Experiment& of) { return FromProto(of.record().submit_time()); };
   for (const auto& [folder, experiment] : shell_.core().experiments()) {
-    const ExperimentKey& key = experiment->key();
-    if (name == experiment->record().experiment().name() && (key.id == folder || !stored.ok()))
-      return key;
+    if (name == experiment->record().experiment().name() &&
+        (experiment->key().id == folder || !stored.ok()) &&
+        (!latest || submitted(*experiment) > submitted(*latest))) {
+      latest = experiment.get();
+    }
   }
+  if (latest) return latest->key();
   return stored;
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key) {
   // An end is told only once it is on disk.
-  const Experiment* experiment = shell_.core().Find(key.folder);
-  if (experiment && !experiment->ended()) {
+  if (const Experiment* experiment = shell_.Running(key.folder)) {
     v1::ExperimentStatus status = experiment->Status();
     if (const absl::Status& disk = shell_.storage_status(); !disk.ok()) {
       status.set_wait_reason(
@@ -80,9 +110,8 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
     }
     return status;
   }
-  const absl::StatusOr<Reader> reader = Read(key);
   absl::StatusOr<v1::ExperimentStatus> stored =
-      reader.ok() ? shell_.pool().Run([&] { return (*reader)->Status(); }) : reader.status();
+      Read(key, [](ExperimentReader& reader) { return reader.Status(); });
   // The end of one that was abandoned could not be stored.
   const auto why = shell_.abandoned().find(key.folder);
   if (why != shell_.abandoned().end() &&
@@ -96,16 +125,8 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
   return stored;
 }
 
-absl::StatusOr<Lifecycle::Reader> Lifecycle::Read(const ExperimentKey& key) {
-  shell_.Commit().IgnoreError();
-  ThreadPool& pool = shell_.pool();
-  COVEY_ASSIGN_OR_RETURN(ExperimentReader opened,
-                         pool.Run([&] { return ExperimentReader::Open(key.folder); }));
-  return Reader(new ExperimentReader(std::move(opened)),
-                [&pool](ExperimentReader* reader) { pool.Run([reader] { delete reader; }); });
-}
-
-absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& request) {
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& request,
+                                                       const internal::TrialProgram* program) {
   const std::string& idempotency_key = request.idempotency_key();
   if (idempotency_key.size() > kLongestIdempotencyKey) {
     return absl::InvalidArgumentError(
@@ -117,17 +138,22 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& reques
   }));
   if (!earlier.empty()) return Status(shell_.catalog().KeyOf(earlier));
 
-  std::set<std::string> in_use;
-  for (const auto& [folder, experiment] : shell_.core().experiments()) in_use.insert(folder);
+  const std::set<std::string> in_use = shell_.folders().All();
   ExperimentKey key;
   internal::ExperimentRecord record;
   const auto create = [&]() -> absl::StatusOr<ExperimentWriter> {
-    COVEY_RETURN_IF_ERROR(CheckRequest(request));
-    record = MakeRecord(request);
-    COVEY_ASSIGN_OR_RETURN(key, shell_.catalog().NewRun(record.experiment().name(), in_use));
+    COVEY_RETURN_IF_ERROR(CheckRequest(request, program));
+    record = MakeRecord(request, program);
+    const Catalog& catalog = shell_.catalog();
+    COVEY_ASSIGN_OR_RETURN(key, request.folder().empty()
+                                    ? catalog.NewRun(record.experiment().name(), in_use)
+                                    : catalog.NewRunIn(request.folder(), in_use));
     absl::StatusOr<ExperimentWriter> writer =
         ExperimentWriter::Create(key.folder, record, request.snapshot().archive());
-    if (std::error_code ignored; !writer.ok()) fs::remove_all(key.folder, ignored);
+    if (std::error_code ignored;
+        !writer.ok() && !fs::equivalent(key.folder, request.folder(), ignored)) {
+      fs::remove(key.folder, ignored);
+    }
     return writer;
   };
   COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, shell_.pool().Run(create));
@@ -151,38 +177,46 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Stop(const v1::StopRequest& requ
   return absl::FailedPreconditionError(absl::StrCat("another head is running ", key.id));
 }
 
-absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& request) {
-  COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, Find(request.name()));
+absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& request,
+                                                       const internal::TrialProgram* program) {
+  std::string name = request.name();
+  if (name.starts_with('/')) name = shell_.pool().Run([&] { return LastRunIn(name); });
+  COVEY_ASSIGN_OR_RETURN(const ExperimentKey key, Find(name));
   const auto claim = Claim(absl::StrCat("folder ", key.folder));
-  if (const Experiment* experiment = shell_.core().Find(key.folder);
-      experiment && !experiment->ended()) {
-    if (experiment->Status().state() == v1::ExperimentStatus::RUNNING) return Status(key);
-    return absl::FailedPreconditionError(
-        absl::StrCat(key.id, " is still stopping; resume it once it has ended"));
-  }
   // If it has only just ended, this head still has its lock.
+  shell_.Settle(key.folder);
+  if (const Experiment* experiment = shell_.Running(key.folder)) {
+    COVEY_RETURN_IF_ERROR(CheckRepeat(*experiment, request, program));
+    return Status(key);
+  }
   COVEY_RETURN_IF_ERROR(shell_.Commit());
-  std::optional<ExperimentWriter> resumable;
+  if (shell_.folders().Has(key.folder)) {
+    return absl::UnavailableError(absl::StrCat(key.id, " is still ending"));
+  }
+  std::optional<ExperimentWriter> resumed;
   const auto open = [&]() -> absl::StatusOr<ExperimentState> {
     COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, ExperimentWriter::Open(key.folder));
-    absl::StatusOr<ExperimentState> state = writer.Load();
-    if (state.ok() && state->CanResume()) resumable = std::move(writer);
+    COVEY_ASSIGN_OR_RETURN(ExperimentState state, writer.Load(ExperimentState::Purpose::kToResume));
+    const bool had_ended = HasEnded(state.progress.state());
+    COVEY_ASSIGN_OR_RETURN(const bool has_work, state.Resume(request, program));
+    if (has_work) {
+      writer.ClearIncoming();
+      resumed = std::move(writer);
+    } else if (had_ended) {
+      // Its last head may have been killed between its end and its files.
+      COVEY_RETURN_IF_ERROR(writer.Finish());
+    }
     return state;
   };
   COVEY_ASSIGN_OR_RETURN(ExperimentState state, shell_.pool().Run(open));
-  if (!resumable) return Status(key);
-  state.Reopen();
-  return Run(key, *std::move(resumable), std::move(state), "");
+  if (!resumed) return Status(key);
+  return Run(key, *std::move(resumed), std::move(state), "");
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Run(const ExperimentKey& key,
                                                     ExperimentWriter writer, ExperimentState state,
                                                     const std::string& idempotency_key) {
-  COVEY_RETURN_IF_ERROR(shell_.WithStore([&](Store& store) {
-    return store.Activate(key.folder, std::move(writer), idempotency_key);
-  }));
-  shell_.abandoned().erase(key.folder);
-  shell_.Change().Run(key, std::move(state));
+  COVEY_RETURN_IF_ERROR(shell_.Run(key, std::move(writer), std::move(state), idempotency_key));
   shell_.Commit().IgnoreError();  // It runs all the same, and its status tells of the disk.
   return Status(key);
 }

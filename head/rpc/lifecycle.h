@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include <absl/container/flat_hash_set.h>
@@ -21,14 +20,20 @@ class Lifecycle {
   // From the core if it runs here, else from its folder.
   absl::StatusOr<v1::ExperimentStatus> Status(const ExperimentKey& key);
 
-  // Sees all that the core has decided so far, if the disk allows. Use it on the shell's pool,
-  // where it also closes.
-  using Reader = std::shared_ptr<ExperimentReader>;
-  absl::StatusOr<Reader> Read(const ExperimentKey& key);
+  // As HeldFolders::Read. It sees all that the core has decided so far, if the disk allows.
+  template <typename Work>
+  auto Read(const ExperimentKey& key, Work work) {
+    shell_.Settle(key.folder);
+    return shell_.folders().Read(key.folder, work);
+  }
 
-  absl::StatusOr<v1::ExperimentStatus> Submit(v1::SubmitRequest& request);
+  // `program` is null unless the experiment runs a function.
+  absl::StatusOr<v1::ExperimentStatus> Submit(v1::SubmitRequest& request,
+                                              const internal::TrialProgram* program);
+  absl::StatusOr<v1::ExperimentStatus> Resume(const v1::ResumeRequest& request,
+                                              const internal::TrialProgram* program);
+
   absl::StatusOr<v1::ExperimentStatus> Stop(const v1::StopRequest& request);
-  absl::StatusOr<v1::ExperimentStatus> Resume(const v1::ResumeRequest& request);
 
  private:
   // Waits until no other call holds `claim`, and holds it until the result is destroyed. A call

@@ -3,11 +3,10 @@
 #include <fcntl.h>
 
 #include <functional>
-
-#include <absl/cleanup/cleanup.h>
+#include <future>
 
 #include "common/archive.h"
-#include "common/home.h"
+#include "head/store/uploads.h"
 
 namespace covey::head {
 namespace {
@@ -21,23 +20,29 @@ void FillInHost(internal::NodeInfo& node, const Call& call) {
   }
 }
 
-// Where the files of a lease go, if it still counts.
-std::optional<fs::path> FilesFolder(const Core& core, LeaseId lease) {
+// The experiment in which a lease counts.
+absl::StatusOr<const Experiment*> ExperimentOf(const Core& core, LeaseId lease) {
   for (const auto& [folder, experiment] : core.experiments()) {
-    if (const v1::Trial* trial = experiment->FindTrial(lease)) {
-      return fs::path(folder) / FilesPath(trial->id(), trial->attempts());
-    }
+    if (experiment->FindTrial(lease)) return experiment.get();
   }
-  return std::nullopt;
+  return absl::NotFoundError("the lease no longer counts");
 }
 
-// The files appear all at once, in place of those of an earlier try.
-absl::Status InstallFiles(const fs::path& staging, const fs::path& folder) {
-  COVEY_RETURN_IF_ERROR(UnpackArchive(staging / "archive", staging / "files", kKeptFileLimits));
-  std::error_code error;
-  fs::remove_all(folder, error);
-  fs::rename(staging / "files", folder, error);
-  return absl::ErrnoToStatus(error.value(), "cannot create " + folder.native());
+// Calls a function on the fiber's loop, where it may wait, while the calling thread blocks.
+using OnLoop = absl::FunctionRef<absl::Status(absl::FunctionRef<absl::Status()>)>;
+
+// Runs `work`, which blocks both on a disk and on a call's stream. It gets a thread of its own,
+// since in a pool a few stalled peers would hold up all others.
+absl::Status Transfer(absl::FunctionRef<absl::Status(OnLoop)> work) {
+  Loop& loop = Loop::Current();
+  FiberGroup steps;
+  const auto on_loop = [&](absl::FunctionRef<absl::Status()> step) {
+    std::packaged_task<absl::Status()> task(step);
+    std::future<absl::Status> result = task.get_future();
+    loop.Post([&steps, task = std::move(task)]() mutable { steps.Spawn(std::move(task)); });
+    return result.get();
+  };
+  return ThreadPool(1).Run([&] { return work(on_loop); });
 }
 
 }  // namespace
@@ -47,6 +52,11 @@ void LinkService::HandleOn(Server& server) {
   server.Handle(*this, &Self::RequestJoin, std::bind_front(&Self::OnJoin, this));
   server.Handle(*this, &Self::RequestFetchSnapshot, std::bind_front(&Self::OnFetchSnapshot, this));
   server.Handle(*this, &Self::RequestStoreFiles, std::bind_front(&Self::OnStoreFiles, this));
+  server.Handle(*this, &Self::RequestFetchCheckpoint,
+                std::bind_front(&Self::OnFetchCheckpoint, this));
+  server.Handle(*this, &Self::RequestAsk, [this](internal::ExperimentCall& call) {
+    return absl::StatusOr<internal::ExperimentAnswer>(calls_.Ask(call));
+  });
 }
 
 absl::Status LinkService::OnJoin(DuplexCall<internal::WorkerMessage, internal::HeadMessage>& call) {
@@ -107,24 +117,62 @@ absl::StatusOr<LinkService::Empty> LinkService::OnStoreFiles(
     ReadCall<internal::FilesChunk, Empty>& call) {
   internal::FilesChunk chunk;
   if (!call.Read(chunk)) return absl::CancelledError();
-  const std::optional<fs::path> folder = FilesFolder(shell_.core(), LeaseId{chunk.lease()});
-  if (!folder) return absl::NotFoundError("the lease no longer counts");
+  const LeaseId lease{chunk.lease()};
+  COVEY_ASSIGN_OR_RETURN(const Experiment* experiment, ExperimentOf(shell_.core(), lease));
+  const fs::path folder = experiment->key().folder;
+  UploadKind kind = UploadKind::kCheckpoint;
+  std::string path = IncomingPath(lease, chunk.upload());
+  if (chunk.upload() == 0) {
+    const bool of_function = experiment->record().experiment().has_function();
+    kind = of_function ? UploadKind::kFilesOfFunction : UploadKind::kFilesOfCommand;
+    path = FilesPath(*experiment->FindTrial(lease));
+  }
 
-  const fs::path staging = UploadsPath(folder->parent_path().parent_path()) / RandomKey();
-  const absl::Cleanup remove_staging = [&] {
-    std::error_code ignored;
-    pool_.Run([&] { fs::remove_all(staging, ignored); });
+  const auto read = [&] { return call.Read(chunk) ? absl::OkStatus() : absl::CancelledError(); };
+  // An archive can end before its stream does.
+  const auto conclude = [&] {
+    while (!chunk.last()) COVEY_RETURN_IF_ERROR(read());
+    return ExperimentOf(shell_.core(), lease).status();
   };
-  COVEY_ASSIGN_OR_RETURN(const Fd archive, pool_.Run([&]() -> absl::StatusOr<Fd> {
-    COVEY_RETURN_IF_ERROR(MakeFolders(staging));
-    return OpenFile(staging / "archive", O_WRONLY | O_CREAT);
-  }));
-  do {
-    COVEY_RETURN_IF_ERROR(pool_.Run([&] { return WriteAll(archive.get(), chunk.data()); }));
-  } while (!chunk.last() && call.Read(chunk));
-  if (!chunk.last()) return absl::CancelledError();
-  COVEY_RETURN_IF_ERROR(pool_.Run([&] { return InstallFiles(staging, *folder); }));
+  const auto store = [&](OnLoop on_loop) {
+    bool used = false;
+    const auto next = [&]() -> absl::StatusOr<absl::string_view> {
+      while (std::exchange(used, true) || chunk.data().empty()) {
+        if (chunk.last()) return absl::string_view();
+        COVEY_RETURN_IF_ERROR(on_loop(read));
+        used = false;
+      }
+      return absl::string_view(chunk.data());
+    };
+    return StoreUpload(next, kind, folder, path, [&] { return on_loop(conclude); });
+  };
+  COVEY_RETURN_IF_ERROR(Transfer(store));
   return Empty();
+}
+
+absl::Status LinkService::OnFetchCheckpoint(const internal::FetchCheckpointRequest& request,
+                                            WriteCall<internal::FilesChunk>& call) {
+  const LeaseId lease{request.lease()};
+  COVEY_ASSIGN_OR_RETURN(const Experiment* experiment, ExperimentOf(shell_.core(), lease));
+  const std::string* start = experiment->StartingCheckpoint(lease);
+  if (!start || !LeadsDown(*start)) return absl::DataLossError("the lease has no checkpoint");
+  const fs::path path = fs::path(experiment->key().folder) / *start;
+
+  internal::FilesChunk chunk;
+  const auto write = [&] { return call.Write(chunk) ? absl::OkStatus() : absl::CancelledError(); };
+  const absl::Status status = Transfer([&](OnLoop on_loop) -> absl::Status {
+    COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListTree(path, kCheckpointLimits));
+    const auto send = [&](absl::string_view piece) {
+      chunk.mutable_data()->assign(piece.data(), piece.size());
+      return on_loop(write);
+    };
+    return PackArchive(path, paths, send, Compression::kNone);
+  });
+  if (MayPass(status)) return absl::UnavailableError(status.message());
+  if (!status.ok()) return absl::DataLossError(status.message());
+  chunk.clear_data();
+  chunk.set_last(true);
+  return write();
 }
 
 }  // namespace covey::head

@@ -2,14 +2,14 @@
 
 #include "common/rpc/server.h"
 #include "covey/internal/link_service.grpc.pb.h"
-#include "head/rpc/shell.h"
+#include "head/rpc/experiment_calls.h"
 
 namespace covey::head {
 
 // covey.internal.Link: the head's end of its workers' connections.
 class LinkService : public internal::Link::AsyncService {
  public:
-  explicit LinkService(Shell& shell) : shell_(shell) {}
+  LinkService(Shell& shell, ExperimentCalls& calls) : shell_(shell), calls_(calls) {}
 
   void HandleOn(Server& server);
 
@@ -20,10 +20,13 @@ class LinkService : public internal::Link::AsyncService {
   absl::Status OnFetchSnapshot(const internal::FetchSnapshotRequest& request,
                                WriteCall<v1::Snapshot>& call);
   absl::StatusOr<Empty> OnStoreFiles(ReadCall<internal::FilesChunk, Empty>& call);
+  absl::Status OnFetchCheckpoint(const internal::FetchCheckpointRequest& request,
+                                 WriteCall<internal::FilesChunk>& call);
 
   Shell& shell_;
+  ExperimentCalls& calls_;
 
-  // Apart from the shell's, so that large transfers delay no answer.
+  // Apart from the shell's, so that snapshots delay no answer.
   ThreadPool pool_{4};
 };
 

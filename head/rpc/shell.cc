@@ -15,13 +15,25 @@ namespace {
 constexpr Duration kSyncInterval = std::chrono::seconds(1);
 constexpr Duration kWriteRetryInterval = std::chrono::milliseconds(500);
 
+struct Reclaimed {
+  std::string folder;
+  ExperimentWriter writer;
+  ExperimentState state;
+};
+
 // Opens a folder that the previous head was running.
-absl::StatusOr<ExperimentState> Reclaim(Store& store, const std::string& folder) {
+absl::StatusOr<Reclaimed> Reclaim(const std::string& folder) {
   COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, ExperimentWriter::Open(folder));
-  COVEY_ASSIGN_OR_RETURN(ExperimentState state, writer.Load());
-  if (HasEnded(state.progress.state())) return absl::FailedPreconditionError("it has ended");
-  COVEY_RETURN_IF_ERROR(store.Activate(folder, std::move(writer)));
-  return state;
+  COVEY_ASSIGN_OR_RETURN(ExperimentState state, writer.Load(ExperimentState::Purpose::kToGoOn));
+  if (HasEnded(state.progress.state())) {
+    COVEY_RETURN_IF_ERROR(writer.Finish());
+    return absl::FailedPreconditionError("it has ended");
+  }
+  return Reclaimed{folder, std::move(writer), std::move(state)};
+}
+
+void WarnOf(const absl::Status& status) {
+  if (!status.ok()) spdlog::warn("{}", std::string(status.message()));
 }
 
 }  // namespace
@@ -44,7 +56,10 @@ absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options)
 }
 
 Shell::Shell(Store store, Catalog catalog, bool is_private)
-    : is_private_(is_private), catalog_(std::move(catalog)), store_(std::move(store)) {}
+    : is_private_(is_private),
+      catalog_(std::move(catalog)),
+      store_(std::move(store)),
+      searches_(std::bind_front(&Shell::OnSuggested, this)) {}
 
 // Nothing else runs on the loop yet, so this may block it.
 absl::Status Shell::Recover(Duration node_timeout) {
@@ -53,16 +68,24 @@ absl::Status Shell::Recover(Duration node_timeout) {
   COVEY_RETURN_IF_ERROR(store_.Load(options));
   COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> folders, store_.ActiveFolders());
   core_.emplace(options, is_private_, Clock::now());
+  std::multimap<absl::Time, Reclaimed> by_age;
   for (const std::string& folder : folders) {
-    if (absl::StatusOr<ExperimentState> state = Reclaim(store_, folder); state.ok()) {
-      Change().Run(catalog_.KeyOf(folder), *std::move(state));
-    } else if (MayPass(state.status())) {
-      return WithContext(state.status(), "cannot take up " + folder);
+    if (absl::StatusOr<Reclaimed> found = Reclaim(folder); found.ok()) {
+      const absl::Time submitted = FromProto(found->state.record.submit_time());
+      by_age.emplace(submitted, *std::move(found));
+    } else if (MayPass(found.status())) {
+      return WithContext(found.status(), "cannot take up " + folder);
     } else {
-      spdlog::warn("not going on with {}: {}", folder, std::string(state.status().message()));
+      spdlog::warn("not going on with {}: {}", folder, std::string(found.status().message()));
       COVEY_RETURN_IF_ERROR(store_.Deactivate(folder));
     }
   }
+  for (auto& [submitted, found] : by_age) {
+    folders_.Add(found.folder, found.writer.journal_end());
+    COVEY_RETURN_IF_ERROR(store_.Activate(found.folder, std::move(found.writer)));
+    Change().Run(catalog_.KeyOf(found.folder), std::move(found.state));
+  }
+  Change().EndRecovery();
   return absl::OkStatus();
 }
 
@@ -90,6 +113,39 @@ absl::Status Shell::Commit() {
   return WithContext(storage_status_, "the head cannot write to its disk");
 }
 
+bool Shell::AwaitChange(Instant deadline) {
+  if (!waits_ended_) committed_.Wait(deadline);
+  return !waits_ended_;
+}
+
+void Shell::EndWaits() {
+  waits_ended_ = true;
+  committed_.NotifyAll();
+}
+
+absl::Status Shell::Run(const ExperimentKey& key, ExperimentWriter writer, ExperimentState state,
+                        const std::string& idempotency_key) {
+  const int64_t journal_end = writer.journal_end();
+  COVEY_RETURN_IF_ERROR(WithStore([&](Store& store) {
+    return store.Activate(key.folder, std::move(writer), idempotency_key);
+  }));
+  abandoned_.erase(key.folder);
+  folders_.Add(key.folder, journal_end);
+  Change().Run(key, std::move(state));
+  return absl::OkStatus();
+}
+
+const Experiment* Shell::Running(const std::string& folder) const {
+  const Experiment* experiment = core_->Find(folder);
+  return experiment && !experiment->ended() ? experiment : nullptr;
+}
+
+void Shell::Settle(const std::string& folder) {
+  if (!folders_.Has(folder)) return;
+  Commit().IgnoreError();
+  while (folders_.Has(folder) && !Running(folder) && storage_status_.ok()) committed_.Wait();
+}
+
 void Shell::Abandon(const std::string& folder, const absl::Status& why) {
   const std::string reason = ToUtf8(why.message());
   spdlog::warn("giving up {}: {}", folder, reason);
@@ -114,6 +170,7 @@ void Shell::RunEffects() {
     changed_.Wait();
     const uint64_t changes = changes_;
     Effects effects = core_->Flush();
+    for (SearchJob& job : core_->TakeSearches()) searches_.Start(std::move(job));
     if (core_->cluster().TickInterval() < tick_interval_) tick_sooner_.Notify();
     for (const std::string& line : effects.log) spdlog::info("{}", line);
     Write(effects.writes);
@@ -141,9 +198,11 @@ void Shell::Write(const internal::StoreBatch& writes) {
   if (writes.nodes().empty() && writes.experiments().empty() && writes.rows().empty()) return;
   // No later write may be stored without this one. A head that closes before it is stored has sent
   // nothing that depends on it, just as if it had been killed.
+  std::map<std::string, ExperimentWriter> ended;
   while (!closing_ || storage_status_.ok()) {
     const auto [status, broken] = WithStore([&](Store& store) {
       absl::Status applied = store.Apply(writes);
+      ended.merge(store.TakeEnded());
       return std::pair(std::move(applied), store.TakeBroken());
     });
     for (const auto& [folder, why] : broken) Abandon(folder, why);
@@ -151,10 +210,46 @@ void Shell::Write(const internal::StoreBatch& writes) {
       spdlog::warn("{}",
                    status.ok() ? "the disk takes writes again" : std::string(status.message()));
     }
-    if (status.ok()) return written_.Notify();
+    if (status.ok()) break;
     committed_.NotifyAll();
     SleepUntil(Clock::now() + kWriteRetryInterval);
   }
+  if (!storage_status_.ok()) return;
+  written_.Notify();
+  for (const internal::ExperimentWrite& write : writes.experiments()) {
+    const std::string& folder = write.folder();
+    if (!abandoned_.contains(folder)) folders_.OnJournaled(folder, write.journal_size());
+    if (!write.has_final_status()) continue;
+    std::optional<ExperimentWriter> writer;
+    if (auto found = ended.extract(folder)) writer = std::move(found.mapped());
+    fibers_.Spawn([this, folder, writer = std::move(writer)]() mutable {
+      CloseFolder(folder, std::move(writer));
+    });
+  }
+}
+
+// One that the store has given up has no writer.
+void Shell::CloseFolder(const std::string& folder, std::optional<ExperimentWriter> writer) {
+  // SQLite moves its log into the database only when the last connection to close can write.
+  folders_.CloseReaders(folder);
+  if (writer) {
+    ThreadPool(1).Run([&] {
+      WarnOf(WithContext(writer->Finish(), folder + " is not complete"));
+      writer.reset();
+    });
+    WarnOf(WithStore([&](Store& store) { return store.Deactivate(folder); }));
+    written_.Notify();
+  }
+  folders_.Remove(folder);
+  committed_.NotifyAll();
+}
+
+void Shell::OnSuggested(SearchJob job, Suggestion suggestion) {
+  if (closing_) return;
+  // What is posted to a loop runs on its scheduler's small stack.
+  fibers_.Spawn([this, job = std::move(job), suggestion = std::move(suggestion)]() mutable {
+    if (!closing_) Change().OnSuggested(job, std::move(suggestion));
+  });
 }
 
 void Shell::Probe(NodeId node, const std::string& address) {
@@ -182,10 +277,8 @@ void Shell::RunSyncs() {
 }
 
 void Shell::Sync() {
-  const std::set<fs::path> files = WithStore([](Store& store) { return store.TakeUnsynced(); });
-  for (const fs::path& file : files) {
-    const absl::Status status = sync_thread_.Run([&] { return SyncPath(file); });
-    if (!status.ok()) spdlog::warn("{}", std::string(status.message()));
+  for (const std::string& file : WithStore([](Store& store) { return store.TakeUnsynced(); })) {
+    WarnOf(sync_thread_.Run([&] { return SyncPath(file); }));
   }
 }
 

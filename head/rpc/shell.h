@@ -13,6 +13,8 @@
 #include "common/thread_pool.h"
 #include "head/core.h"
 #include "head/rpc/daemon.h"
+#include "head/rpc/held_folders.h"
+#include "head/rpc/searches.h"
 #include "head/store/catalog.h"
 #include "head/store/store.h"
 
@@ -45,6 +47,24 @@ class Shell {
   // Waits until all that the core has decided so far is stored. Fails while the disk does.
   absl::Status Commit();
 
+  // Waits for the next Commit of anything, the closing of a folder, or the deadline. False, at
+  // once, after EndWaits.
+  bool AwaitChange(Instant deadline);
+  void EndWaits();
+
+  // Has the core run an experiment, and records that it does.
+  absl::Status Run(const ExperimentKey& key, ExperimentWriter writer, ExperimentState state,
+                   const std::string& idempotency_key);
+
+  // Null once it has ended, or if it does not run here.
+  const Experiment* Running(const std::string& folder) const;
+
+  // Waits, if the disk allows, until the folder has all that the core has decided so far; and if
+  // its experiment has ended, until it is complete and free.
+  void Settle(const std::string& folder);
+
+  HeldFolders& folders() { return folders_; }
+
   // What the disk last said. The write that failed is tried again and again.
   const absl::Status& storage_status() const { return storage_status_; }
 
@@ -52,7 +72,7 @@ class Shell {
   void Abandon(const std::string& folder, const absl::Status& why);
 
   // Why, by folder.
-  std::map<std::string, std::string>& abandoned() { return abandoned_; }
+  const std::map<std::string, std::string>& abandoned() const { return abandoned_; }
 
   // Notified once the end of an experiment is stored.
   Condition& ended() { return ended_; }
@@ -78,6 +98,8 @@ class Shell {
   absl::Status Recover(Duration node_timeout);
   void RunEffects();
   void Write(const internal::StoreBatch& writes);
+  void CloseFolder(const std::string& folder, std::optional<ExperimentWriter> writer);
+  void OnSuggested(SearchJob job, Suggestion suggestion);
   void Probe(NodeId node, const std::string& address);
   void RunTicks();
   void RunSyncs();
@@ -94,6 +116,8 @@ class Shell {
   ThreadPool sync_thread_{1};
   ThreadPool pool_{4};
   ThreadPool resolver_{1};
+  HeldFolders folders_{pool_};
+  Searches searches_;
 
   absl::flat_hash_map<LinkId, Outlet*> outlets_;
   LinkId last_link_{};
@@ -104,6 +128,7 @@ class Shell {
   uint64_t changes_stored_ = 0;
   absl::Status storage_status_;
   std::map<std::string, std::string> abandoned_;
+  bool waits_ended_ = false;
   bool closing_ = false;
 
   // How long after the last tick the next is due, as far as the fiber that ticks knows.

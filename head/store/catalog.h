@@ -22,6 +22,11 @@ class Catalog {
   absl::StatusOr<ExperimentKey> NewRun(const std::string& name,
                                        const std::set<std::string>& in_use = {}) const;
 
+  // Likewise, but in a folder of the user's choice, which is created. If that has an experiment,
+  // it claims "run-2" below it, or the next such.
+  absl::StatusOr<ExperimentKey> NewRunIn(const fs::path& folder,
+                                         const std::set<std::string>& in_use = {}) const;
+
   // By name (its latest run), by id, or by the absolute path of any experiment folder.
   absl::StatusOr<ExperimentKey> Find(const std::string& name) const;
 
@@ -37,5 +42,8 @@ class Catalog {
 
   fs::path root_;
 };
+
+// The last "run-N" below `folder` that has an experiment, or else `folder` itself. It blocks.
+fs::path LastRunIn(const fs::path& folder);
 
 }  // namespace covey::head

@@ -1,15 +1,14 @@
 // An experiment's folder, which holds all of it:
 //
-//   experiment.db     the description, the trials and every report
-//   snapshot.tar      the code, if there is any (usually compressed with zstd)
-//   logs/, files/     what attempts printed and wrote: see head/tune/folder_layout.h
-//   lock              held by the head that runs it
+//   experiment.db                  the description, the trials and every report
+//   snapshot.tar                   the code, if there is any (usually compressed with zstd)
+//   logs/, files/, checkpoints/    what attempts left: see head/tune/folder_layout.h
+//   a function's trials' folders   see head/store/trial_files.h
+//   lock                           held by the head that runs it
 //
-// All of this blocks.
+// This is what its writer and its readers share. All of it blocks.
 
 #pragma once
-
-#include <vector>
 
 #include "covey/internal/store.pb.h"
 #include "head/store/sqlite.h"
@@ -17,70 +16,33 @@
 
 namespace covey::head {
 
-bool IsExperimentFolder(const fs::path& folder);
+// About how much one read gives. It is well below the 4 MiB that gRPC's clients take by default.
+inline constexpr size_t kPageBytes = 1 << 20;
+
+inline constexpr const char* kDatabaseName = "experiment.db";
+inline constexpr const char* kLockName = "lock";
+
+fs::path DatabasePath(const fs::path& folder);
 fs::path SnapshotPath(const fs::path& folder);
 
 // For files on their way in. What a killed head leaves there, the next writer removes.
 fs::path UploadsPath(const fs::path& folder);
 
-// Syncing this file makes all that has been committed to the folder's database survive a power cut.
-// Any thread may do so, while the writer goes on.
-fs::path JournalPath(const fs::path& folder);
+bool IsExperimentFolder(const fs::path& folder);
 
-// The one writer of a folder. It holds the folder's lock, which the kernel frees if the head dies.
-class ExperimentWriter {
- public:
-  // Fills an empty folder, and syncs it.
-  static absl::StatusOr<ExperimentWriter> Create(const fs::path& folder,
-                                                 const internal::ExperimentRecord& record,
-                                                 absl::string_view snapshot);
+// Whether a stored path leads to something below its folder, as all do unless they are damaged.
+bool LeadsDown(const fs::path& path);
 
-  // FAILED_PRECONDITION if another head has it.
-  static absl::StatusOr<ExperimentWriter> Open(const fs::path& folder);
+// Whether an error of the disk may pass by itself, as a lack of room may.
+bool MayPass(const absl::Status& status);
 
-  absl::StatusOr<ExperimentState> Load();
+absl::StatusOr<Database> OpenExperiment(const fs::path& folder, Database::Mode mode);
 
-  // Logs first, then the rest in one commit. After an error it is safe to try again.
-  absl::Status Apply(const internal::ExperimentWrite& write);
+absl::StatusOr<internal::ExperimentRecord> ReadRecord(Database& database, const fs::path& folder);
+absl::StatusOr<ExperimentState> ReadState(Database& database, const fs::path& folder,
+                                          ExperimentState::Purpose purpose);
 
- private:
-  ExperimentWriter(fs::path folder, Fd lock, Database database)
-      : folder_(std::move(folder)), lock_(std::move(lock)), database_(std::move(database)) {}
-
-  absl::Status WriteLog(const internal::ExperimentWrite::Log& log) const;
-  absl::Status WriteReports(const internal::ExperimentWrite::Reports& reports);
-
-  fs::path folder_;
-  Fd lock_;
-  Database database_;
-};
-
-// Reads a folder, whether or not a head is writing it. A trial that was running when its head died
-// is shown as pending, and its experiment as stopped.
-class ExperimentReader {
- public:
-  static absl::StatusOr<ExperimentReader> Open(const fs::path& folder);
-
-  absl::StatusOr<internal::ExperimentRecord> Record();
-
-  // As ExperimentState::Describe. Quick for an experiment that has ended; else it reads every
-  // trial.
-  absl::StatusOr<v1::ExperimentStatus> Status();
-
-  // At most `most` trials, by id, from `first` on.
-  absl::StatusOr<std::vector<v1::Trial>> Trials(int64_t first, int64_t most);
-
-  // Whether some head is running it now.
-  bool IsRunning() const;
-
-  const fs::path& folder() const { return folder_; }
-
- private:
-  ExperimentReader(fs::path folder, Database database)
-      : folder_(std::move(folder)), database_(std::move(database)) {}
-
-  fs::path folder_;
-  Database database_;
-};
+// Empty until the experiment has ended and all of its files are written.
+absl::StatusOr<v1::ExperimentStatus> ReadFinalStatus(Database& database);
 
 }  // namespace covey::head

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "covey/v1/experiments.pb.h"
-#include "head/store/experiment_folder.h"
+#include "head/store/experiment_reader.h"
 
 namespace covey::head {
 

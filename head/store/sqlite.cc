@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <limits>
+
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -35,6 +37,12 @@ struct Binder {
 
 int64_t Row::Int(int column) const { return sqlite3_column_int64(statement_, column); }
 
+double Row::Real(int column) const {
+  return sqlite3_column_type(statement_, column) == SQLITE_NULL
+             ? std::numeric_limits<double>::quiet_NaN()
+             : sqlite3_column_double(statement_, column);
+}
+
 absl::string_view Row::Bytes(int column) const {
   const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
   return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
@@ -53,7 +61,7 @@ void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finali
 absl::StatusOr<Database> Database::Open(const fs::path& path, Mode mode, Formats formats) {
   const int flags = SQLITE_OPEN_NOMUTEX |
                     (mode == Mode::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
-                    (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
+                    (mode >= Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
   sqlite3* handle = nullptr;
   const int opened = sqlite3_open_v2(path.c_str(), &handle, flags, nullptr);
   Database database;
@@ -81,18 +89,34 @@ absl::Status Database::Prepare(Mode mode, Formats formats) {
         "%s has format %d, from a later release of Covey; this one reads formats up to %d",
         path_.native(), version, last));
   }
-  if (version < 0 || (version == 0 && mode != Mode::kCreate)) {
+  if (version < 0 || (version == 0 && mode < Mode::kCreate)) {
     return absl::DataLossError(absl::StrCat(path_.native(), " is not a whole Covey database"));
   }
+  format_ = mode == Mode::kRead ? version : last;
   if (mode == Mode::kRead) return absl::OkStatus();
+  COVEY_RETURN_IF_ERROR(Execute(mode == Mode::kFill
+                                    ? "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
+                                    : "PRAGMA synchronous = NORMAL"));
+  // Debian's SQLite would otherwise write zeros over each page that it frees.
   COVEY_RETURN_IF_ERROR(
-      Execute("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = "
-              "8388608"));
+      Execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608; PRAGMA "
+              "secure_delete = OFF"));
   if (version == last) return absl::OkStatus();
   return Transaction([&] {
     for (const char* script : formats.subspan(version)) COVEY_RETURN_IF_ERROR(Execute(script));
     return Execute(absl::StrCat("PRAGMA user_version = ", last));
   });
+}
+
+absl::Status Database::EndFilling() {
+  COVEY_RETURN_IF_ERROR(SyncPath(WalPath(path_)));
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_FILE_POINTER,
+                       static_cast<void*>(&file));
+  if (file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
+    return ErrnoError("cannot sync " + path_.native());
+  }
+  return Execute("PRAGMA synchronous = NORMAL");
 }
 
 absl::Status Database::Execute(const std::string& script) {
@@ -122,7 +146,8 @@ absl::Status Database::Query(const char* sql, std::initializer_list<Value> value
   while (true) {
     const int result = sqlite3_step(statement);
     if (result != SQLITE_ROW) return result == SQLITE_DONE ? absl::OkStatus() : Error();
-    COVEY_RETURN_IF_ERROR(each_row(Row(statement)));
+    absl::Status status = each_row(Row(statement));
+    if (!status.ok()) return status == Enough() ? absl::OkStatus() : status;
   }
 }
 

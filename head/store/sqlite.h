@@ -27,6 +27,10 @@ class Row {
   explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
 
   int64_t Int(int column) const;
+
+  // NaN for NULL, which is how SQLite stores a NaN.
+  double Real(int column) const;
+
   absl::string_view Bytes(int column) const;
 
   // DATA_LOSS if the column does not hold such a message.
@@ -48,19 +52,30 @@ class Database {
   using Value =
       std::variant<int64_t, double, absl::string_view, Blob, const google::protobuf::MessageLite*>;
 
-  enum class Mode { kRead, kWrite, kCreate };
+  enum class Mode { kRead, kWrite, kCreate, kFill };
 
   // One script for each format, from 1, that makes it of the one before. Only ever add to it.
   using Formats = absl::Span<const char* const>;
 
   // kWrite brings an earlier format up to the last, all at once or not at all, and kCreate also a
   // new or empty file. kRead changes nothing, so a reader must cope with every format. A format
-  // beyond the last is refused untouched.
+  // beyond the last is refused untouched. kFill is kCreate for a file that is worth nothing until
+  // EndFilling, and so need not be synced at each step.
   static absl::StatusOr<Database> Open(const fs::path& path, Mode mode, Formats formats);
 
+  // Syncs the database and its log, but not their folder.
+  absl::Status EndFilling();
+
+  // As it was when it had been opened.
+  int64_t format() const { return format_; }
+
+  // Never open the database's other files in a process that may have it open: closing any
+  // descriptor of a file drops all of the process's locks on it, and SQLite relies on those.
   static fs::path WalPath(const fs::path& path) { return path.native() + "-wal"; }
 
-  // `sql` must be a literal: it is prepared once, and found again by its address.
+  // `sql` must be a literal: it is prepared once, and found again by its address. `each_row` may
+  // return Enough() to skip the other rows.
+  static absl::Status Enough() { return absl::CancelledError(); }
   absl::Status Run(const char* sql, std::initializer_list<Value> values = {});
   absl::Status Query(const char* sql, std::initializer_list<Value> values,
                      absl::FunctionRef<absl::Status(const Row&)> each_row);
@@ -79,6 +94,7 @@ class Database {
   absl::Status Error() const;
 
   fs::path path_;
+  int64_t format_ = 0;
   std::unique_ptr<sqlite3, Close> database_;
   absl::flat_hash_map<const void*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

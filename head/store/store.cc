@@ -18,10 +18,6 @@ constexpr const char* kHeadFormats[] = {R"sql(
 
 }  // namespace
 
-bool MayPass(const absl::Status& status) {
-  return absl::IsResourceExhausted(status) || absl::IsUnavailable(status);
-}
-
 absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
   std::optional<fs::path> path;
   absl::StatusOr<Fd> lock = Fd();
@@ -92,28 +88,38 @@ absl::Status Store::Activate(const std::string& folder, ExperimentWriter writer,
 }
 
 absl::Status Store::Deactivate(const std::string& folder) {
-  COVEY_RETURN_IF_ERROR(Commit([&] {
+  return CommitLazily([&] {
     return database_.Run("DELETE FROM active WHERE folder = ?", {absl::string_view(folder)});
-  }));
-  writers_.erase(folder);
-  unsynced_.erase(JournalPath(folder));
-  return absl::OkStatus();
+  });
 }
 
 absl::Status Store::Apply(const internal::StoreBatch& batch) {
   // Nodes first: a stored attempt whose node is not recorded counts as lost.
   COVEY_RETURN_IF_ERROR(WriteOwn(batch));
-  for (const internal::ExperimentWrite& write : batch.experiments()) {
+  for (; applied_ < batch.experiments_size(); ++applied_) {
+    const internal::ExperimentWrite& write = batch.experiments(applied_);
     const auto writer = writers_.find(write.folder());
     if (writer == writers_.end()) continue;
     absl::Status status = writer->second.Apply(write);
-    if (status.ok() && write.has_final_status()) status = SyncPath(JournalPath(write.folder()));
     if (MayPass(status)) return status;
-    unsynced_.insert(JournalPath(write.folder()));
-    if (!status.ok()) broken_[write.folder()] = status;
-    if (!status.ok() || write.has_final_status()) COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
+    if (!status.ok()) {
+      COVEY_RETURN_IF_ERROR(Deactivate(write.folder()));
+      broken_[write.folder()] = status;
+      writers_.erase(writer);
+    } else if (write.has_final_status()) {
+      unsynced_.erase(writer->second.wal_path());
+      ended_.insert(writers_.extract(writer));
+    } else {
+      unsynced_.insert(writer->second.wal_path());
+    }
   }
+  applied_ = 0;
   return absl::OkStatus();
+}
+
+absl::Status Store::CommitLazily(absl::FunctionRef<absl::Status()> body) {
+  if (path_) unsynced_.insert(Database::WalPath(*path_));
+  return database_.Transaction(body);
 }
 
 absl::Status Store::Commit(absl::FunctionRef<absl::Status()> body) {
@@ -128,9 +134,7 @@ absl::Status Store::WriteOwn(const internal::StoreBatch& batch) {
     return absl::OkStatus();
   };
   if (!batch.nodes().empty()) return Commit(write);
-  if (batch.rows().empty()) return absl::OkStatus();
-  if (path_) unsynced_.insert(Database::WalPath(*path_));
-  return database_.Transaction(write);
+  return batch.rows().empty() ? absl::OkStatus() : CommitLazily(write);
 }
 
 absl::Status Store::WriteNode(const internal::StoreBatch::NodeWrite& write) {

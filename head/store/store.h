@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "head/cluster/cluster.h"
-#include "head/store/experiment_folder.h"
+#include "head/store/experiment_writer.h"
 
 namespace covey::head {
 
@@ -30,10 +30,11 @@ class Store {
   // Records, durably, that this head runs the folder, and keeps `writer` until its final write.
   absl::Status Activate(const std::string& folder, ExperimentWriter writer,
                         const std::string& idempotency_key = "");
+
+  // It is not synced at once, since a head that takes up an ended experiment does no harm.
   absl::Status Deactivate(const std::string& folder);
 
-  // Changes to nodes and the ends of experiments are synced at once; for the rest, see
-  // TakeUnsynced.
+  // Changes to nodes are synced at once; for the rest, see TakeUnsynced and TakeEnded.
   //
   // After an error, call it again with the same batch. A folder with a fault that no wait will mend
   // is let go instead, so that it holds no other up: see TakeBroken.
@@ -42,8 +43,12 @@ class Store {
   // The folders that Apply has let go since the last call, and why. Writes to them are dropped.
   std::map<std::string, absl::Status> TakeBroken() { return std::exchange(broken_, {}); }
 
+  // The writers that have had their final write since the last call, by folder. Finish and destroy
+  // each on another thread, and then deactivate its folder.
+  std::map<std::string, ExperimentWriter> TakeEnded() { return std::exchange(ended_, {}); }
+
   // The files that hold what has been written since the last call. Sync them on any thread.
-  std::set<fs::path> TakeUnsynced() { return std::exchange(unsynced_, {}); }
+  std::set<std::string> TakeUnsynced() { return std::exchange(unsynced_, {}); }
 
  private:
   Store(std::optional<fs::path> path, Fd lock, Database database)
@@ -51,6 +56,7 @@ class Store {
 
   // Commits to head.db and syncs it: for what changes rarely.
   absl::Status Commit(absl::FunctionRef<absl::Status()> body);
+  absl::Status CommitLazily(absl::FunctionRef<absl::Status()> body);
   absl::Status WriteOwn(const internal::StoreBatch& batch);
   absl::Status WriteNode(const internal::StoreBatch::NodeWrite& write);
   absl::Status WriteRow(const internal::RuntimeRow& row);
@@ -59,11 +65,13 @@ class Store {
   Fd lock_;
   Database database_;
   std::map<std::string, ExperimentWriter> writers_;
-  std::set<fs::path> unsynced_;
+  std::map<std::string, ExperimentWriter> ended_;
+  std::set<std::string> unsynced_;
   std::map<std::string, absl::Status> broken_;
-};
 
-// Whether an error of the disk may pass by itself, as a lack of room may.
-bool MayPass(const absl::Status& status);
+  // How many of its experiments' writes a batch that failed had committed. A journal only grows, so
+  // they must not be made again.
+  int applied_ = 0;
+};
 
 }  // namespace covey::head

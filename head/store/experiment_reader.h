@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "covey/v1/experiments.pb.h"
+#include "head/store/experiment_folder.h"
+
+namespace covey::head {
+
+// Reads a folder, whether or not a head is writing it. A trial that was running when its head died
+// is shown as pending, and its experiment as stopped. It blocks, and is used by one thread at a
+// time.
+class ExperimentReader {
+ public:
+  static absl::StatusOr<ExperimentReader> Open(const fs::path& folder);
+
+  absl::StatusOr<internal::ExperimentRecord> Record();
+
+  // As ExperimentState::Describe. Quick for an experiment that has ended; else it reads every
+  // trial.
+  absl::StatusOr<v1::ExperimentStatus> Status();
+
+  // By id, from `first` on: `most` trials, or fewer if they fill a page or there are no more.
+  absl::StatusOr<std::vector<v1::Trial>> Trials(int64_t first, int64_t most);
+
+  // See Experiments.ListReports.
+  absl::StatusOr<v1::ListReportsResponse> Reports(const v1::ListReportsRequest& request);
+
+  // The cursor that comes after all events so far.
+  absl::StatusOr<int64_t> Present();
+
+  // Adds a page of the events between the response's cursor and `end`, and moves that cursor on.
+  absl::Status AddEvents(int64_t end, v1::FollowResponse& response);
+
+  // Whether some head is running it now.
+  bool IsRunning() const;
+
+  const fs::path& folder() const { return folder_; }
+
+ private:
+  ExperimentReader(fs::path folder, Database database)
+      : folder_(std::move(folder)), database_(std::move(database)) {}
+
+  fs::path folder_;
+  Database database_;
+};
+
+}  // namespace covey::head
