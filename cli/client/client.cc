@@ -166,11 +166,8 @@ absl::StatusOr<v1::ExperimentStatus> Client::Submit(const v1::SubmitRequest& req
   return Call(*shared_).Unary(&Experiments::Submit, request, kLongWait + upload);
 }
 
-absl::StatusOr<v1::ExperimentStatus> Client::Get(const std::string& name) {
-  COVEY_ASSIGN_OR_RETURN(
-      const v1::GetResponse response,
-      Call(*shared_).Unary(&Experiments::Get, About<v1::GetRequest>(name), kLongWait));
-  return response.status();
+absl::StatusOr<v1::GetResponse> Client::Get(const std::string& name) {
+  return Call(*shared_).Unary(&Experiments::Get, About<v1::GetRequest>(name), kLongWait);
 }
 
 absl::StatusOr<v1::ExperimentStatus> Client::Stop(const std::string& name, bool force) {
@@ -179,8 +176,8 @@ absl::StatusOr<v1::ExperimentStatus> Client::Stop(const std::string& name, bool 
   return Call(*shared_).Unary(&Experiments::Stop, request, kLongWait);
 }
 
-absl::StatusOr<v1::ExperimentStatus> Client::Resume(const std::string& name) {
-  return Call(*shared_).Unary(&Experiments::Resume, About<v1::ResumeRequest>(name), kLongWait);
+absl::StatusOr<v1::ExperimentStatus> Client::Resume(const v1::ResumeRequest& request) {
+  return Call(*shared_).Unary(&Experiments::Resume, request, kLongWait);
 }
 
 absl::StatusOr<std::string> Client::Why(const std::string& name, std::optional<int64_t> trial) {

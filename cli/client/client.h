@@ -42,9 +42,9 @@ class Client {
   absl::StatusOr<v1::ListActorsResponse> ListActors(bool include_dead);
   absl::Status KillActor(const std::string& actor, const std::string& name_space);
   absl::StatusOr<v1::ExperimentStatus> Submit(const v1::SubmitRequest& request);
-  absl::StatusOr<v1::ExperimentStatus> Get(const std::string& name);
+  absl::StatusOr<v1::GetResponse> Get(const std::string& name);
   absl::StatusOr<v1::ExperimentStatus> Stop(const std::string& name, bool force);
-  absl::StatusOr<v1::ExperimentStatus> Resume(const std::string& name);
+  absl::StatusOr<v1::ExperimentStatus> Resume(const v1::ResumeRequest& request);
   absl::StatusOr<std::string> Why(const std::string& name, std::optional<int64_t> trial);
   absl::StatusOr<v1::ListResponse> List(bool active_only);
 

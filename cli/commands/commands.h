@@ -55,6 +55,8 @@ struct Options {
   bool detach = false;
   bool follow = false;
   bool force = false;
+  bool retry_failed = false;
+  bool restart_failed = false;
 };
 
 // `options`, with "NAME:TRIAL" taken apart. Only a folder can have a ":" in its name.
@@ -69,7 +71,10 @@ Command ServeHead, ServeWorker;
 Command ServePrivateCluster, ServeDriver;
 
 // In control.cc.
-Command Run, Resume, Watch, Stop;
+Command Run, Watch, Stop;
+
+// In resume.cc.
+Command Resume;
 
 // In inspect.cc.
 Command ShowResults, ShowLogs, ShowList;

@@ -47,8 +47,8 @@ std::optional<Connection> FindRunner(const std::string& name) {
 absl::StatusOr<FoundExperiment> Ask(absl::StatusOr<Connection> connection,
                                     const std::string& name) {
   COVEY_RETURN_IF_ERROR(connection.status());
-  COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status, connection->client().Get(name));
-  return FoundExperiment{*std::move(connection), std::move(status)};
+  COVEY_ASSIGN_OR_RETURN(const v1::GetResponse response, connection->client().Get(name));
+  return FoundExperiment{*std::move(connection), response.status()};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The commands that start, resume, stop or watch an experiment.
+// The commands that start, stop or watch an experiment.
 
 #include <absl/strings/str_cat.h>
 
@@ -6,19 +6,14 @@
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
 #include "cli/commands/follow.h"
+#include "cli/commands/launch.h"
+#include "cli/files/grids.h"
 #include "cli/snapshot/take_snapshot.h"
 #include "common/home.h"
+#include "common/text.h"
 
 namespace covey::cli {
 namespace {
-
-absl::StatusOr<LoadedExperiment> Load(const Options& options) {
-  if (options.file.empty()) return LoadFlags(options.run);
-  const absl::StatusOr<std::string> bytes = ReadFile(options.file, kLargestExperimentFile);
-  if (!bytes.ok())
-    return absl::InvalidArgumentError(absl::StrCat("covey: ", bytes.status().message()));
-  return LoadFile(options.file, *bytes, options.run);
-}
 
 // The file's folder. What comes through a pipe, such as /dev/stdin, has none but the current one.
 fs::path SnapshotFolder(const std::string& file) {
@@ -28,46 +23,37 @@ fs::path SnapshotFolder(const std::string& file) {
   return fs::weakly_canonical(fs::absolute(file, ignored).parent_path(), ignored);
 }
 
-// Where new work goes: a standing head, or else a private cluster, which is then already starting.
-class Destination {
- public:
-  static absl::StatusOr<Destination> Choose(const Options& options) {
-    Destination destination;
-    COVEY_ASSIGN_OR_RETURN(destination.address_, StandingAddress(options.head));
-    if (destination.address_.empty()) {
-      if (options.detach) {
-        return absl::InvalidArgumentError(
-            "--detach needs a standing head, since a private cluster ends with this command; start "
-            "one with `covey head` and `covey worker`, or name one with --head");
-      }
-      COVEY_ASSIGN_OR_RETURN(destination.own_, PrivateCluster::Start(options.offer));
-    } else if (!options.offer.empty()) {
-      Say(absl::StrCat(
-          "--cpus and --gpus size only a private cluster, and this runs on the head at ",
-          destination.address_, "; to limit a sweep there, use `covey run --parallel`"));
-    }
-    return destination;
+// The arguments that give `covey resume` the description that `covey run` has.
+std::string ResumeArguments(const Options& options) {
+  std::string text = options.file.empty() ? "" : " " + ShellQuote(options.file);
+  for (const std::string& parameter : options.run.parameters)
+    text += " -p " + ShellQuote(parameter);
+  for (const auto& [from, to] : options.run.path_maps) {
+    text += " --map-path " + ShellQuote(absl::StrCat(from, "=", to));
   }
-
-  bool is_private() const { return own_ != nullptr; }
-
-  // Calls `begin` there, and follows the experiment unless the user detaches.
-  absl::StatusOr<int> Launch(const Options& options, Opening opening, const Begin& begin) && {
-    const Fd interrupts = options.detach ? Fd() : CatchInterrupts();
-    COVEY_ASSIGN_OR_RETURN(
-        Connection connection,
-        own_ ? Connection::ToOwn(std::move(own_)) : Connection::ToStanding(address_, options.head));
-    if (!options.detach) return Follow(connection, interrupts, options, opening, begin);
-    COVEY_ASSIGN_OR_RETURN(const v1::ExperimentStatus status, begin(connection.client()));
-    Print(status.id() + "\n");
-    Say("watch it with: " + HintsFor(status, options).Command("watch"));
-    return kExitDone;
+  if (options.file.empty()) return text;  // The stored experiment has the rest.
+  for (const auto& [name, value] : options.run.options) {
+    if (name == "name" || name == "include" || name == "exclude") continue;
+    absl::StrAppend(&text, " --", name, " ", ShellQuote(value));
   }
+  return text;
+}
 
- private:
-  std::string address_;
-  std::unique_ptr<PrivateCluster> own_;
-};
+void SuggestResume(Client& client, const v1::Experiment& experiment, const Options& options) {
+  // A resume takes no command but that of a file.
+  if ((!options.file.empty() && !options.run.command.empty()) || !RunsWholeGrid(experiment)) return;
+  const absl::StatusOr<v1::GetResponse> last = client.Get(experiment.name());
+  if (!last.ok() || last->status().state() != v1::ExperimentStatus::SUCCEEDED ||
+      Finished(last->status().counts()) < last->status().counts().planned()) {
+    return;
+  }
+  if (const int64_t added = CountAddedPoints(last->experiment(), experiment); added > 0) {
+    Say(absl::StrCat(
+        "this grid adds ", Plural(added, "point"), " to ", last->status().id(),
+        "; to run only what is new: ",
+        HintsFor(last->status(), options).Command("resume", ResumeArguments(options))));
+  }
+}
 
 }  // namespace
 
@@ -76,11 +62,8 @@ absl::StatusOr<int> Run(const Options& options) {
     return absl::InvalidArgumentError(
         "name an experiment file, or give -p and a command after --; see `covey run --help`");
   }
-  absl::StatusOr<LoadedExperiment> loaded = Load(options);
-  if (!loaded.ok()) {
-    Say(loaded.status().message());  // Bare, so that an editor can jump to "FILE:LINE".
-    return kExitBadUsage;
-  }
+  std::optional<LoadedExperiment> loaded = LoadOrComplain(options.file, options.run);
+  if (!loaded) return kExitBadUsage;
   COVEY_ASSIGN_OR_RETURN(Destination destination, Destination::Choose(options));
   for (const std::string& notice : loaded->notices) Say(notice);
   for (const auto& [from, to] : options.run.path_maps) {
@@ -97,23 +80,10 @@ absl::StatusOr<int> Run(const Options& options) {
                                        .include = loaded->include,
                                        .exclude = loaded->exclude,
                                        .home = HomeFolder()}));
+  bool first_try = true;
   return std::move(destination).Launch(options, Opening::kStarted, [&](Client& client) {
+    if (std::exchange(first_try, false)) SuggestResume(client, request.experiment(), options);
     return client.Submit(request);
-  });
-}
-
-absl::StatusOr<int> Resume(const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(Destination destination, Destination::Choose(options));
-  std::string name = ApiName(options.name);
-  if (!destination.is_private()) {
-    // A head with a state directory of its own knows the home folder's experiments only by path.
-    // Signals are blocked first, since finding it starts threads.
-    const Fd interrupts = options.detach ? Fd() : CatchInterrupts();
-    COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(name, options.head));
-    name = found.status.folder();
-  }
-  return std::move(destination).Launch(options, Opening::kResumed, [&](Client& client) {
-    return client.Resume(name);
   });
 }
 

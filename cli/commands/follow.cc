@@ -9,11 +9,11 @@
 
 #include "cli/commands/console.h"
 #include "cli/commands/print_results.h"
+#include "cli/view/resuming.h"
 #include "common/loop.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
-#include "common/value.h"
 
 namespace covey::cli {
 namespace {
@@ -140,6 +140,7 @@ class Follower {
   }
 
   void SayHowToResume() const {
+    if (view_->status().runs_function()) return Say(HowToResumeFunction(view_->status()));
     if (FoundNoNode(view_->status())) {
       Say("on a cluster that is large enough, resume it with: " + hints_.Command("resume"));
       return;
@@ -182,7 +183,12 @@ class Follower {
   absl::StatusOr<int> Conclude() {
     const v1::ExperimentStatus& status = view_->status();
     if (opening_ != Opening::kStopping) PrintResult(status);
-    if (HasWorkLeft(status)) SayHowToResume();
+    if (HasWorkLeft(status)) {
+      SayHowToResume();
+    } else if (opening_ == Opening::kStarted && status.counts().failed() > 0) {
+      Say("run the failed trials again, with the same files: " +
+          hints_.Command("resume", " --retry-failed"));
+    }
     if (opening_ == Opening::kStopping || status.state() == v1::ExperimentStatus::SUCCEEDED)
       return kExitDone;
     return interrupts_ > 0 ? kExitInterrupted : kExitFailed;
@@ -190,11 +196,11 @@ class Follower {
 
   void PrintResult(const v1::ExperimentStatus& status) {
     const v1::TrialCounts& counts = status.counts();
-    if (counts.succeeded() == 0) return;
-    if (!ObjectiveMetric(status.objective()).empty()) {
+    if (counts.succeeded() == 0 && !status.has_best()) return;
+    if (status.has_best()) {
       Print(FormatBest(status));
     } else if (interrupts_ == 0 && Finished(counts) + counts.pending() <= kMostTrialsListed &&
-               PrintResults(connection_.client(), status, ResultsFormat::kTable).ok()) {
+               PrintResults(connection_, status, ResultsFormat::kTable).ok()) {
       return;
     } else {
       Print(Plural(counts.succeeded(), "trial") + " succeeded\n");
@@ -234,7 +240,9 @@ class Follower {
 Fd CatchInterrupts() { return CatchSignals({SIGINT, SIGTERM, SIGCONT}); }
 
 CommandHints HintsFor(const v1::ExperimentStatus& status, const Options& options) {
-  const bool by_folder = ApiName(options.name).starts_with('/') && !options.name.empty();
+  // A function's experiment lies where its program chose, so a later head may not know its name.
+  const bool by_folder =
+      status.runs_function() || (ApiName(options.name).starts_with('/') && !options.name.empty());
   return {.name = by_folder ? status.folder() : status.id(),
           .head_option = options.head.empty() ? "" : " --head " + ShellQuote(options.head)};
 }

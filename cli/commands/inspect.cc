@@ -52,9 +52,9 @@ Options SplitTrial(Options options) {
 }
 
 absl::StatusOr<int> ShowResults(const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindToRead(options.name, options.head));
+  COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(options.name, options.head));
   const ResultsFormat format = options.json ? ResultsFormat::kJson : options.format;
-  COVEY_RETURN_IF_ERROR(PrintResults(found.connection.client(), found.status, format));
+  COVEY_RETURN_IF_ERROR(PrintResults(found.connection, found.status, format));
   return kExitDone;
 }
 

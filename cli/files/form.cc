@@ -10,7 +10,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
+#include "common/check.h"
 #include "common/text.h"
 
 namespace covey::cli {
@@ -64,7 +66,73 @@ std::span<const Node> ReadItems(Draft& draft, const Node* node, Node::Kind kind,
   return {};
 }
 
+int ReadEnum(Draft& draft, const Node& node, const google::protobuf::EnumDescriptor& type) {
+  std::string choices;
+  for (int i = 0; i < type.value_count(); ++i) {
+    absl::StrAppend(&choices, i > 0 ? " " : "", absl::AsciiStrToLower(type.value(i)->name()));
+  }
+  const std::optional<std::string> choice = ReadChoice(draft, &node, choices);
+  return choice ? type.FindValueByName(absl::AsciiStrToUpper(*choice))->number() : 0;
+}
+
+void SetField(Draft& draft, const Node& node, google::protobuf::Message& message,
+              const google::protobuf::FieldDescriptor* field) {
+  using Field = google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& access = *message.GetReflection();
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_INT32:
+      return access.SetInt32(&message, field, ReadInt32(draft, &node).value_or(0));
+    case Field::CPPTYPE_BOOL:
+      return access.SetBool(&message, field, ReadBool(draft, &node).value_or(false));
+    case Field::CPPTYPE_STRING:
+      return access.SetString(&message, field, ReadText(draft, &node).value_or(""));
+    case Field::CPPTYPE_ENUM:
+      return access.SetEnumValue(&message, field, ReadEnum(draft, node, *field->enum_type()));
+    default:
+      if (!field->is_repeated()) {
+        return access.SetDouble(&message, field, ReadNumber(draft, &node).value_or(0));
+      }
+      if (HasDecimalCommas(node.items)) draft.Fault(node.place, kDecimalCommaAdvice);
+      for (const Node& item : OneOrMore(&node)) {
+        access.AddDouble(&message, field, ReadNumber(draft, &item).value_or(0));
+      }
+  }
+}
+
 }  // namespace
+
+bool IsPlain(const Node& node) { return node.kind == Node::kScalar && node.style == Node::kPlain; }
+
+bool IsDigits(absl::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
+}
+
+// What gives it away is the spacing, or the zero in [0,01].
+bool HasDecimalCommas(std::span<const Node> items) {
+  size_t pairs = 0;
+  bool after_zero = false;
+  bool spaced = false;
+  bool last_joined = false;
+  for (size_t i = 1; i < items.size(); ++i) {
+    const Node& left = items[i - 1];
+    const Node& right = items[i];
+    if (left.place.line != right.place.line || !IsPlain(left) || !IsPlain(right)) continue;
+    const bool tight = right.column == left.column + std::ssize(left.text) + 1;
+    const bool joined = tight && IsDigits(absl::StripPrefix(left.text, "-")) &&
+                        absl::ascii_isdigit(right.text.front());
+    if (joined && absl::StrContains(right.text, ';')) return true;
+    if (joined && left.text == "0" && right.text.size() > 1 && IsDigits(right.text) &&
+        right.text.front() == '0') {
+      return true;
+    }
+    if (joined && last_joined) return false;
+    pairs += joined ? 1 : 0;
+    after_zero |= joined && left.text == "0";
+    spaced |= !tight;
+    last_joined = joined;
+  }
+  return spaced && (pairs > 1 || after_zero);
+}
 
 void WrongForm(Draft& draft, const Node& node, absl::string_view expected) {
   const bool named = !node.key.empty() && node.place.flag.empty();
@@ -136,6 +204,18 @@ std::span<const Node> ReadList(Draft& draft, const Node* node) {
 
 std::span<const Node> ReadMap(Draft& draft, const Node* node) {
   return ReadItems(draft, node, Node::kMap, "a map of \"key: value\"");
+}
+
+std::span<const Node> OneOrMore(const Node* node) {
+  if (!node) return {};
+  return node->kind == Node::kList ? node->items : std::span(node, 1);
+}
+
+void ReadField(Draft& draft, const Node& node, google::protobuf::Message& message,
+               const std::string& field) {
+  const auto* found = message.GetDescriptor()->FindFieldByName(field.substr(field.rfind('.') + 1));
+  COVEY_CHECK(found != nullptr);
+  draft.Read(field, node.place, [&] { SetField(draft, node, message, found); });
 }
 
 std::string FoldKey(absl::string_view key) {

@@ -10,11 +10,20 @@
 #include <vector>
 
 #include <absl/strings/string_view.h>
+#include <google/protobuf/message.h>
 
 #include "cli/files/draft.h"
 #include "cli/files/yaml.h"
 
 namespace covey::cli {
+
+// A scalar with no quotes.
+bool IsPlain(const Node& node);
+
+bool IsDigits(absl::string_view text);
+
+// Whether a list was meant as in [0,1, 0,5], which YAML reads as four numbers.
+bool HasDecimalCommas(std::span<const Node> items);
 
 // Reports that `node` "must be EXPECTED, not" what it is.
 void WrongForm(Draft& draft, const Node& node, absl::string_view expected);
@@ -34,6 +43,15 @@ std::optional<std::string> ReadChoice(Draft& draft, const Node* node, absl::stri
 
 std::span<const Node> ReadList(Draft& draft, const Node* node);
 std::span<const Node> ReadMap(Draft& draft, const Node* node);
+
+// A list's items, or else the node itself.
+std::span<const Node> OneOrMore(const Node* node);
+
+// Sets the experiment's `field`, such as "scheduler.asha.max_time", which lies directly in
+// `message`. It is a number, a list of numbers, a boolean, text or an enum, whose names are in
+// lower case.
+void ReadField(Draft& draft, const Node& node, google::protobuf::Message& message,
+               const std::string& field);
 
 // A key in lower case and with "_" for "-": the differences that are forgiven.
 std::string FoldKey(absl::string_view key);

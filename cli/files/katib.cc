@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
-#include <re2/re2.h>
 
 #include "cli/files/form.h"
+#include "cli/files/katib_algorithm.h"
 #include "cli/files/katib_alpha.h"
 #include "cli/files/katib_beta.h"
+#include "cli/files/katib_collector.h"
 #include "cli/files/katib_space.h"
 #include "cli/files/path_map.h"
 #include "cli/files/space.h"
@@ -20,7 +19,6 @@ namespace covey::cli {
 namespace {
 
 constexpr int32_t kDefaultParallel = 3;
-constexpr const char* kDefaultPattern = R"(([\w|-]+)\s*=\s*([+-]?\d*(?:\.\d+)?(?:[Ee][+-]?\d+)?))";
 
 constexpr Schema kMetadata = {
     .keys =
@@ -34,34 +32,6 @@ constexpr Schema kSpec = {
         "maxFailedTrialCount metricsCollectorSpec resumePolicy earlyStopping nasConfig",
     .lenient = true};
 constexpr Schema kNamedValue = {.keys = "name value", .lenient = true};
-
-void ReadAlgorithm(Draft& draft, const Node* node) {
-  const Fields fields(draft, node,
-                      {.keys = "algorithmName algorithmSettings earlyStopping", .lenient = true});
-  if (const Node* unused = fields.Get("earlyStopping"); unused && !unused->items.empty()) {
-    draft.Notice(unused->place, "\"earlyStopping\" in \"algorithm\" has no effect, as in Katib");
-  }
-  const Node* name = fields.Need("algorithmName");
-  const std::optional<std::string> written = ReadText(draft, name);
-  if (!written) return;
-  const std::string search = absl::AsciiStrToLower(*written);
-  if (search != "grid" && search != "random") {
-    return draft.Fault(name->place, absl::StrCat("the algorithm ", Quoted(*written),
-                                                 " is not supported (grid and random are)",
-                                                 DidYouMean(search, {"grid", "random"})));
-  }
-  draft.experiment().set_search(search);
-  for (const Node& item : ReadList(draft, fields.Get("algorithmSettings"))) {
-    const Fields setting(draft, &item, kNamedValue);
-    const std::optional<std::string> key = ReadText(draft, setting.Need("name"));
-    if (key == "random_state") {
-      draft.experiment().set_seed(ReadSeed(draft, setting.Need("value")).value_or(0));
-    } else if (key) {
-      draft.Fault(item.place, absl::StrCat("unknown setting ", Quoted(*key), "; ", search,
-                                           " takes only \"random_state\""));
-    }
-  }
-}
 
 void ReadCounts(Draft& draft, const Fields& spec, bool alpha) {
   v1::Experiment& out = draft.experiment();
@@ -131,84 +101,26 @@ void ReadKatibObjective(Draft& draft, const Node& node) {
   ReadStrategies(draft, fields.Get("metricStrategies"));
 }
 
-// Katib takes a pattern's first two groups and allows more. Here the others capture nothing.
-std::string WithTwoGroups(const std::string& pattern) {
-  static const RE2 kPiece(
-      R"((?s)(\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?P<\w+>|\(\?|.))");
-  re2::StringPiece rest(pattern);
-  std::string rewritten;
-  int groups = 0;
-  for (std::string piece; RE2::Consume(&rest, kPiece, &piece);) {
-    const bool group = piece == "(" || piece.starts_with("(?P");
-    rewritten += group && ++groups > 2 ? "(?:" : piece;
-  }
-  return rewritten;
-}
-
-void ReadFilter(Draft& draft, const Node* node) {
-  constexpr size_t kLongestFormat = 4096;
-  v1::MetricRules& rules = *draft.experiment().mutable_metrics();
-  const Fields filter(draft, node, {.keys = "metricsFormat", .lenient = true});
-  for (const Node& item : ReadList(draft, filter.Get("metricsFormat"))) {
-    const std::string text = ReadText(draft, &item).value_or("");
-    // Katib passes the list on joined by ";", so one inside a pattern splits it.
-    for (const absl::string_view part : absl::StrSplit(text, ';', absl::SkipEmpty())) {
-      const std::string pattern(part);
-      draft.Record(absl::StrCat("metrics.patterns[", rules.patterns_size(), "]"), item.place);
-      rules.add_patterns(pattern.size() > kLongestFormat ? pattern : WithTwoGroups(pattern));
-    }
-  }
-}
-
-void UseDefaultPattern(Draft& draft, Place place) {
-  static const RE2 kReadable(R"([\w|-]+)");
-  v1::MetricRules& rules = *draft.experiment().mutable_metrics();
-  rules.add_patterns(kDefaultPattern);
-  for (const std::string& name : rules.names()) {
-    if (RE2::FullMatch(name, kReadable)) continue;
-    draft.Notice(place,
-                 absl::StrCat("Katib's default pattern cannot read the metric ", Quoted(name),
-                              "; add metricsCollectorSpec.source.filter.metricsFormat"));
-  }
-}
-
-void ReadCollector(Draft& draft, const Node* node) {
-  const Fields fields(draft, node, {.keys = "collector source", .lenient = true});
-  const Fields collector(draft, fields.Get("collector"),
-                         {.keys = "kind customCollector", .lenient = true});
-  const Fields source(draft, fields.Get("source"),
-                      {.keys = "filter fileSystemPath httpGet", .lenient = true});
-  const std::string kind = ReadText(draft, collector.Get("kind")).value_or("StdOut");
-  if (!absl::EqualsIgnoreCase(kind, "StdOut")) {
-    return draft.Fault(collector.Get("kind")->place,
-                       absl::StrCat("the collector ", Quoted(kind),
-                                    " is not supported; print the metrics, and use StdOut"));
-  }
-  ReadFilter(draft, source.Get("filter"));
-}
-
 void ReadSpec(Draft& draft, const Node* node, bool alpha, const std::string& name_space,
               const RunFlags& flags) {
   const Fields spec(draft, node, kSpec);
-  spec.Refuse("earlyStopping", "remove it, and every trial runs to its end");
   spec.Refuse("nasConfig", "use \"parameters\"");
   ReadChoice(draft, spec.Get("resumePolicy"), "Never LongRunning FromVolume");
-  ReadAlgorithm(draft, spec.Need("algorithm"));
+  const KatibAlgorithm algorithm(draft, spec.Need("algorithm"));
+  if (const Node* stopping = spec.Get("earlyStopping")) ReadKatibEarlyStopping(draft, *stopping);
   ReadCounts(draft, spec, alpha);
-  const Node* objective = spec.Need("objective");
-  if (objective)
+  PathMap paths(flags.path_maps);
+  if (const Node* objective = spec.Need("objective")) {
     draft.Read("objective", objective->place, [&] { ReadKatibObjective(draft, *objective); });
-  ReadCollector(draft, spec.Get("metricsCollectorSpec"));
-  if (objective && draft.experiment().metrics().patterns().empty()) {
-    UseDefaultPattern(draft, objective->place);
+    ReadKatibCollector(draft, spec.Get("metricsCollectorSpec"), objective->place, paths);
   }
 
   const Node* parameters = spec.Get("nasConfig") ? nullptr : spec.Need("parameters");
   if (!parameters) return;
   ReadKatibParameters(draft, *parameters, /*half_open=*/alpha);
   ReadParameterFlags(draft, flags.parameters);
+  algorithm.ReadSettings(paths);
   if (const Node* trial = spec.Need("trialTemplate")) {
-    PathMap paths(flags.path_maps);
     const auto read = alpha ? ReadAlphaTemplate : ReadBetaTemplate;
     draft.Read("command", trial->place, [&] { read(draft, *trial, name_space, paths); });
     paths.ReportUnused(draft);

@@ -153,6 +153,7 @@ v1::Command ReadCommand(Draft& draft, const Node& node, const Fields& container,
     (*command.mutable_env())[name] = paths.InText(value);
   }
   command.set_directory(paths.InText(ReadText(draft, container.Get("workingDir")).value_or("")));
+  paths.DeclareIn(command);
   return command;
 }
 

@@ -67,11 +67,9 @@ v1::Range ReadRange(Draft& draft, const Fields& space, const std::string& field)
   const Node* node = Given(space.Get("distribution"));
   const std::string distribution =
       ReadChoice(draft, node, "uniform logUniform normal logNormal unknown").value_or("");
-  if (distribution == "normal" || distribution == "logNormal") {
-    draft.Fault(node->place, absl::StrCat("the distribution ", Quoted(distribution),
-                                          " is not supported; use uniform or logUniform"));
-  }
-  range.set_log(distribution == "logUniform" && draft.experiment().search() != "grid");
+  if (draft.experiment().search() == "grid") return range;
+  range.set_log(distribution.starts_with("log"));
+  if (distribution == "normal" || distribution == "logNormal") range.mutable_normal();
   return range;
 }
 

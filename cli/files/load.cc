@@ -10,6 +10,8 @@
 #include <re2/re2.h>
 
 #include "cli/files/draft.h"
+#include "cli/files/form.h"
+#include "cli/files/grids.h"
 #include "cli/files/katib.h"
 #include "cli/files/settings.h"
 #include "cli/files/space.h"
@@ -85,6 +87,12 @@ void ReadPlainFlags(Draft& draft, const RunFlags& flags) {
   }
 }
 
+void ReadFlags(Draft& draft, const RunFlags& flags) {
+  if (!CheckUtf8(draft, flags)) return;
+  ReadPlainFlags(draft, flags);
+  ReadSettingFlags(draft, flags);
+}
+
 void ReadFile(Draft& draft, absl::string_view bytes, const RunFlags& flags) {
   if (bytes.size() > kLargestExperimentFile) {
     return draft.Fault({}, absl::StrCat("an experiment file may be at most ",
@@ -118,13 +126,30 @@ absl::StatusOr<LoadedExperiment> LoadFlags(const RunFlags& flags) {
     draft.Fault({}, "there is no command; give an experiment file, or a command after --");
   } else if (flags.parameters.empty()) {
     draft.Fault({}, "there are no parameters; add one, as in -p lr=0.1,0.01");
-  } else if (CheckUtf8(draft, flags)) {
-    ReadPlainFlags(draft, flags);
-    ReadSettingFlags(draft, flags);
+  } else {
+    ReadFlags(draft, flags);
   }
   v1::Experiment& experiment = draft.experiment();
   if (experiment.name().empty()) experiment.set_name(NameFrom(MainFile(experiment.command())));
   return draft.Finish();
+}
+
+absl::StatusOr<LoadedExperiment> LoadChanges(const v1::Experiment& stored, const RunFlags& flags) {
+  Draft draft("");
+  draft.experiment() = stored;
+  if (RunsWholeGrid(stored)) draft.experiment().clear_trials();
+  ReadFlags(draft, flags);
+  return draft.Finish();
+}
+
+std::optional<int64_t> TrialsFlag(const RunFlags& flags) {
+  Draft scratch("");
+  std::optional<int64_t> trials;
+  for (const auto& [name, value] : flags.options) {
+    const Node option = {.kind = Node::kScalar, .text = value};
+    if (name == "trials") trials = ReadInt64(scratch, &option);
+  }
+  return trials;
 }
 
 }  // namespace covey::cli

@@ -3,6 +3,8 @@
 
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36,9 +38,8 @@ struct RunFlags {
   // The words after "--".
   std::vector<std::string> command;
 
-  // Options as typed, by name without the dashes: name, maximize, minimize, goal, search, trials,
-  // parallel, timeout, grace, retries, failure-limit, seed, placement-timeout, and the repeatable
-  // resource ("gpu=0.5"), env ("A=b"), include and exclude.
+  // Options as typed and in order, by name without the dashes: those that stand for a file's keys,
+  // such as "trials" and "early-stopping", and maximize, minimize, goal and resource.
   std::vector<std::pair<std::string, std::string>> options;
 
   // From --map-path: a path in a Katib file's image, and the absolute local path that replaces it.
@@ -51,5 +52,12 @@ absl::StatusOr<LoadedExperiment> LoadFile(const std::string& path, absl::string_
 
 // An experiment given wholly on the command line.
 absl::StatusOr<LoadedExperiment> LoadFlags(const RunFlags& flags);
+
+// An experiment that a head has stored, with what `flags` replace. If it ran its whole grid, it
+// runs all of the new one.
+absl::StatusOr<LoadedExperiment> LoadChanges(const v1::Experiment& stored, const RunFlags& flags);
+
+// The value of --trials, if that is a whole number.
+std::optional<int64_t> TrialsFlag(const RunFlags& flags);
 
 }  // namespace covey::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -7,14 +9,26 @@
 #include <absl/strings/string_view.h>
 
 #include "cli/files/draft.h"
+#include "cli/files/yaml.h"
 
 namespace covey::cli {
 
-// Applies --map-path. A map replaces the start of a path, up to a "/" or the path's end, wherever
-// in the text that path is. The longest match wins.
+// As the readers of form.h.
+std::optional<std::string> ReadAbsolutePath(Draft& draft, const Node* node);
+
+// Applies --map-path, and gives each trial folders of its own in place of those that Katib would
+// mount. A map replaces the start of a path, up to a "/" or the path's end, wherever in the text
+// that path is. The longest match wins.
 class PathMap {
  public:
   explicit PathMap(const std::vector<std::pair<std::string, std::string>>& maps);
+
+  // `place` is where the file names the path.
+  void SetMetricsFile(const std::filesystem::path& path, Place place);
+  void SetCheckpointFolder(const std::string& path, Place place);
+
+  // Adds the placeholders that those two bring.
+  void DeclareIn(v1::Command& command) const;
 
   std::string InText(absl::string_view text) { return Apply(text, /*shell=*/false); }
 
@@ -31,10 +45,22 @@ class PathMap {
     bool used = false;
   };
 
+  // A path that the file says the program uses.
+  struct Mount {
+    std::string path;
+    Place place;
+  };
+
+  void Add(const std::string& from, const std::string& to);
+  bool HasPut(absl::string_view placeholder) const;
+
   std::string Apply(absl::string_view text, bool shell);
   Entry* MatchAt(absl::string_view text, size_t at);
 
+  // Longest first.
   std::vector<Entry> entries_;
+  std::optional<Mount> metrics_;
+  std::optional<Mount> checkpoints_;
 };
 
 }  // namespace covey::cli

@@ -11,6 +11,8 @@
 #include <re2/re2.h>
 
 #include "cli/files/form.h"
+#include "cli/files/methods.h"
+#include "cli/files/objectives.h"
 #include "cli/files/space.h"
 #include "common/resources.h"
 #include "common/text.h"
@@ -21,11 +23,12 @@ namespace {
 
 // The keys that have one scalar each, and set the field of their name.
 constexpr absl::string_view kScalarKeys =
-    "name search trials parallel timeout grace placement_timeout retries failure_limit seed "
+    "name trials parallel timeout grace placement_timeout time_budget retries failure_limit seed "
     "log_limit keep_files";
 
 constexpr absl::string_view kOtherKeys =
-    "command env directory parameters points objective resources include exclude early_stopping";
+    "command env directory parameters points objective search early_stopping stop checkpoints "
+    "metrics_file resources include exclude";
 
 constexpr auto kKeyHints = std::to_array<KeyHint>({
     {"num_samples maxTrialCount n_trials num_trials max_trials run_cap budget",
@@ -43,13 +46,11 @@ constexpr auto kKeyHints = std::to_array<KeyHint>({
     {"time_limit", "did you mean \"timeout\"?"},
     {"metric mode direction maximize minimize goal", "write \"objective: {maximize: NAME}\""},
     {"cpu cpus gpu gpus memory resources_per_trial", "write \"resources: {cpu: 1, gpu: 1}\""},
-    {"scheduler pruner early_terminate", "stopping trials early is not supported"},
-});
-
-constexpr auto kObjectiveHints = std::to_array<KeyHint>({
-    {"metric name mode direction type objectiveMetricName",
-     "write \"maximize: NAME\" or \"minimize: NAME\""},
-    {"target", "did you mean \"goal\"?"},
+    {"scheduler pruner early_terminate", "did you mean \"early_stopping\"?"},
+    {"objectives", "write \"objective: {maximize: [NAME, NAME], minimize: NAME}\""},
+    {"stop_at stopper", "did you mean \"stop\"?"},
+    {"time_budget_s max_time max_duration", "did you mean \"time_budget\"?"},
+    {"checkpoint_config keep_checkpoints_num", "write \"checkpoints: {keep: N}\""},
 });
 
 // Reads a scalar with one of the parsers in common/text.h.
@@ -81,12 +82,12 @@ void ReadScalarKey(Draft& draft, absl::string_view key, const Node& node) {
   v1::Experiment& out = draft.experiment();
   draft.Read(std::string(key), node.place, [&] {
     if (key == "name") out.set_name(ReadText(draft, &node).value_or(""));
-    if (key == "search") out.set_search(absl::AsciiStrToLower(ReadText(draft, &node).value_or("")));
     if (key == "trials") ReadTrials(draft, node);
     if (key == "parallel") out.set_parallel(ReadInt32(draft, &node).value_or(0));
     if (key == "timeout") *out.mutable_timeout() = ReadDuration(draft, node);
     if (key == "grace") *out.mutable_grace() = ReadDuration(draft, node);
     if (key == "placement_timeout") *out.mutable_placement_timeout() = ReadDuration(draft, node);
+    if (key == "time_budget") *out.mutable_time_budget() = ReadDuration(draft, node);
     if (key == "retries") out.set_retries(ReadInt32(draft, &node).value_or(0));
     if (key == "failure_limit") out.set_failure_limit(ReadInt64(draft, &node).value_or(0));
     if (key == "seed") out.set_seed(ReadSeed(draft, &node).value_or(0));
@@ -172,29 +173,9 @@ void ReadCommand(Draft& draft, const Fields& fields) {
   }
 }
 
-// Each of the parts may be null.
-void SetObjective(Draft& draft, const Node* maximize, const Node* minimize, const Node* goal) {
-  v1::Objective& objective = *draft.experiment().mutable_objective();
-  if (maximize && minimize) {
-    draft.Fault(minimize->place, "there is one objective; keep either maximize or minimize");
-  }
-  if (const auto metric = ReadText(draft, maximize)) objective.set_maximize(*metric);
-  if (const auto metric = ReadText(draft, minimize)) objective.set_minimize(*metric);
-  if (const auto number = ReadNumber(draft, goal)) objective.set_goal(*number);
-}
-
-void ReadObjective(Draft& draft, const Node& node) {
-  if (node.kind != Node::kMap) {
-    return WrongForm(draft, node, "{maximize: NAME} or {minimize: NAME}");
-  }
-  const Fields fields(draft, &node, {"maximize minimize goal", kObjectiveHints});
-  SetObjective(draft, fields.Get("maximize"), fields.Get("minimize"), fields.Get("goal"));
-}
-
 std::vector<std::string> ReadPatterns(Draft& draft, const Node* node) {
   std::vector<std::string> patterns;
-  if (!node) return patterns;
-  for (const Node& item : node->kind == Node::kList ? node->items : std::span(node, 1)) {
+  for (const Node& item : OneOrMore(node)) {
     patterns.push_back(ReadText(draft, &item).value_or(""));
   }
   return patterns;
@@ -241,31 +222,12 @@ void ReadRepeatedOptions(Draft& draft, const Options& options) {
   for (const Node& option : options.all()) {
     if (option.key == "include") draft.loaded().include.push_back(option.text);
     if (option.key == "exclude") draft.loaded().exclude.push_back(option.text);
-    if (option.key != "env" && option.key != "resource") continue;
+    if (option.key != "env" && option.key != "resource" && option.key != "stop") continue;
     const std::optional<Node> member = AsMember(draft, option);
     if (member && option.key == "env") ReadVariable(draft, *member);
     if (member && option.key == "resource") ReadResource(draft, *member);
+    if (member && option.key == "stop") ReadStopRule(draft, *member);
   }
-}
-
-void ReadObjectiveOptions(Draft& draft, const Options& options) {
-  const Node* maximize = options.Last("maximize");
-  const Node* minimize = options.Last("minimize");
-  const Node* goal = options.Last("goal");
-  const Node* metric = maximize ? maximize : minimize;
-  if (!metric && !goal) return;
-  v1::Experiment& experiment = draft.experiment();
-  const v1::Objective& old = experiment.objective();
-  if (metric && metric->text != (maximize ? old.maximize() : old.minimize())) {
-    // The file's goal, and a Katib file's choice of report, were for another objective.
-    experiment.mutable_objective()->clear_goal();
-    if (!experiment.metrics().picks().empty()) {
-      (*experiment.mutable_metrics()->mutable_picks())[metric->text] =
-          maximize ? v1::MetricRules::MAX : v1::MetricRules::MIN;
-    }
-  }
-  draft.Read("objective", (metric ? metric : goal)->place,
-             [&] { SetObjective(draft, maximize, minimize, goal); });
 }
 
 void ReadCommandWords(Draft& draft, const std::vector<std::string>& words) {
@@ -316,12 +278,13 @@ void ReadCoveyFile(Draft& draft, const Node& document) {
   if (const Node* node = fields.Get("parameters")) ReadParameters(draft, *node);
   if (const Node* node = fields.Get("points")) ReadPoints(draft, *node);
   if (const Node* node = fields.Get("resources")) ReadResources(draft, *node);
-  if (const Node* node = fields.Get("objective")) {
-    draft.Read("objective", node->place, [&] { ReadObjective(draft, *node); });
-  }
-  const Node* early_stopping = fields.Get("early_stopping");
-  if (early_stopping && !absl::EqualsIgnoreCase(early_stopping->text, "none")) {
-    fields.Refuse("early_stopping", "remove it, and every trial runs to its end");
+  if (const Node* node = fields.Get("objective")) ReadObjectives(draft, *node);
+  if (const Node* node = fields.Get("search")) ReadSearch(draft, *node);
+  if (const Node* node = fields.Get("early_stopping")) ReadEarlyStopping(draft, *node);
+  for (const Node& member : ReadMap(draft, fields.Get("stop"))) ReadStopRule(draft, member);
+  if (const Node* node = fields.Get("checkpoints")) ReadCheckpoints(draft, *node);
+  if (const Node* node = fields.Get("metrics_file")) {
+    ReadField(draft, *node, *draft.experiment().mutable_metrics(), "metrics.file");
   }
   draft.loaded().include = ReadPatterns(draft, fields.Get("include"));
   draft.loaded().exclude = ReadPatterns(draft, fields.Get("exclude"));
@@ -334,7 +297,9 @@ void ReadSettingFlags(Draft& draft, const RunFlags& flags) {
   }
   if (!flags.command.empty()) ReadCommandWords(draft, flags.command);
   ReadRepeatedOptions(draft, options);
-  ReadObjectiveOptions(draft, options);
+  ReadObjectiveFlags(draft, options.all());
+  if (const Node* option = options.Last("search")) ReadSearch(draft, *option);
+  if (const Node* option = options.Last("early_stopping")) ReadEarlyStopping(draft, *option);
 }
 
 }  // namespace covey::cli

@@ -11,7 +11,6 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include "cli/files/form.h"
@@ -26,14 +25,17 @@ constexpr auto kRangeHints = std::to_array<KeyHint>({
     {"high upper to stop end", "did you mean \"max\"?"},
     {"by q", "did you mean \"step\"?"},
     {"choice choices list options grid_search", "did you mean \"values\"?"},
-    {"scale distribution loguniform log_uniform", "a range is uniform, or has \"log: true\""},
+    {"scale distribution loguniform log_uniform",
+     "a range is uniform, or has \"log: true\" or \"normal: true\""},
+    {"mean mu deviation std sd sigma", "write \"normal: {mean: M, deviation: D}\""},
+    {"if only_if condition conditions depends_on parent", "did you mean \"when\"?"},
+    {"else default", "did you mean \"otherwise\"?"},
 });
 
-bool IsPlain(const Node& node) { return node.kind == Node::kScalar && node.style == Node::kPlain; }
-
-bool IsDigits(absl::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
-}
+constexpr auto kNormalHints = std::to_array<KeyHint>({
+    {"mu loc", "did you mean \"mean\"?"},
+    {"std sd stddev sigma scale", "did you mean \"deviation\"?"},
+});
 
 bool IsWrittenWhole(const Node* number) {
   return !number || number->text.find_first_of(".eE") == std::string::npos;
@@ -68,35 +70,8 @@ v1::Value ReadValue(Draft& draft, const Node& node) {
   return value;
 }
 
-// YAML reads [0,1, 0,5] as four numbers. What gives it away is the spacing, or the zero in [0,01].
-bool HasDecimalCommas(std::span<const Node> items) {
-  size_t pairs = 0;
-  bool after_zero = false;
-  bool spaced = false;
-  bool last_joined = false;
-  for (size_t i = 1; i < items.size(); ++i) {
-    const Node& left = items[i - 1];
-    const Node& right = items[i];
-    if (left.place.line != right.place.line || !IsPlain(left) || !IsPlain(right)) continue;
-    const bool tight = right.column == left.column + std::ssize(left.text) + 1;
-    const bool joined = tight && IsDigits(absl::StripPrefix(left.text, "-")) &&
-                        absl::ascii_isdigit(right.text.front());
-    if (joined && absl::StrContains(right.text, ';')) return true;
-    if (joined && left.text == "0" && right.text.size() > 1 && IsDigits(right.text) &&
-        right.text.front() == '0') {
-      return true;
-    }
-    if (joined && last_joined) return false;
-    pairs += joined ? 1 : 0;
-    after_zero |= joined && left.text == "0";
-    spaced |= !tight;
-    last_joined = joined;
-  }
-  return spaced && (pairs > 1 || after_zero);
-}
-
 void ReadValues(Draft& draft, std::span<const Node> items, const std::string& field,
-                v1::Parameter& parameter) {
+                google::protobuf::RepeatedPtrField<v1::Value>& values) {
   static const RE2 kNumberWithComma(R"(-?\d+,\d+)");
   if (HasDecimalCommas(items)) draft.Fault(items.front().place, kDecimalCommaAdvice);
   for (const Node& item : items) {
@@ -108,8 +83,8 @@ void ReadValues(Draft& draft, std::span<const Node> items, const std::string& fi
                                            " is not a number; write a decimal "
                                            "point, or put it in quotes if it is text"));
     }
-    draft.Record(absl::StrCat(field, ".values[", parameter.values_size(), "]"), item.place);
-    *parameter.add_values() = ReadValue(draft, item);
+    draft.Record(absl::StrCat(field, ".values[", values.size(), "]"), item.place);
+    *values.Add() = ReadValue(draft, item);
   }
 }
 
@@ -155,6 +130,21 @@ void ReadRangeText(Draft& draft, const Node& node, v1::Parameter& parameter) {
   }
 }
 
+// "true", or a map.
+void ReadNormal(Draft& draft, const Node& node, const std::string& field, v1::Range& range) {
+  draft.Record(field, node.place);
+  if (node.kind == Node::kList) return WrongForm(draft, node, "true or {mean: M, deviation: D}");
+  if (node.kind != Node::kMap) {
+    if (ReadBool(draft, &node).value_or(false)) range.mutable_normal();
+    return;
+  }
+  const Fields fields(draft, &node, {"mean deviation", kNormalHints});
+  v1::Normal& normal = *range.mutable_normal();
+  for (const char* key : {"mean", "deviation"}) {
+    if (const Node* part = fields.Get(key)) ReadField(draft, *part, normal, field + "." + key);
+  }
+}
+
 void ReadRangeMap(Draft& draft, const Node& node, const Fields& fields, const std::string& field,
                   v1::Parameter& parameter) {
   for (const char* key : {"min", "max", "step", "log"}) {
@@ -163,6 +153,9 @@ void ReadRangeMap(Draft& draft, const Node& node, const Fields& fields, const st
   v1::Range& range = *parameter.mutable_range() =
       ReadRange(draft, {fields.Need("min"), fields.Need("max"), fields.Get("step"),
                         ReadBool(draft, fields.Get("log")).value_or(false)});
+  if (const Node* normal = fields.Get("normal")) {
+    ReadNormal(draft, *normal, field + ".range.normal", range);
+  }
   if (const auto type = ReadChoice(draft, fields.Get("type"), "int integer float double")) {
     range.set_integer(type->starts_with("int"));
   } else if (!range.has_step() && IsZeroToOne(range)) {
@@ -175,13 +168,33 @@ void ReadRangeMap(Draft& draft, const Node& node, const Fields& fields, const st
   }
 }
 
+void ReadConditions(Draft& draft, const Node& node, const std::string& field,
+                    v1::Parameter& parameter) {
+  if (node.kind != Node::kMap) return WrongForm(draft, node, "a map such as {optimizer: sgd}");
+  draft.Record(field, node.place);
+  for (const Node& member : node.items) {
+    const std::string place = absl::StrCat(field, "[", parameter.when_size(), "]");
+    draft.Record(place, member.place);
+    v1::Condition& condition = *parameter.add_when();
+    condition.set_parameter(member.key);
+    ReadValues(draft, OneOrMore(&member), place, *condition.mutable_values());
+  }
+}
+
 void ReadParameterMap(Draft& draft, const Node& node, const std::string& field,
                       v1::Parameter& parameter) {
-  const Fields fields(draft, &node, {"values min max step log type", kRangeHints});
+  const Fields fields(draft, &node,
+                      {"values min max step log normal type when otherwise", kRangeHints});
+  if (const Node* when = fields.Get("when"))
+    ReadConditions(draft, *when, field + ".when", parameter);
+  if (const Node* otherwise = fields.Get("otherwise")) {
+    draft.Record(field + ".otherwise", otherwise->place);
+    *parameter.mutable_otherwise() = ReadValue(draft, *otherwise);
+  }
   const Node* values = fields.Get("values");
   if (!values) return ReadRangeMap(draft, node, fields, field, parameter);
-  ReadValues(draft, ReadList(draft, values), field, parameter);
-  for (const char* key : {"min", "max", "step", "log", "type"}) {
+  ReadValues(draft, ReadList(draft, values), field, *parameter.mutable_values());
+  for (const char* key : {"min", "max", "step", "log", "normal", "type"}) {
     if (const Node* extra = fields.Get(key)) {
       draft.Fault(extra->place,
                   absl::StrCat(Quoted(key), " belongs to a range, and cannot go with \"values\""));
@@ -196,30 +209,13 @@ bool LooksLikeList(const std::string& text) {
   return absl::StrContains(text, ',') || (words.size() > 1 && std::ranges::all_of(words, number));
 }
 
-void ReadParameter(Draft& draft, const Node& node, const std::string& field,
-                   v1::Parameter& parameter) {
-  if (node.kind == Node::kList) {
-    ReadValues(draft, node.items, field, parameter);
-  } else if (node.kind == Node::kMap) {
-    ReadParameterMap(draft, node, field, parameter);
-  } else if (IsPlain(node) && IsRangeText(node.text)) {
-    ReadRangeText(draft, node, parameter);
-  } else if (IsPlain(node) && node.place.flag.empty() && LooksLikeList(node.text)) {
-    draft.Fault(node.place, absl::StrCat("parameter ", Quoted(node.key), " would be the one value ",
-                                         Quoted(node.text),
-                                         "; write a list as [0.1, 0.5], a range as {min: 0.1, "
-                                         "max: 0.5}, or put this text in quotes"));
-  } else {
-    *parameter.add_values() = ReadValue(draft, node);
-  }
-}
-
 // `node` is a member whose key is the name. `index` may be one past the last parameter.
 void SetParameter(Draft& draft, const Node& node, int index) {
   auto& parameters = *draft.experiment().mutable_parameters();
   v1::Parameter& parameter = index < parameters.size() ? parameters[index] : *parameters.Add();
-  parameter.Clear();
-  parameter.set_name(node.key);
+  // A flag has no way to give conditions, so those of the file stay.
+  parameter.clear_values();
+  parameter.clear_range();
   const std::string field = absl::StrCat("parameters[", index, "]");
   draft.Read(field, node.place, [&] { ReadParameter(draft, node, field, parameter); });
 }
@@ -273,6 +269,25 @@ v1::Value PlainValue(absl::string_view text) {
   }
   if (ValueText(value) != digits) value.set_spelling(digits);
   return value;
+}
+
+void ReadParameter(Draft& draft, const Node& node, const std::string& field,
+                   v1::Parameter& parameter) {
+  parameter.set_name(node.key);
+  if (node.kind == Node::kList) {
+    ReadValues(draft, node.items, field, *parameter.mutable_values());
+  } else if (node.kind == Node::kMap) {
+    ReadParameterMap(draft, node, field, parameter);
+  } else if (IsPlain(node) && IsRangeText(node.text)) {
+    ReadRangeText(draft, node, parameter);
+  } else if (IsPlain(node) && node.place.flag.empty() && LooksLikeList(node.text)) {
+    draft.Fault(node.place, absl::StrCat("parameter ", Quoted(node.key), " would be the one value ",
+                                         Quoted(node.text),
+                                         "; write a list as [0.1, 0.5], a range as {min: 0.1, "
+                                         "max: 0.5}, or put this text in quotes"));
+  } else {
+    *parameter.add_values() = ReadValue(draft, node);
+  }
 }
 
 void ReadParameters(Draft& draft, const Node& parameters) {

@@ -66,7 +66,8 @@ std::string LeaseJson(const v1::Lease& lease) {
   return absl::StrCat(R"({"node": )", JsonQuote(lease.node()), R"(, "resources": )",
                       AmountsJson(lease.resources()), R"(, "gpus": )",
                       ArrayJson(lease.gpus(), JsonQuote), R"(, "lent": )", BoolJson(lease.lent()),
-                      R"(, "in_group": )", BoolJson(lease.in_group()), "}");
+                      R"(, "in_group": )", BoolJson(lease.in_group()), R"(, "reserved": )",
+                      BoolJson(lease.reserved()), "}");
 }
 
 std::string OwnerJson(const v1::Owner& owner) {

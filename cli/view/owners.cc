@@ -66,18 +66,22 @@ std::string DescribeLeases(const std::vector<const v1::Lease*>& leases) {
 }
 
 std::string DescribeHoldings(const Owners& owners) {
-  std::vector<const v1::Lease*> leases;
+  std::vector<const v1::Lease*> own;
+  std::vector<const v1::Lease*> reserved;
   ResourceMap held;
   ResourceMap below;
   for (const v1::Owner* owner : owners) {
-    leases.insert(leases.end(), owner->leases().pointer_begin(), owner->leases().pointer_end());
+    for (const v1::Lease& lease : owner->leases())
+      (lease.reserved() ? reserved : own).push_back(&lease);
     AddTo(held, owner->held());
     for (const v1::Owner& child : owner->children()) AddTo(below, child.held());
   }
-  if (leases.empty()) return FormatResources(held);
-  return absl::StrCat(
-      DescribeLeases(leases),
-      below.empty() ? "" : absl::StrCat(", and ", FormatResources(below), " below"));
+  std::vector<std::string> parts;
+  if (!own.empty()) parts.push_back(DescribeLeases(own));
+  if (!reserved.empty()) parts.push_back(DescribeLeases(reserved) + " as a group for children");
+  if (parts.empty()) return FormatResources(held);
+  if (!below.empty()) parts.push_back(FormatResources(below) + " below");
+  return absl::StrJoin(parts, ", and ");
 }
 
 // One line for `owners`, which are of one kind, and then what is below them. `are_the_rest` if they

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <filesystem>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <tuple>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include "cli/view/json.h"
-#include "common/check.h"
+#include "cli/view/sheet.h"
+#include "common/csv.h"
 #include "common/text.h"
 #include "common/value.h"
 #include "common/view/layout.h"
@@ -29,17 +29,31 @@ std::string ErrorText(const v1::Trial& trial) {
   return absl::StrCat(trial.error().message(), output.empty() ? "" : "\n", output);
 }
 
-std::string TrialJson(const v1::Trial& trial) {
-  return absl::StrCat(R"({"id": )", trial.id(), R"(, "state": ")", StateName(trial.state()),
-                      R"(", "parameters": )", PointJson(trial.parameters()), R"(, "metrics": )",
-                      NumbersJson(trial.metrics(), SortedNames(trial.metrics())),
-                      R"(, "attempts": )", trial.attempts(), R"(, "error": )",
-                      TextJson(ErrorText(trial)), "}");
+// Why it was set aside or ended early. Empty if it was not.
+std::string ReasonText(const v1::Trial& trial) {
+  const bool held = trial.state() == v1::Trial::PAUSED || trial.state() == v1::Trial::STOPPED;
+  return held ? trial.reason() : "";
 }
+
+class Front {
+ public:
+  explicit Front(const v1::ExperimentStatus& status)
+      : exists_(!status.more_objectives().empty()),
+        ids_(status.front().begin(), status.front().end()) {}
+
+  // Whether there are several objectives.
+  bool exists() const { return exists_; }
+  bool Has(const v1::Trial& trial) const { return ids_.contains(trial.id()); }
+
+ private:
+  bool exists_;
+  std::set<int64_t> ids_;
+};
 
 class JsonWriter final : public ResultsWriter {
  public:
-  JsonWriter(const v1::ExperimentStatus& status, Output output) : output_(std::move(output)) {
+  JsonWriter(const v1::ExperimentStatus& status, Output output)
+      : output_(std::move(output)), folder_(status.folder()), front_(status) {
     output_(absl::StrCat(R"({"name": )", JsonQuote(status.name()), R"(, "id": )",
                          JsonQuote(status.id()), R"(, "state": ")", StateName(status.state()),
                          R"(", "reason": )", TextJson(status.state_reason()),
@@ -49,132 +63,78 @@ class JsonWriter final : public ResultsWriter {
   }
 
   void Add(const v1::Trial& trial) override {
-    output_(absl::StrCat(std::exchange(separator_, ",\n  "), TrialJson(trial)));
+    const std::string json = "\n  " + TrialJson(trial);
+    output_(absl::StrCat(std::exchange(separator_, ","), json));
+    if (front_.Has(trial)) pareto_.push_back(json);
   }
 
   size_t Finish() override {
+    if (front_.exists()) output_(absl::StrCat("],\n \"pareto\": [", absl::StrJoin(pareto_, ",")));
     output_("]}\n");
     return 0;
   }
 
  private:
+  std::string CheckpointJson(const v1::Report& saved) const {
+    if (saved.checkpoint().empty()) return "null";
+    return absl::StrCat(R"({"path": )", JsonQuote((folder_ / saved.checkpoint()).string()),
+                        R"(, "step": )", saved.step(), "}");
+  }
+
+  std::string TrialJson(const v1::Trial& trial) const {
+    std::string json = absl::StrCat(
+        R"({"id": )", trial.id(), R"(, "state": ")", StateName(trial.state()),
+        R"(", "parameters": )", PointJson(trial.parameters()), R"(, "metrics": )",
+        NumbersJson(trial.metrics(), SortedNames(trial.metrics())), R"(, "attempts": )",
+        trial.attempts(), R"(, "error": )", TextJson(ErrorText(trial)), R"(, "reason": )",
+        TextJson(trial.reason()), R"(, "step": )", trial.step(), R"(, "checkpoint": )",
+        CheckpointJson(trial.checkpoint()));
+    if (!trial.name().empty()) {
+      absl::StrAppend(&json, R"(, "name": )", JsonQuote(trial.name()), R"(, "folder": )",
+                      TextJson(trial.folder()));
+    }
+    return json + "}";
+  }
+
   Output output_;
-  absl::string_view separator_ = "\n  ";
+  std::filesystem::path folder_;
+  Front front_;
+  absl::string_view separator_;
+  std::vector<std::string> pareto_;
 };
-
-// Holds trials until the last has come, since any of them may add a column. They are held
-// serialized, which takes a tenth of the memory.
-class Sheet {
- public:
-  explicit Sheet(std::string objective) : objective_(std::move(objective)) {}
-
-  void Add(const v1::Trial& trial) {
-    if (trials_.empty()) {
-      for (const v1::Assignment& value : trial.parameters().values()) {
-        parameters_.emplace(value.name(), parameters_.size());
-      }
-    }
-    for (const auto& [name, value] : trial.metrics()) metrics_.insert(name);
-    trials_.push_back(trial.SerializeAsString());
-  }
-
-  size_t size() const { return trials_.size(); }
-
-  v1::Trial Get(size_t index) const {
-    v1::Trial trial;
-    COVEY_CHECK(trial.ParseFromString(trials_[index]));
-    return trial;
-  }
-
-  // Every trial has the same parameters.
-  Row ParameterNames() const {
-    Row names(parameters_.size());
-    for (const auto& [name, place] : parameters_) names[place] = name;
-    return names;
-  }
-
-  Row ParameterCells(const v1::Trial& trial, std::string (*format)(const v1::Value&)) const {
-    Row cells(parameters_.size());
-    for (const v1::Assignment& value : trial.parameters().values()) {
-      const auto place = parameters_.find(value.name());
-      if (place != parameters_.end()) cells[place->second] = format(value.value());
-    }
-    return cells;
-  }
-
-  // The objective, if any trial reported it, and then the others by name.
-  Row MetricNames() const {
-    Row names(metrics_.begin(), metrics_.end());
-    std::ranges::stable_partition(names, [&](const auto& name) { return name == objective_; });
-    return names;
-  }
-
- private:
-  std::string objective_;
-  std::map<std::string, size_t> parameters_;
-  std::set<std::string> metrics_;
-  std::vector<std::string> trials_;
-};
-
-void Append(Row& row, const Row& more) { row.insert(row.end(), more.begin(), more.end()); }
-
-void AppendMetrics(Row& row, const v1::Trial& trial, const Row& names,
-                   std::string (*format)(double)) {
-  for (const std::string& name : names) {
-    const auto metric = trial.metrics().find(name);
-    row.push_back(metric == trial.metrics().end() ? "" : format(metric->second));
-  }
-}
-
-// Gives each column a heading of its own, by putting a prefix before a name that is taken.
-class Headings {
- public:
-  explicit Headings(const Row& fixed) : taken_(fixed.begin(), fixed.end()) {}
-
-  Row Claim(Row names, absl::string_view prefix) {
-    for (std::string& name : names) {
-      while (!taken_.insert(name).second) name = absl::StrCat(prefix, name);
-    }
-    return names;
-  }
-
- private:
-  std::set<std::string> taken_;
-};
-
-void AppendCsvField(std::string* out, const std::string& text) {
-  const absl::string_view start = absl::StripLeadingAsciiWhitespace(text).substr(0, 1);
-  const bool formula =
-      !start.empty() && absl::StrContains("=+-@", start) && !ParseNumber(text) && text != "-inf";
-  const absl::string_view guard = formula ? "'" : "";
-  if (text.find_first_of(",\"\r\n") == std::string::npos) {
-    absl::StrAppend(out, guard, text);
-  } else {
-    absl::StrAppend(out, "\"", guard, absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
-  }
-}
 
 class CsvWriter final : public ResultsWriter {
  public:
   CsvWriter(const v1::ExperimentStatus& status, Output output)
-      : output_(std::move(output)), sheet_(ObjectiveMetric(status.objective())) {}
+      : output_(std::move(output)), objectives_(ObjectiveMetrics(status)), front_(status) {}
 
-  void Add(const v1::Trial& trial) override { sheet_.Add(trial); }
+  void Add(const v1::Trial& trial) override {
+    any_reason_ |= !ReasonText(trial).empty();
+    sheet_.Add(trial);
+  }
 
   size_t Finish() override {
-    const Row metrics = sheet_.MetricNames();
-    Headings headings({"id", "state", "attempts", "error"});
+    const Row parameters = sheet_.ParameterNames();
+    const Row metrics = sheet_.MetricNames(objectives_);
+    Row last = {"attempts", "error"};
+    if (any_reason_) last.emplace_back("reason");
+    if (front_.exists()) last.emplace_back("pareto");
     Row row = {"id", "state"};
-    Append(row, headings.Claim(sheet_.ParameterNames(), "parameter."));
+    Row fixed = row;
+    Append(fixed, last);
+    Headings headings(fixed);
+    Append(row, headings.Claim(parameters, "parameter."));
     Append(row, headings.Claim(metrics, "metric."));
-    Append(row, {"attempts", "error"});
+    Append(row, last);
     Write(row);
     for (size_t i = 0; i < sheet_.size(); ++i) {
       const v1::Trial trial = sheet_.Get(i);
       row = {absl::StrCat(trial.id()), StateName(trial.state())};
-      Append(row, sheet_.ParameterCells(trial, ValueText));
+      AppendParameters(row, trial, parameters, ValueText);
       AppendMetrics(row, trial, metrics, FormatNumber);
       Append(row, {absl::StrCat(trial.attempts()), DescribeError(trial.error())});
+      if (any_reason_) row.push_back(ReasonText(trial));
+      if (front_.exists()) row.emplace_back(BoolJson(front_.Has(trial)));
       Write(row);
     }
     return 0;
@@ -184,38 +144,46 @@ class CsvWriter final : public ResultsWriter {
   void Write(const Row& row) { output_(absl::StrJoin(row, ",", AppendCsvField) + "\r\n"); }
 
   Output output_;
+  Row objectives_;
+  Front front_;
   Sheet sheet_;
+  bool any_reason_ = false;
 };
 
 class TableWriter final : public ResultsWriter {
  public:
   TableWriter(const v1::ExperimentStatus& status, size_t width, Output output)
       : objective_(status.objective()),
+        objectives_(ObjectiveMetrics(status)),
+        best_(status.best().id()),
+        front_(status),
         width_(width),
-        output_(std::move(output)),
-        sheet_(ObjectiveMetric(objective_)) {}
+        output_(std::move(output)) {}
 
   void Add(const v1::Trial& trial) override {
     ranks_.push_back(RankOf(trial));
-    any_error_ |= trial.has_error();
+    if (trial.has_error() && remark_heading_.empty()) remark_heading_ = "error";
+    if (!ReasonText(trial).empty()) remark_heading_ = "reason";
+    any_part_way_ |=
+        trial.step() > 0 && trial.state() != v1::Trial::SUCCEEDED && !trial.has_error();
     sheet_.Add(trial);
   }
 
   size_t Finish() override {
-    // The objective comes before the parameters, so that it is never what is left out.
-    other_metrics_ = sheet_.MetricNames();
-    const size_t all_metrics = other_metrics_.size();
-    other_metrics_.resize(std::min(all_metrics, width_));
-    if (!other_metrics_.empty() && other_metrics_.front() == ObjectiveMetric(objective_)) {
-      leading_metric_ = {other_metrics_.front()};
-      other_metrics_.erase(other_metrics_.begin());
+    // The objectives come before the parameters, so that they are never what is left out.
+    parameters_ = sheet_.ParameterNames();
+    const Row metrics = sheet_.MetricNames(objectives_);
+    for (const std::string& name : metrics | std::views::take(width_)) {
+      const bool leads = std::ranges::find(objectives_, name) != objectives_.end();
+      (leads ? leading_metrics_ : other_metrics_).push_back(name);
     }
     Row header = Header();
+    const size_t columns = header.size() + metrics.size() - std::min(metrics.size(), width_);
     std::vector<size_t> widths = ColumnWidths(header);
     const size_t shown = widths.size();
     const size_t used = std::accumulate(widths.begin(), widths.end(), 2 * shown);
     header.resize(shown);
-    header.emplace_back(any_error_ ? "error" : "");
+    header.push_back(remark_heading_);
     widths.push_back(width_ - std::min(width_, used));
     output_(FormatRow(header, widths) + "\n");
 
@@ -224,34 +192,46 @@ class TableWriter final : public ResultsWriter {
       const v1::Trial trial = sheet_.Get(index);
       Row row = Cells(trial);
       row.resize(shown);
-      row.push_back(DescribeError(trial.error()));
+      row.push_back(trial.has_error() ? DescribeError(trial.error()) : ReasonText(trial));
       output_(FormatRow(row, widths) + "\n");
     }
-    return 2 + sheet_.ParameterNames().size() + all_metrics - shown;
+    return columns - shown;
   }
 
  private:
   static constexpr size_t kWidestCell = 32;
-  static constexpr size_t kErrorRoom = 24;
+  static constexpr size_t kRemarkRoom = 24;
 
-  // Succeeded trials from best to worst, then the others by id.
-  using Rank = std::tuple<int, double, size_t>;
+  // Within each, from best to worst, and then by id.
+  enum class Group { kBest, kFront, kSucceeded, kStopped, kUnranked };
+  using Rank = std::tuple<Group, double, size_t>;
+
+  Group GroupOf(const v1::Trial& trial) const {
+    if (trial.id() == best_) return Group::kBest;
+    if (front_.Has(trial)) return Group::kFront;
+    if (trial.state() == v1::Trial::SUCCEEDED) return Group::kSucceeded;
+    return trial.state() == v1::Trial::STOPPED ? Group::kStopped : Group::kUnranked;
+  }
 
   Rank RankOf(const v1::Trial& trial) const {
-    const std::string& name = ObjectiveMetric(objective_);
-    const auto metric = trial.metrics().find(name);
-    if (name.empty() || trial.state() != v1::Trial::SUCCEEDED || metric == trial.metrics().end() ||
-        std::isnan(metric->second)) {
-      return {1, 0, sheet_.size()};
+    const Group group = GroupOf(trial);
+    const auto metric = trial.metrics().find(ObjectiveMetric(objective_));
+    if (group == Group::kUnranked || metric == trial.metrics().end() ||
+        !std::isfinite(metric->second)) {
+      return {Group::kUnranked, 0, sheet_.size()};
     }
-    return {0, objective_.has_maximize() ? -metric->second : metric->second, sheet_.size()};
+    return {group, objective_.has_maximize() ? -metric->second : metric->second, sheet_.size()};
   }
 
   Row Header() const {
     Row header = {"trial", "state"};
-    Headings headings({"trial", "state", any_error_ ? "error" : ""});
-    const Row parameters = headings.Claim(sheet_.ParameterNames(), "parameter.");
-    Append(header, headings.Claim(leading_metric_, "metric."));
+    if (front_.exists()) header.emplace_back("pareto");
+    if (any_part_way_) header.emplace_back("steps");
+    Row fixed = header;
+    fixed.push_back(remark_heading_);
+    Headings headings(fixed);
+    const Row parameters = headings.Claim(parameters_, "parameter.");
+    Append(header, headings.Claim(leading_metrics_, "metric."));
     Append(header, parameters);
     Append(header, headings.Claim(other_metrics_, "metric."));
     return header;
@@ -259,13 +239,15 @@ class TableWriter final : public ResultsWriter {
 
   Row Cells(const v1::Trial& trial) const {
     Row row = {absl::StrCat(trial.id()), StateName(trial.state())};
-    AppendMetrics(row, trial, leading_metric_, ShortNumber);
-    Append(row, sheet_.ParameterCells(trial, ShortValue));
+    if (front_.exists()) row.emplace_back(front_.Has(trial) ? "*" : "");
+    if (any_part_way_) row.push_back(absl::StrCat(trial.step()));
+    AppendMetrics(row, trial, leading_metrics_, ShortNumber);
+    AppendParameters(row, trial, parameters_, ShortValue);
     AppendMetrics(row, trial, other_metrics_, ShortNumber);
     return row;
   }
 
-  // The widths of as many columns as fit, with room kept for errors.
+  // The widths of as many columns as fit, with room kept for errors and reasons.
   std::vector<size_t> ColumnWidths(const Row& header) const {
     std::vector<size_t> widths(header.size());
     const auto widen = [&](const Row& row) {
@@ -275,7 +257,7 @@ class TableWriter final : public ResultsWriter {
     };
     widen(header);
     for (size_t i = 0; i < sheet_.size(); ++i) widen(Cells(sheet_.Get(i)));
-    size_t used = any_error_ ? std::min(kErrorRoom, width_ / 4) : 0;
+    size_t used = remark_heading_.empty() ? 0 : std::min(kRemarkRoom, width_ / 4);
     size_t count = 0;
     while (count < widths.size() && used + widths[count] <= width_) used += widths[count++] + 2;
     widths.resize(count);
@@ -283,12 +265,20 @@ class TableWriter final : public ResultsWriter {
   }
 
   v1::Objective objective_;
+  Row objectives_;
+  int64_t best_;
+  Front front_;
   size_t width_;
   Output output_;
   Sheet sheet_;
   std::vector<Rank> ranks_;
-  bool any_error_ = false;
-  Row leading_metric_;
+
+  // Of the last column. Empty if no trial has anything for it.
+  std::string remark_heading_;
+  bool any_part_way_ = false;
+
+  Row leading_metrics_;
+  Row parameters_;
   Row other_metrics_;
 };
 
