@@ -9,6 +9,7 @@
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
+#include "common/protocol.h"
 #include "common/text.h"
 #include "head/search/searcher.h"
 #include "tests/support/scratch.h"
@@ -21,7 +22,7 @@ using ::testing::ElementsAre;
 
 // The program for the first point.
 internal::Program Render(const v1::Experiment& experiment) {
-  return CommandTemplate(experiment).Render(*MakeSearcher(experiment, 0)->Next(), 3, 2);
+  return CommandTemplate(experiment).Render(MakeSearcher(experiment)->Suggest(0).point, 3, 2);
 }
 
 // What the program prints, on both streams, in a folder with one file for "*" to match.
@@ -205,10 +206,71 @@ TEST(CommandTemplate, TheFirstCaseThatMatchesReplacesTheCommand) {
     }
   )pb");
   const CommandTemplate command(experiment);
-  const std::unique_ptr<Searcher> searcher = MakeSearcher(experiment, 0);
+  const std::unique_ptr<Searcher> searcher = MakeSearcher(experiment);
+  Suggestion next;
   for (const char* expected : {"usual", "first-2", "usual"}) {
-    EXPECT_THAT(command.Render(*searcher->Next(), 1, 1).args(), ElementsAre(expected));
+    next = searcher->Suggest(next.position);
+    EXPECT_THAT(command.Render(next.point, 1, 1).args(), ElementsAre(expected));
   }
+}
+
+TEST(CommandTemplate, TakesValuesByNameAndFillsInThoseThatDoNotApply) {
+  const CommandTemplate command(Completed(R"pb(
+    parameters {
+      name: "kernel"
+      values:
+      [ { text: "rbf" }
+        , { text: "poly" }]
+    }
+    parameters {
+      name: "degree"
+      values { integer: 2 }
+      when {
+        parameter: "kernel"
+        values { text: "poly" }
+      }
+      otherwise { integer: 0 }
+    }
+    parameters {
+      name: "bias"
+      values { integer: 1 }
+      when {
+        parameter: "kernel"
+        values { text: "poly" }
+      }
+    }
+    command { shell: "echo {kernel} {degree} [{bias}] $COVEY_PARAMETERS" }
+  )pb"));
+  const auto output = [&](const std::string& point) {
+    return Output(command.Render(Proto<v1::Point>(point), 1, 1));
+  };
+  EXPECT_EQ(output("values { name: 'kernel' value { text: 'rbf' } }"),
+            "rbf 0 [] {\"kernel\": \"rbf\"}\n");
+  EXPECT_EQ(output("values { name: 'degree' value { real: 2.4 } } "
+                   "values { name: 'kernel' value { text: 'new' } }"),
+            "new 2.4 [] {\"degree\": 2.4, \"kernel\": \"new\"}\n");
+}
+
+TEST(CommandTemplate, TheAttemptsFoldersStandAsMarksOutsideTheShellLine) {
+  const internal::Program program = Render(Completed(R"pb(
+    parameters {
+      name: "x"
+      values { integer: 5 }
+    }
+    metrics { file: "log" }
+    checkpoints { at_exit: true }
+    command {
+      args: [ "sh", "-c", "train '/out/log'", "/saved" ]
+      env { key: "LOG" value: "/out/log" }
+      placeholders { text: "/out" metrics_folder: true }
+      placeholders { text: "/saved" checkpoint_folder: true }
+    }
+  )pb"));
+  EXPECT_THAT(program.args(), ElementsAre("sh", "-c", R"(train ''"${COVEY_VALUE_2}"'/log')",
+                                          kCheckpointFolderMark));
+  EXPECT_THAT(program.env(),
+              testing::IsSupersetOf({absl::StrCat("COVEY_VALUE_2=", kMetricsFolderMark),
+                                     absl::StrCat("LOG=", kMetricsFolderMark, "/log")}));
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ TEST(Check, RefusesBadSettings) {
       {{"name: 'a/b'", R"(name: "a/b" cannot name an experiment)"},
        {"name: '-a'", R"(name: "-a" cannot name an experiment)"},
        {"search: 'radnom'", R"(search: unknown search "radnom"; did you mean "random"?)"},
-       {"search: 'TPE'", R"(search: the search "tpe" is not supported)"},
+       {"search: 'DARTS'", R"(search: there is no search "darts")"},
        {"trials: 0", "trials: trials is 0; use 1 or more"},
        {"trials: 1 endless: true", "endless: "},
        {"parallel: -1", "parallel: parallel is -1"},
@@ -123,6 +123,116 @@ TEST(Check, RefusesBadSettings) {
         R"re(metrics.patterns[0]: the metric pattern "(a)" has 1 group)re"},
        {"command_cases { when { key: 'd' value: '1' } command { shell: 'a' } }",
         "command_cases[0].when: a command case tests the undeclared parameter"}});
+}
+
+TEST(Check, RefusesBadLimitsAndSettingsThatLackAnother) {
+  ExpectRows(
+      CheckWith,
+      {{"time_budget {}", "time_budget: time_budget is 0"},
+       {"time_budget { seconds: -1 }", "time_budget: time_budget is negative"},
+       {"stop_at { key: 'a' value: nan }", R"(stop_at: trials are to stop when "a" reaches nan)"},
+       {"stop_at { key: '' value: 1 }", "stop_at: the metric name is empty"},
+       {"checkpoints { keep: 0 }", "checkpoints.keep: checkpoints.keep is 0; use 1 or more"},
+       {"checkpoints { rank_by {} }", "checkpoints.rank_by: checkpoints.rank_by has no metric"},
+       {"checkpoints { rank_by { maximize: 'a' goal: 1 } }", "checkpoints.rank_by.goal: "},
+       {"metrics { file: '../a' }", R"(metrics.file: the metrics file "../a" is not a plain)"},
+       {"metrics { file: '..' }", "metrics.file: "},
+       {"metrics { only_json: true patterns: '(a)(b)' }", "metrics.only_json: "},
+       {"waits_for_nodes: true placement_timeout {}", "waits_for_nodes: "},
+       {"fails_fast: true", "fails_fast: fails_fast acts at the failure limit"},
+       {"in_batches: true", "in_batches: in_batches needs the size of a batch; set parallel"},
+       {"client { rules: true }", "client.rules: client.rules is for a function"},
+       {"children { bundles {} }", "children: children is for a function"}});
+  ExpectRows(CheckCommand,
+             {{"shell: 'a $d' placeholders { text: '$d' metrics_folder: true }",
+               R"(command.placeholders[0]: the placeholder "$d" stands for the metrics file's)"},
+              {"shell: 'a $d' placeholders { text: '$d' checkpoint_folder: true }",
+               R"(command.placeholders[0]: the placeholder "$d" stands for the checkpoint)"}});
+}
+
+std::string CheckFunctionWith(const std::string& text) {
+  return Check("trials: 1 resources { key: 'cpu' value: 1 } " + text);
+}
+
+TEST(Check, AFunctionNeedsNoParametersButMustSayWhatItHolds) {
+  EXPECT_EQ(CheckFunctionWith("function {}"), "");
+  EXPECT_THAT(Check("trials: 1 function {}"), StartsWith("resources: a trial asks for no"));
+  EXPECT_EQ(Check("trials: 1 function {} client { prepares: true }"), "");
+  std::string crowd = "function {} children {";
+  for (int i = 0; i < 4097; ++i) crowd += " bundles {}";
+  ExpectRows(
+      CheckFunctionWith,
+      {{"function {} command { shell: 'a' }", "command: there is both a function and a command"},
+       {"function { name: '../a' }", R"(function.name: "../a" cannot name the trials' folders)"},
+       {"function { key_prefix: 'a/b' }", R"(function.key_prefix: "a/b" cannot start)"},
+       {"function {} metrics { file: 'a' }", "metrics.file: metrics.file is for a command"},
+       {"function {} checkpoints { at_exit: true }", "checkpoints.at_exit: "},
+       {"function {} children { bundles {} }", "children.bundles[0]: in bundle 1 for a trial's"},
+       {"function {} children { bundles { resources { key: 'gpu' value: 1.5 } } }",
+        "children.bundles[0]: in bundle 1 for a trial's children, GPU is 1.5"},
+       {crowd + "}", "children.bundles: there are 4097 bundles"}});
+}
+
+std::string CheckScheduled(const std::string& text) {
+  return CheckWith("objective { minimize: 'loss' } scheduler { " + text + " }");
+}
+
+TEST(Check, RefusesBadSchedulers) {
+  EXPECT_THAT(CheckWith("scheduler { asha {} }"),
+              StartsWith("scheduler: the scheduler has nothing to rank trials by"));
+  EXPECT_EQ(CheckWith("scheduler { asha {} objective { maximize: 'a' } }"), "");
+  EXPECT_EQ(CheckScheduled("asha { grace_period: 5 max_time: 2 }"),
+            "scheduler.asha.max_time: max_time is 2; use at least the grace_period of 5, or "
+            "shorten that");
+  ExpectRows(
+      CheckScheduled,
+      {{"clock: 'epoch'", "scheduler: the scheduler has no kind"},
+       {"asha { grace_period: 0 }", "scheduler.asha.grace_period: grace_period is 0; use a finite"},
+       {"asha { reduction_factor: 1 }", "scheduler.asha.reduction_factor: reduction_factor is 1;"},
+       {"asha { brackets: 0 }", "scheduler.asha.brackets: brackets is 0; use a number from 1"},
+       {"asha { max_time: nan }", "scheduler.asha.max_time: max_time is nan"},
+       {"hyperband { max_time: inf }", "scheduler.hyperband.max_time: "},
+       {"median { min_trials: 0 }", "scheduler.median.min_trials: "},
+       {"mean { step: 0 }", "scheduler.mean.step: "},
+       {"mean {} clock: 'epoch'", "scheduler.clock: the mean rule counts reports"},
+       {"population { quantile: 0.6 }", "scheduler.population.quantile: "},
+       {"population { factors: [1, -1] }", "scheduler.population.factors[1]: "},
+       {"population { mutations { name: 'dept' } }",
+        "scheduler.population.mutations[0].name: a mutation changes the undeclared parameter"},
+       {"population { mutations { name: 'depth' range { min: 1 } } }",
+        R"(scheduler.population.mutations[0].range: parameter "depth" has a reversed range)"},
+       {"population { mutations: [{ name: 'depth' }, { name: 'depth' }] }",
+        R"(scheduler.population.mutations[1]: "depth" is mutated twice)"}});
+}
+
+TEST(Check, RefusesBadSearchesInStages) {
+  const auto check = [](const std::string& text) {
+    return CheckWith("objective { minimize: 'loss' } search: " + text);
+  };
+  ExpectRows(
+      check,
+      {{"'brackets'", R"(search_options.brackets.parameter: the search "brackets" gives each)"},
+       {"'brackets' search_options { brackets { parameter: 'dept' max_budget: 9 } }",
+        "search_options.brackets.parameter: the budget is the undeclared parameter"},
+       {"'brackets' search_options { brackets { parameter: 'depth' } }",
+        "search_options.brackets.max_budget: max_budget is 0"},
+       {"'brackets' trials: 5 search_options { brackets { parameter: 'depth' max_budget: 9 } }",
+        "notice trials: trials is 5, but it takes 13 for a point to reach the budget of 9"},
+       {"'generations'", "search_options.generations.population: population is 0"},
+       {"'generations' search_options { generations { population: 2 } } scheduler { population {} "
+        "}",
+        R"(search: the search "generations" and population based training would both)"}});
+}
+
+TEST(Check, AClientMayGiveACommandAnyValuesButOnlyItsParameters) {
+  const v1::Experiment experiment = Completed(absl::StrCat(kDepth, kCommand));
+  const auto check = [&](const std::string& point) {
+    return std::string(CheckPreparedPoint(experiment, Proto<v1::Point>(point)).message());
+  };
+  EXPECT_EQ(check("values { name: 'depth' value { text: 'deep' } }"), "");
+  EXPECT_THAT(check(""), StartsWith(R"(the point does not set "depth")"));
+  EXPECT_THAT(check("values { name: 'dept' }"), HasSubstr(R"(did you mean "depth"?)"));
+  EXPECT_THAT(check(R"(values { name: 'depth' value { text: '\0' } })"), HasSubstr("NUL"));
 }
 
 TEST(Check, RefusesBadCommands) {
@@ -233,6 +343,45 @@ TEST(Complete, FillsInTheDefaults) {
             0);
 }
 
+TEST(Complete, GivesASchedulerItsClockObjectiveAndMutations) {
+  const v1::Experiment done = Complete(absl::StrCat(kDepth, R"pb(
+    objective { maximize: "accuracy" goal: 1 }
+    scheduler { population {} })pb"));
+  EXPECT_EQ(done.scheduler().DebugString(), Proto<v1::Scheduler>(R"pb(
+                                              clock: "training_iteration"
+                                              objective { maximize: "accuracy" }
+                                              population {
+                                                interval: 1
+                                                quantile: 0.25
+                                                resample_probability: 0.25
+                                                factors: [ 1.2, 0.8 ]
+                                                clamps: true
+                                                mutations {
+                                                  name: "depth"
+                                                  range { min: 1 max: 3 step: 1 }
+                                                }
+                                              })pb")
+                                                .DebugString());
+  EXPECT_FALSE(Complete(absl::StrCat(kDepth, "scheduler {}")).has_scheduler());
+}
+
+TEST(Complete, FillsInWhatAFunctionAndItsClientImply) {
+  const v1::Experiment done = Completed(R"pb(
+    function {}
+    search: "Client"
+    client { rules: true }
+    children { bundles { resources { key: "cpu" value: 2 } } }
+    objective { minimize: "loss" }
+    scheduler { population { mutations { name: "rate" } } }
+  )pb");
+  EXPECT_TRUE(MessageDifferencer::Equals(Completed(done), done));
+  EXPECT_TRUE(done.client().prepares() && done.client().listens());
+  EXPECT_EQ(done.resources().at("CPU"), 0);
+  EXPECT_EQ(done.children().bundles(0).resources().at("CPU"), 2);
+  EXPECT_THAT(done.function().key_prefix(), testing::MatchesRegex("[0-9a-f]{5}"));
+  EXPECT_EQ(done.scheduler().population().mutations(0).ShortDebugString(), R"(name: "rate")");
+}
+
 TEST(Complete, SettlesTheSearchAndItsLength) {
   const auto plan = [](const std::string& depth, const std::string& rest) {
     const v1::Experiment done = Complete("parameters { name: 'depth' " + depth + "} " + rest);
@@ -244,12 +393,12 @@ TEST(Complete, SettlesTheSearchAndItsLength) {
   EXPECT_EQ(plan(three, "trials: 2"), "grid 2");
   EXPECT_EQ(plan(three, "trials: 9"), "grid 3");
   EXPECT_EQ(plan(three, "endless: true"), "grid 3");
-  EXPECT_EQ(plan(three, "search: 'Auto'"), "random 3");
+  EXPECT_EQ(plan(three, "search: 'Auto'"), "sobol 3");
   EXPECT_EQ(plan(three, "search: 'random' trials: 9"), "random 9");
   EXPECT_EQ(plan(three, "search: 'random' endless: true"), "random endless");
   EXPECT_EQ(plan(three, "points { values { name: 'depth' value { real: 0.3 } } }"), "grid 3");
   EXPECT_EQ(plan(three, "points { values { name: 'depth' value { real: 0.25 } } }"), "grid 4");
-  EXPECT_EQ(plan("range { max: 1 }", ""), "random 100");
+  EXPECT_EQ(plan("range { max: 1 }", ""), "sobol 100");
   EXPECT_EQ(plan("values { real: 0.001 } values { real: 1e-3 spelling: '1e-3' }", ""), "grid 1");
   EXPECT_EQ(plan("range { max: 1e15 integer: true }",
                  "parameters { name: 'b' range { max: 1e15 integer: true } }"),
