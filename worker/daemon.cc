@@ -6,6 +6,7 @@
 
 #include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
 #include "common/loop.h"
@@ -44,15 +45,15 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     End(absl::OkStatus());
     link_->Close();
     fibers_.Join();
-    runtime_.reset();
+    if (runtime_) runtime_->Close();
     runner_.reset();
+    runtime_.reset();
   }
 
   void Drain() override {
     if (!core_) return End(absl::OkStatus());
     spdlog::info("shutting down; running trials will start again elsewhere");
-    core_->Drain(Clock::now());
-    changed_.Notify();
+    Change().Drain(Clock::now());
   }
 
   NodeId id() const override { return NodeId{node_.id()}; }
@@ -86,8 +87,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
           pause = kFirstRetry;
           complaint_.clear();
         }
-        core_->OnDisconnected();
-        changed_.Notify();
+        Change().OnDisconnected();
         if (absl::IsUnauthenticated(status) || absl::IsFailedPrecondition(status) ||
             absl::IsInvalidArgument(status) || absl::IsUnimplemented(status)) {
           return Refused(head->address, status);
@@ -124,7 +124,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
         std::unique_ptr<Store> store,
         Store::Create(node_.store_bytes(), runner_->folder() / "spill", link_->peers()));
     core_.emplace(node_, PresetThreadVariables());
-    runtime_.emplace(*core_, std::move(store), runner_->executors(), link_->peers(), changed_);
+    runtime_.emplace(*core_, std::move(store), runner_->executors(), *link_, changed_);
     COVEY_ASSIGN_OR_RETURN(socket_name_, runtime_->Listen());
     fibers_.Spawn([this] { RunEffects(); });
     return absl::OkStatus();
@@ -134,7 +134,9 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   // that arrived together is answered together.
   void RunEffects() {
     while (!outcome_) {
-      core_->Tick(Clock::now());
+      const Instant now = Clock::now();
+      core_->SetDate(absl::Now(), now);
+      core_->Tick(now);
       for (Action& action : runtime_->Flush()) Perform(action);
       runner_->OutputWanted();
       link_->Wake();
@@ -151,7 +153,19 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
         return runner_->Terminate(action.lease);
       case Action::Kind::kKill:
         return runner_->Kill(action.lease);
+      case Action::Kind::kSave:
+        return runner_->Save(action.lease, action.upload, std::move(action.path));
+      case Action::Kind::kEnd:
+        return runner_->End(action.lease, std::move(action.exit));
+      case Action::Kind::kAnswer:
+        return;  // The runtime has sent it.
     }
+  }
+
+  // The core, for one event.
+  Core& Change() {
+    changed_.Notify();
+    return *core_;
   }
 
   // The first outcome stands.
@@ -162,10 +176,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   }
 
   // HeadLink::Peer.
-  void OnConnected() override {
-    core_->OnConnected();
-    changed_.Notify();
-  }
+  void OnConnected() override { Change().OnConnected(); }
   void OnMessage(const internal::HeadMessage& message) override {
     const bool was_welcome = !core_->name().empty();
     runtime_->OnHeadMessage(message);
@@ -180,19 +191,32 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   }
 
   // Runner::Listener.
-  void OnStarted(LeaseId lease) override {
-    core_->OnStarted(lease, Clock::now());
-    changed_.Notify();
+  void OnStarted(LeaseId lease) override { Change().OnStarted(lease, Clock::now()); }
+  void OnPrepared(LeaseId lease, const std::string& directory,
+                  const std::string& checkpoint) override {
+    runtime_->Change().trials().OnPrepared(lease, directory, checkpoint);
   }
   void OnOutput(LeaseId lease, absl::string_view bytes) override {
-    core_->OnOutput(lease, bytes, Clock::now());
-    changed_.Notify();
+    Change().OnOutput(lease, bytes, Clock::now());
+  }
+  void OnMetrics(LeaseId lease, absl::string_view bytes) override {
+    Change().OnMetrics(lease, bytes, Clock::now());
+  }
+  void OnWarning(LeaseId lease, absl::string_view text) override {
+    runtime_->Change().OnWarning(lease, text);
+  }
+  void OnPacked(LeaseId lease, int upload, const absl::Status& status) override {
+    Change().OnPacked(lease, upload, status, Clock::now());
+  }
+  void OnUploaded(LeaseId lease, int upload, const absl::Status& status) override {
+    Change().OnUploaded(lease, upload, status, Clock::now());
   }
   bool WantsOutput(LeaseId lease) override { return core_->WantsOutput(lease); }
-  void OnTreeGone(LeaseId lease) override { core_->OnTreeGone(lease); }
+  int OnTreeGone(LeaseId lease, const internal::Exit& exit) override {
+    return Change().OnTreeGone(lease, exit);
+  }
   void OnExit(LeaseId lease, internal::Exit exit) override {
-    core_->OnExit(lease, std::move(exit));
-    changed_.Notify();
+    runtime_->Change().OnExit(lease, std::move(exit));
   }
   void OnBroken(absl::Status why) override { End(std::move(why)); }
 

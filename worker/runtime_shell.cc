@@ -8,17 +8,18 @@
 namespace covey::worker {
 
 RuntimeShell::RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& executors,
-                           PeerLinks& peers, Event& changed)
+                           HeadLink& link, Event& changed)
     : store_(std::move(store)),
       executors_(executors),
-      peers_(peers),
+      link_(link),
+      peers_(link.peers()),
       changed_(changed),
       runtime_(core, *this, Clock::now(), absl::Uniform<uint64_t>(absl::BitGen())),
       sessions_(Sessions::Create(*this, store_->fd())) {
   executors_.Attach(*this);
 }
 
-RuntimeShell::~RuntimeShell() {
+void RuntimeShell::Close() {
   closing_ = true;
   replied_.NotifyAll();
   store_->Close();
@@ -77,6 +78,20 @@ void RuntimeShell::Open(uint64_t ticket, const internal::Blob& blob) {
   });
 }
 
+void RuntimeShell::Ask(uint64_t ticket, internal::ExperimentCall call) {
+  unasked_.insert(ticket);
+  fibers_.Spawn([this, ticket, call = std::move(call)] {
+    if (unasked_.erase(ticket) == 0) return;
+    std::optional<internal::ExperimentAnswer> answer = link_.Ask(ticket, call);
+    if (answer && !closing_) Change().experiments().OnAnswer(ticket, *std::move(answer));
+  });
+}
+
+void RuntimeShell::CancelAsk(uint64_t ticket) {
+  unasked_.erase(ticket);
+  link_.CancelAsk(ticket);
+}
+
 void RuntimeShell::OnMessage(ProcessId process, internal::FromProcess& message) {
   if (!closing_ && !Change().processes().OnMessage(process, message).ok())
     sessions_->Close(process);
@@ -87,7 +102,7 @@ void RuntimeShell::OnClosed(ProcessId process, const absl::Status& why) {
 }
 
 void RuntimeShell::OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes) {
-  Change().printing().OnOutput(process, is_error_stream, bytes);
+  Change().OnOutput(process, is_error_stream, bytes);
 }
 
 void RuntimeShell::OnExit(ProcessId process, internal::Exit exit) {

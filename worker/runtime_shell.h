@@ -4,9 +4,10 @@
 #include <string>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "common/loop.h"
-#include "worker/link/peer_links.h"
+#include "worker/link/head_link.h"
 #include "worker/process/executors.h"
 #include "worker/runtime/runtime.h"
 #include "worker/session/sessions.h"
@@ -14,22 +15,26 @@
 
 namespace covey::worker {
 
-// Joins the runtime to its sockets, processes, store and peers. Used on one loop.
+// Joins the runtime to its sockets, processes, store, head and peers. Used on one loop.
 class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerLinks::Listener {
  public:
   // `changed` is notified after each event, and its owner should then call Flush. All but the store
   // must outlive this.
-  RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& executors, PeerLinks& peers,
+  RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& executors, HeadLink& link,
                Event& changed);
 
-  // Kills every process that runs calls, and waits until they are gone.
-  ~RuntimeShell() override;
+  // Call after the link's Close, and before this is destroyed. Kills every process that runs calls,
+  // and waits until they are gone. Events may still come, and lead to nothing.
+  void Close();
 
   // See Sessions::Listen.
   absl::StatusOr<std::string> Listen() { return sessions_->Listen(); }
 
   void OnHeadMessage(const internal::HeadMessage& message);
   std::optional<internal::WorkerMessage> TakeHeadMessage() { return runtime_.TakeHeadMessage(); }
+
+  // The runtime, for one event.
+  Runtime& Change();
 
   // As in Runtime.
   std::vector<Action> Flush();
@@ -38,9 +43,6 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
  private:
   // The worker itself, when it reads an attachment.
   static constexpr ProcessId kSelf{0};
-
-  // The runtime, for one event.
-  Runtime& Change();
 
   // World.
   void Send(ProcessId process, const internal::ToProcess& message) override;
@@ -55,6 +57,8 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   void Seal(BlobId blob) override { store_->Seal(blob); }
   void Unpin(BlobId blob) override { store_->Unpin(blob); }
   void Drop(BlobId blob) override { store_->Drop(blob); }
+  void Ask(uint64_t ticket, internal::ExperimentCall call) override;
+  void CancelAsk(uint64_t ticket) override;
   void WakePeer(const internal::Peer& peer) override { peers_.Wake(peer); }
   void ForgetPeer(NodeId node) override { peers_.Forget(node); }
 
@@ -66,7 +70,7 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
 
   // Executors::Listener.
   void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes) override;
-  bool WantsOutput(ProcessId process) override { return runtime_.printing().WantsOutput(process); }
+  bool WantsOutput(ProcessId process) override { return runtime_.WantsOutput(process); }
   void OnExit(ProcessId process, internal::Exit exit) override;
   absl::Status ReadAttachment(ObjectId object,
                               absl::FunctionRef<absl::Status(absl::string_view)> use) override;
@@ -78,6 +82,7 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
 
   const std::unique_ptr<Store> store_;
   Executors& executors_;
+  HeadLink& link_;
   PeerLinks& peers_;
   Event& changed_;
   Runtime runtime_;
@@ -87,6 +92,9 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   absl::flat_hash_map<uint64_t, internal::Reply> replies_;
   uint64_t last_request_ = 0;
   Condition replied_;
+
+  // Tickets whose fibers have yet to start.
+  absl::flat_hash_set<uint64_t> unasked_;
 
   bool closing_ = false;
   FiberGroup fibers_;

@@ -32,6 +32,9 @@ class SimWorld final : worker::World {
   // The runtime has asked for something since the last Run.
   bool stirred() const { return stirred_; }
 
+  // Given each call to the head's experiments. See World::Ask.
+  std::function<void(uint64_t ticket, internal::ExperimentCall)> on_ask;
+
   // The workers for which it has parcels.
   std::set<NodeId> TakeWoken() { return std::exchange(woken_peers_, {}); }
 
@@ -64,6 +67,10 @@ class SimWorld final : worker::World {
   void Seal(BlobId blob) override { blobs_.at(blob).sealed = true; }
   void Unpin(BlobId blob) override;
   void Drop(BlobId blob) override;
+  void Ask(uint64_t ticket, internal::ExperimentCall call) override {
+    on_ask(ticket, std::move(call));
+  }
+  void CancelAsk(uint64_t /*ticket*/) override {}
   void WakePeer(const internal::Peer& peer) override { woken_peers_.insert(NodeId{peer.node()}); }
   void ForgetPeer(NodeId /*node*/) override {}
 

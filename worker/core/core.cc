@@ -11,34 +11,16 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Output waits this long for more, so a short trial's log and exit are one message and one commit.
-constexpr Duration kOutputDelay = milliseconds(50);
-
 // The most unacknowledged output on the link, and so the most that a heartbeat can be behind.
 constexpr size_t kWindowBytes = 1 << 20;
 
-// How much output one lease may have waiting: little while the head keeps up, and more than a whole
-// log while it is away, so that a restart of the head holds no trial up.
-constexpr size_t kBacklogBytes = 4 << 20;
-constexpr size_t kBacklogBytesWithoutHead = 96 << 20;
+// After a forced stop, a checkpoint that is nearly at the head is still worth having.
+constexpr Duration kLastChanceToUpload = std::chrono::seconds(1);
 
 }  // namespace
 
 Core::Core(internal::NodeInfo node, std::vector<std::string> preset)
     : node_(std::move(node)), preset_(std::move(preset)) {}
-
-template <typename Change>
-void Core::ChangeReports(LeaseId id, Change change) {
-  ReportQueue& reports = leases_.at(id).reports;
-  bytes_in_flight_ -= reports.bytes_in_flight();
-  std::invoke(change, reports);
-  bytes_in_flight_ += reports.bytes_in_flight();
-  if (reports.HasUnsent()) {
-    unsent_.insert(id);
-  } else {
-    unsent_.erase(id);
-  }
-}
 
 void Core::OnConnected() {
   connected_ = true;
@@ -49,7 +31,10 @@ void Core::OnConnected() {
 void Core::OnDisconnected() {
   connected_ = false;
   name_.clear();
-  for (const auto& [id, lease] : leases_) ChangeReports(id, &ReportQueue::Rewind);
+  for (auto& [id, lease] : leases_) {
+    ChangeReports(id, &ReportQueue::Rewind);
+    Answer(id, lease);
+  }
 }
 
 void Core::OnMessage(const internal::HeadMessage& message, Instant now) {
@@ -62,14 +47,10 @@ void Core::OnMessage(const internal::HeadMessage& message, Instant now) {
     next_heartbeat_ = std::min(next_heartbeat_, now + heartbeat_interval_);
   }
   for (const internal::StartLease& start : message.starts()) Start(start);
-  for (const internal::StopLease& stop : message.stops()) {
-    const LeaseId id{stop.lease()};
-    if (const auto found = leases_.find(id); found != leases_.end()) {
-      Stop(id, found->second, internal::Exit::STOPPED, stop.force(), now);
-    } else {
-      Refuse(id, internal::Exit::STOPPED, "");  // The head never sent its start, or that was lost.
-    }
+  for (const auto& [lease, directive] : message.directives()) {
+    OnDirective(LeaseId{lease}, directive, now);
   }
+  for (const internal::StopLease& stop : message.stops()) OnStop(stop, now);
   // Acknowledgements come last: a start in the same message must find its lease still here.
   for (const internal::Ack& ack : message.acks()) Acknowledge(ack);
 }
@@ -81,10 +62,19 @@ void Core::Start(const internal::StartLease& start) {
   internal::Launch launch = start.launch();
   const absl::Status confined = Confine(start.grant(), *launch.mutable_program());
   if (!confined.ok()) return Refuse(id, internal::Exit::NODE_FAULT, confined.message());
-  leases_.emplace(id, Lease{.reports = ReportQueue(id),
-                            .output = OutputReader(launch),
-                            .timeout = milliseconds(launch.timeout_ms()),
-                            .grace = milliseconds(launch.grace_ms())});
+  const bool is_command = launch.hosting().empty();
+  const bool has_file = is_command && !launch.metrics_file().empty();
+  Lease lease = {.reports = ReportQueue(id),
+                 .output = OutputReader(
+                     launch, {.metrics = is_command && !has_file, .checkpoints = is_command}),
+                 .timeout = milliseconds(launch.timeout_ms()),
+                 .grace = milliseconds(launch.grace_ms()),
+                 .checkpoint_at_exit = is_command && launch.checkpoint_at_exit()};
+  if (has_file) {
+    lease.metrics_file =
+        std::make_unique<OutputReader>(launch, OutputReader::Wanted{.checkpoints = false});
+  }
+  leases_.emplace(id, std::move(lease));
   actions_.push_back({Action::Kind::kStart, id, std::move(launch), start.grant()});
 }
 
@@ -99,6 +89,18 @@ void Core::Refuse(LeaseId id, internal::Exit::Cause cause, absl::string_view err
   ChangeReports(id, &ReportQueue::Seal);
 }
 
+void Core::OnStop(const internal::StopLease& stop, Instant now) {
+  const LeaseId id{stop.lease()};
+  const auto found = leases_.find(id);
+  // The head never sent its start, or that was lost.
+  if (found == leases_.end()) return Refuse(id, internal::Exit::STOPPED, "");
+  Lease& lease = found->second;
+  if (stop.force()) {
+    lease.uploads_given_up = std::min(lease.uploads_given_up, now + kLastChanceToUpload);
+  }
+  Stop(id, lease, internal::Exit::STOPPED, stop.force(), now);
+}
+
 void Core::Stop(LeaseId id, Lease& lease, internal::Exit::Cause cause, bool force, Instant now) {
   const Lease::Phase phase = force ? Lease::Phase::kKilling : Lease::Phase::kTerminating;
   if (lease.phase >= phase) return;
@@ -106,6 +108,7 @@ void Core::Stop(LeaseId id, Lease& lease, internal::Exit::Cause cause, bool forc
   lease.phase = phase;
   SetDeadline(id, lease, force ? kNever : now + lease.grace);
   actions_.push_back({force ? Action::Kind::kKill : Action::Kind::kTerminate, id});
+  Answer(id, lease);
 }
 
 void Core::Acknowledge(const internal::Ack& ack) {
@@ -114,6 +117,7 @@ void Core::Acknowledge(const internal::Ack& ack) {
   const auto found = leases_.find(id);
   if (found == leases_.end()) return;
   ChangeReports(id, [&](ReportQueue& reports) { reports.Acknowledge(ack.next_sequence()); });
+  Answer(id, found->second);
   if (found->second.phase == Lease::Phase::kEnded && found->second.reports.empty())
     leases_.erase(found);
 }
@@ -125,26 +129,15 @@ void Core::SetDeadline(LeaseId id, Lease& lease, Instant deadline) {
 
 void Core::OnStarted(LeaseId id, Instant now) {
   Lease& lease = leases_.at(id);
+  lease.started = lease.heard = now;
   if (lease.phase == Lease::Phase::kRunning && lease.timeout > Duration::zero()) {
     SetDeadline(id, lease, now + lease.timeout);
   }
 }
 
-void Core::OnOutput(LeaseId id, absl::string_view bytes, Instant now) {
-  Lease& lease = leases_.at(id);
-  lease.output->Read(bytes, lease.reports.draft());
-  if (lease.reports.DraftIsLarge()) return ChangeReports(id, &ReportQueue::Seal);
-  drafts_.insert(id);
-  seal_time_ = std::min(seal_time_, now + kOutputDelay);
-}
-
-void Core::OnTreeGone(LeaseId id) {
-  Lease& lease = leases_.at(id);
-  if (lease.phase == Lease::Phase::kRunning) SetDeadline(id, lease, kNever);
-}
-
 void Core::OnExit(LeaseId id, internal::Exit exit) {
   Lease& lease = leases_.at(id);
+  EndLines(id, lease);
   // The head keeps this node closed until a heartbeat shows that what it killed is gone.
   if (lease.phase == Lease::Phase::kKilling) heartbeat_due_ = true;
   lease.phase = Lease::Phase::kEnded;
@@ -157,22 +150,24 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
       (draining_ && exit.cause() == internal::Exit::FINISHED)) {
     exit.set_cause(lease.stop_cause);
   }
-  lease.output->Finish(lease.reports.draft());
+  if (exit.cause() == internal::Exit::FINISHED && !lease.failure.empty()) {
+    exit.set_error(lease.failure);
+    exit.clear_death();
+  }
+  lease.output->FinishLog(*lease.reports.draft().mutable_log());
   exit.set_last_output(lease.output->LastLines());
   lease.output.reset();
+  lease.metrics_file.reset();
+  lease.asking.clear();
   *lease.reports.draft().mutable_exit() = std::move(exit);
-  ChangeReports(id, &ReportQueue::Seal);
-}
-
-bool Core::WantsOutput(LeaseId id) const {
-  return leases_.at(id).reports.bytes() < (HeadIsAway() ? kBacklogBytesWithoutHead : kBacklogBytes);
+  // An upload that fails has yet to change the exit.
+  if (lease.reports.held() == 0) ChangeReports(id, &ReportQueue::Seal);
 }
 
 void Core::Tick(Instant now) {
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     const LeaseId id = deadlines_.begin()->second;
-    Lease& lease = leases_.at(id);
-    Stop(id, lease, internal::Exit::TIMED_OUT, lease.phase == Lease::Phase::kTerminating, now);
+    OnDeadline(id, leases_.at(id), now);
   }
   if (now >= seal_time_) {
     seal_time_ = kNever;
@@ -181,16 +176,30 @@ void Core::Tick(Instant now) {
   if (now >= next_heartbeat_) Beat(now);
 }
 
+void Core::OnDeadline(LeaseId id, Lease& lease, Instant now) {
+  if (IsHeldUp(lease)) return SetDeadline(id, lease, now + heartbeat_interval_);
+  const bool is_running = lease.phase == Lease::Phase::kRunning;
+  if (is_running && lease.told_to_stop) {
+    Fail(id, lease, "it was told to stop, and was still running 5 min later", now);
+    return Stop(id, lease, internal::Exit::FINISHED, true, now);
+  }
+  Stop(id, lease, internal::Exit::TIMED_OUT, !is_running, now);
+}
+
 void Core::Beat(Instant now) {
   next_heartbeat_ = now + heartbeat_interval_;
   heartbeat_due_ = true;
   if (bytes_in_flight_ > 0) ++unanswered_beats_;
   for (auto& [id, lease] : leases_) {
     ChangeReports(id, &ReportQueue::RewindIfStuck);
-    // A program that cannot print because the head is away is not using its time.
-    const bool held_up = lease.phase == Lease::Phase::kRunning && HeadIsAway() && !WantsOutput(id);
-    if (held_up && lease.deadline != kNever)
+    if (IsHeldUp(lease) && lease.deadline != kNever)
       SetDeadline(id, lease, lease.deadline + heartbeat_interval_);
+    if (now >= lease.uploads_given_up) {
+      for (const int upload : lease.reports.HeldFor()) {
+        Release(id, lease, upload, ReportQueue::Remains::kMetrics);
+      }
+    }
+    Answer(id, lease);
   }
 }
 
@@ -238,6 +247,7 @@ std::optional<internal::WorkerMessage> Core::TakeMessage(bool has_parcels) {
     for (const auto& [id, lease] : leases_) {
       const bool ended = lease.phase == Lease::Phase::kEnded;
       (ended ? heartbeat.mutable_ended() : heartbeat.mutable_running())->Add(Raw(id));
+      if (lease.AwaitsDirective()) heartbeat.add_waiting(Raw(id));
     }
   }
   while (can_report()) {
@@ -255,6 +265,7 @@ void Core::CheckInvariants() const {
     const bool ended = lease.phase == Lease::Phase::kEnded;
     COVEY_CHECK(ended != lease.output.has_value());
     COVEY_CHECK(!ended || !lease.reports.empty());
+    COVEY_CHECK(lease.reports.held() <= static_cast<size_t>(lease.last_upload));
     COVEY_CHECK(unsent_.contains(id) == lease.reports.HasUnsent());
     COVEY_CHECK(deadlines_.contains({lease.deadline, id}) == (lease.deadline != kNever));
     COVEY_CHECK(lease.phase != Lease::Phase::kTerminating || lease.deadline != kNever);

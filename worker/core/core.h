@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,22 +14,11 @@
 #include "common/ids.h"
 #include "common/status.h"
 #include "covey/internal/link.pb.h"
+#include "worker/core/action.h"
 #include "worker/core/report_queue.h"
 #include "worker/output/output_reader.h"
 
 namespace covey::worker {
-
-// What the worker's core asks its shell to do to a lease's processes.
-struct Action {
-  enum class Kind { kStart, kTerminate, kKill };
-
-  Kind kind;
-  LeaseId lease;
-
-  // For kStart.
-  internal::Launch launch;
-  internal::Grant grant;
-};
 
 // All of a worker's decisions, with no I/O: events go in; actions and messages come out. It is the
 // authority on what runs here, and goes on without the head. The daemon and the simulator drive the
@@ -45,11 +36,23 @@ class Core {
   // The processes. See Runner::Listener.
   void OnStarted(LeaseId id, Instant now);
   void OnOutput(LeaseId id, absl::string_view bytes, Instant now);
-  void OnTreeGone(LeaseId id);
+  void OnMetrics(LeaseId id, absl::string_view bytes, Instant now);
+  void OnWarning(LeaseId id, absl::string_view text, Instant now);
+  void OnPacked(LeaseId id, int upload, const absl::Status& status, Instant now);
+  void OnUploaded(LeaseId id, int upload, const absl::Status& status, Instant now);
+  int OnTreeGone(LeaseId id, const internal::Exit& exit);
   void OnExit(LeaseId id, internal::Exit exit);
 
+  // What a function's trial reports: see FromProcess.report and Request.Report. The report is
+  // taken. A request is answered by an action.
+  void OnReport(LeaseId id, v1::Report& report, Instant now);
+  void OnRequest(LeaseId id, uint64_t request, internal::Request::Report& body, Instant now);
+
+  // Says what the date is at `now`, for the reports of commands.
+  void SetDate(absl::Time date, Instant now);
+
   // False while so much of the lease's output waits for the head that its program should wait too.
-  bool WantsOutput(LeaseId id) const;
+  bool WantsOutput(LeaseId id) const { return HasRoom(leases_.at(id)); }
 
   // Call at NextTick, or at any time before.
   void Tick(Instant now);
@@ -85,6 +88,17 @@ class Core {
   void CheckInvariants() const;
 
  private:
+  // A Request.Report that has no answer yet.
+  struct Asking {
+    internal::Reply reply;
+
+    // Its checkpoint's number, until that is packed.
+    int upload = 0;
+
+    // The report's number, until it has its directive.
+    std::optional<int64_t> awaited;
+  };
+
   struct Lease {
     enum class Phase { kRunning, kTerminating, kKilling, kEnded };
 
@@ -93,6 +107,7 @@ class Core {
 
     // Absent once it has ended.
     std::optional<OutputReader> output;
+    std::unique_ptr<OutputReader> metrics_file;
 
     Duration timeout{};
     Duration grace{};
@@ -102,19 +117,66 @@ class Core {
 
     // Why it was first signalled.
     internal::Exit::Cause stop_cause = internal::Exit::STOPPED;
+
+    // Why the attempt has failed, whatever its program makes of it.
+    std::string failure;
+
+    // When it started, and when it last printed.
+    Instant started;
+    Instant heard;
+
+    // The number of its last checkpoint, and those of a command's by their paths.
+    int last_upload = 0;
+    std::map<std::string, int> uploads_by_path;
+    bool checkpoint_at_exit = false;
+    Instant uploads_given_up = kNever;
+
+    std::vector<Asking> asking;
+
+    // A directive has had `stop`.
+    bool told_to_stop = false;
+
+    bool AwaitsDirective() const {
+      return std::ranges::any_of(asking, [](const Asking& one) { return one.awaited.has_value(); });
+    }
   };
 
   void Start(const internal::StartLease& start);
   void Refuse(LeaseId id, internal::Exit::Cause cause, absl::string_view error);
   void Stop(LeaseId id, Lease& lease, internal::Exit::Cause cause, bool force, Instant now);
+  void OnStop(const internal::StopLease& stop, Instant now);
+  void OnDeadline(LeaseId id, Lease& lease, Instant now);
   void Acknowledge(const internal::Ack& ack);
   void Beat(Instant now);
   bool HeadIsAway() const { return name_.empty() || unanswered_beats_ > 1; }
   void SetDeadline(LeaseId id, Lease& lease, Instant deadline);
 
+  // In reporting.cc.
+  void EndLines(LeaseId id, Lease& lease);
+  void QueueLines(LeaseId id, Lease& lease);
+  void QueueCheckpoint(LeaseId id, Lease& lease, v1::Report& report, std::string path);
+  void OnCheckpointLine(LeaseId id, Lease& lease, v1::Report& report);
+  void SealSoon(LeaseId id, Lease& lease, Instant now);
+  void Release(LeaseId id, Lease& lease, int upload, ReportQueue::Remains remains);
+  void Fail(LeaseId id, Lease& lease, absl::string_view why, Instant now);
+  void OnDirective(LeaseId id, const internal::Directive& directive, Instant now);
+  void Answer(LeaseId id, Lease& lease);
+  bool HasRoom(const Lease& lease) const;
+  bool IsHeldUp(const Lease& lease) const;
+
   // Changes a lease's reports, and keeps `unsent_` and `bytes_in_flight_` true to them.
   template <typename Change>
-  void ChangeReports(LeaseId id, Change change);
+  void ChangeReports(LeaseId id, Change change) {
+    ReportQueue& reports = leases_.at(id).reports;
+    bytes_in_flight_ -= reports.bytes_in_flight();
+    std::invoke(change, reports);
+    bytes_in_flight_ += reports.bytes_in_flight();
+    if (reports.HasUnsent()) {
+      unsent_.insert(id);
+    } else {
+      unsent_.erase(id);
+    }
+  }
 
   const internal::NodeInfo node_;
   const std::vector<std::string> preset_;
@@ -125,6 +187,12 @@ class Core {
   bool drained_by_force_ = false;
   int64_t stored_bytes_ = 0;
   int64_t reported_bytes_ = 0;
+
+  // The date at which the monotonic clock read 0.
+  absl::Time clock_start_;
+
+  // What a reader has just found, on its way to a queue.
+  Reports lines_;
 
   bool connected_ = false;
   std::string name_;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
+#include <vector>
 
 #include "common/ids.h"
 #include "covey/internal/link.pb.h"
@@ -17,10 +19,26 @@ class ReportQueue {
   internal::LeaseReport& draft() { return draft_; }
   bool DraftIsLarge() const;
 
+  // Moves `report` into the draft. One with an `upload` is sealed instead, and is held back, with
+  // all that follows it, until Release.
+  void Add(v1::Report& report);
+
+  // What of a held report is sent.
+  enum class Remains { kAll, kMetrics, kNothing };
+
+  // Does nothing unless a report is held for that upload.
+  void Release(int upload, Remains remains);
+
+  // The uploads for which reports are held, in order.
+  std::vector<int> HeldFor() const;
+  bool IsHeldFor(int upload) const { return held_.contains(upload); }
+  size_t held() const { return held_.size(); }
+
   // Queues the draft, unless it is empty.
   void Seal();
 
-  bool HasUnsent() const { return sent_ < sealed_.size(); }
+  // Whether a report may be sent now.
+  bool HasUnsent() const;
 
   // Adds the next unsent report to `message`.
   void SendNext(internal::WorkerMessage& message);
@@ -49,7 +67,12 @@ class ReportQueue {
 
   LeaseId lease_;
   internal::LeaseReport draft_;
+  size_t draft_metric_bytes_ = 0;
   std::deque<Sealed> sealed_;
+
+  // The sequence of each held report, by its upload. Both rise together.
+  std::map<int, uint64_t> held_;
+
   size_t sent_ = 0;
   uint64_t next_sequence_ = 0;
   size_t bytes_ = 0;

@@ -6,6 +6,7 @@
 
 #include "common/address.h"
 #include "covey/internal/link.pb.h"
+#include "covey/internal/tuning.pb.h"
 #include "worker/link/peer_links.h"
 #include "worker/process/runner.h"
 
@@ -39,6 +40,12 @@ class HeadLink : public Runner::Transfers {
 
   // The peer may have something to send.
   virtual void Wake() = 0;
+
+  // Waits for a head's answer, asking again for as long as there is none. Nothing after CancelAsk
+  // with the same `ticket`, or Close.
+  virtual std::optional<internal::ExperimentAnswer> Ask(uint64_t ticket,
+                                                        const internal::ExperimentCall& call) = 0;
+  virtual void CancelAsk(uint64_t ticket) = 0;
 
   // Ends every call, and makes later ones fail. They must return before this is destroyed.
   virtual void Close() = 0;

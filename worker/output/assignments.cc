@@ -109,6 +109,12 @@ bool EndsNumber(absl::string_view number, absl::string_view rest) {
   return IsBlank(c) || !absl::ascii_isascii(c) || IsOneOf(c, ")]}>([<\"'`;|&!?\\");
 }
 
+// Whether `text` starts with a name and "=".
+bool StartsPair(absl::string_view text) {
+  const absl::string_view word = text.substr(0, text.find_first_of(" \t="));
+  return At(text, word.size()) == '=' && !word.empty() && NameBefore(word) == word;
+}
+
 }  // namespace
 
 std::optional<Assignment> AssignmentAt(absl::string_view line, size_t equals) {
@@ -127,6 +133,19 @@ std::optional<double> OnlyNumber(absl::string_view text) {
   double value = 0;
   if (text.empty() || ReadNumber(text, value) != text.size()) return std::nullopt;
   return value;
+}
+
+std::optional<CheckpointMention> FindCheckpoint(absl::string_view line) {
+  constexpr absl::string_view kKey = "covey-checkpoint=";
+  size_t start = line.find(kKey);
+  while (start != absl::string_view::npos && start > 0 && !IsBlank(line[start - 1])) {
+    start = line.find(kKey, start + 1);
+  }
+  if (start == absl::string_view::npos) return std::nullopt;
+  size_t end = start + kKey.size();
+  while (end < line.size() && !(IsBlank(line[end]) && StartsPair(line.substr(end + 1)))) ++end;
+  const absl::string_view whole = line.substr(start, end - start);
+  return CheckpointMention{whole, absl::StripAsciiWhitespace(whole.substr(kKey.size()))};
 }
 
 bool SeparatesNames(char c) { return !IsNameByte(c); }

@@ -26,6 +26,14 @@ std::optional<Assignment> AssignmentAt(absl::string_view line, size_t equals);
 // `text` as a number, if it is one and nothing else but white space.
 std::optional<double> OnlyNumber(absl::string_view text);
 
+// Where a line says "covey-checkpoint=PATH", at its start or after a blank. PATH runs to the next
+// word that starts with NAME=, or to the end of the line, and so may have blanks and "=" in it.
+struct CheckpointMention {
+  absl::string_view whole;  // Both within the line.
+  absl::string_view path;
+};
+std::optional<CheckpointMention> FindCheckpoint(absl::string_view line);
+
 // Whether a line can be cut after this byte without cutting a name.
 bool SeparatesNames(char c);
 

@@ -102,6 +102,7 @@ class MetricScanner::Parsers {
 
 MetricScanner::MetricScanner(const internal::Launch& launch)
     : parsers_(std::make_unique<Parsers>(launch)),
+      only_json_(launch.only_json()),
       names_(launch.wanted_metrics().begin(), launch.wanted_metrics().end()) {}
 
 MetricScanner::MetricScanner(MetricScanner&& other) noexcept = default;
@@ -110,10 +111,10 @@ MetricScanner::~MetricScanner() = default;
 
 void MetricScanner::Scan(absl::string_view line, size_t end, Reports& reports) {
   const auto add = [this](absl::string_view name, double value) { Add(name, value); };
-  if (parsers_->has_patterns()) {
+  if (parsers_->has_patterns() && !only_json_) {
     parsers_->ScanPatterns(line, end, add);
   } else {
-    ScanAssignments(line, end);
+    if (!only_json_) ScanAssignments(line, end);
     // Last, so that a member counts over an assignment in one of the strings.
     if (StartsJsonObject(line) && absl::EndsWith(absl::StripTrailingAsciiWhitespace(line), "}")) {
       parsers_->ScanJson(line, add);
@@ -138,7 +139,7 @@ void MetricScanner::Add(absl::string_view name, double value) {
     names_.emplace(name);
     --room_for_names_;
   }
-  internal::Metric& metric = *report_.add_metrics();
+  v1::Metric& metric = *report_.add_metrics();
   metric.set_name(name.data(), name.size());
   metric.set_value(value);
 }

@@ -9,15 +9,16 @@
 #include <absl/strings/string_view.h>
 
 #include "covey/internal/lease.pb.h"
+#include "covey/v1/report.pb.h"
 
 namespace covey::worker {
 
+using Reports = google::protobuf::RepeatedPtrField<v1::Report>;
+
 // Reads metrics from the lines of one program: NAME=NUMBER (assignments.h) and lines that are JSON
-// objects or, if the launch has patterns, what those match.
+// objects; only the latter, if the launch says so; or, if it has patterns, what those match.
 class MetricScanner {
  public:
-  using Reports = google::protobuf::RepeatedPtrField<internal::MetricReport>;
-
   // Other names are dropped, unless the launch wants them.
   static constexpr size_t kMostNames = 256;
   static constexpr size_t kLongestName = 200;
@@ -37,9 +38,10 @@ class MetricScanner {
   void Add(absl::string_view name, double value);
 
   std::unique_ptr<Parsers> parsers_;
+  bool only_json_;
   absl::flat_hash_set<std::string> names_;
   size_t room_for_names_ = kMostNames;
-  internal::MetricReport report_;  // Of the line being scanned.
+  v1::Report report_;  // Of the line being scanned.
 };
 
 // Whether `line` starts as a JSON object does.

@@ -1,9 +1,13 @@
 #include "worker/output/output_reader.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 
+#include "common/text.h"
 #include "worker/output/assignments.h"
 
 namespace covey::worker {
@@ -50,28 +54,29 @@ void EraseLastCharacter(std::string& text) {
 
 }  // namespace
 
-OutputReader::OutputReader(const internal::Launch& launch)
-    : log_(launch.log_limit_bytes()), scanner_(launch) {}
+OutputReader::OutputReader(const internal::Launch& launch, Wanted wanted)
+    : wanted_(wanted), log_(launch.log_limit_bytes()), scanner_(launch) {}
 
-void OutputReader::Read(absl::string_view bytes, internal::LeaseReport& report) {
-  log_.Append(bytes, *report.mutable_log());
+void OutputReader::Read(absl::string_view bytes, std::string& log, Reports& reports) {
+  log_.Append(bytes, log);
+  if (!bytes.empty()) in_mid_line_ = bytes.back() != '\n';
   while (!bytes.empty()) {
     size_t count = 1;
     if (IsControl(bytes.front())) {
-      ReadControl(bytes.front(), report);
+      ReadControl(bytes.front(), reports);
     } else if (escape_ != Escape::kNone) {
       escape_ = Advance(escape_, bytes.front());
     } else {
       count = CountText(bytes);
-      ReadText(bytes.substr(0, count), report);
+      ReadText(bytes.substr(0, count), reports);
     }
     bytes.remove_prefix(count);
   }
 }
 
-void OutputReader::Finish(internal::LeaseReport& report) {
-  EndRecord(report);
-  log_.Finish(*report.mutable_log());
+void OutputReader::Note(absl::string_view text, std::string& log) {
+  const char* line_break = std::exchange(in_mid_line_, false) ? "\n" : "";
+  log_.Append(absl::StrCat(line_break, "[covey] ", text, "\n"), log);
 }
 
 std::string OutputReader::LastLines() const {
@@ -80,12 +85,12 @@ std::string OutputReader::LastLines() const {
   return lines.Text();
 }
 
-void OutputReader::ReadText(absl::string_view text, internal::LeaseReport& report) {
+void OutputReader::ReadText(absl::string_view text, Reports& reports) {
   while (!text.empty()) {
     const bool holds_json = record_.size() >= kLongestPiece && StartsJsonObject(record_);
     const size_t limit = holds_json ? kLongestJson : kLongestPiece;
     if (record_.size() >= limit) {
-      ReadPiece(report);
+      ReadPiece(reports);
     } else {
       const size_t count = std::min(text.size(), limit - record_.size());
       record_.append(text.data(), count);
@@ -94,26 +99,40 @@ void OutputReader::ReadText(absl::string_view text, internal::LeaseReport& repor
   }
 }
 
-void OutputReader::ReadControl(char c, internal::LeaseReport& report) {
+void OutputReader::ReadControl(char c, Reports& reports) {
   // Any control character ends an escape, so a broken one cannot swallow the lines after it.
   escape_ = c == kEscape ? Escape::kStarted : Escape::kNone;
-  if (c == '\n' || c == '\r') EndRecord(report);
+  if (c == '\n' || c == '\r') EndRecord(reports);
   if (c == '\n') recent_.EndLine();
   if (c == '\b') EraseLastCharacter(record_);
-  if (c == '\0' || c == '\v' || c == '\f') ReadText(" ", report);
+  if (c == '\0' || c == '\v' || c == '\f') ReadText(" ", reports);
 }
 
-void OutputReader::ReadPiece(internal::LeaseReport& report) {
+void OutputReader::ReadPiece(Reports& reports) {
   const size_t cut = FindCut(record_);
-  scanner_.Scan(record_, cut, *report.mutable_metrics());
+  if (wanted_.metrics) scanner_.Scan(record_, cut, reports);
   record_.erase(0, cut);
 }
 
-void OutputReader::EndRecord(internal::LeaseReport& report) {
+void OutputReader::EndRecord(Reports& reports) {
   if (record_.empty()) return;
-  scanner_.Scan(record_, record_.size(), *report.mutable_metrics());
   recent_.Draw(record_);
+  ScanRecord(reports);
   record_.clear();
+}
+
+void OutputReader::ScanRecord(Reports& reports) {
+  const std::optional<CheckpointMention> mention =
+      wanted_.checkpoints ? FindCheckpoint(record_) : std::nullopt;
+  const std::string path = mention ? ToUtf8(mention->path) : "";
+  // A name such as epoch=3.ckpt is no metric.
+  if (mention) record_.erase(mention->whole.data() - record_.data(), mention->whole.size());
+  const int before = reports.size();
+  if (wanted_.metrics) scanner_.Scan(record_, record_.size(), reports);
+  if (!mention) return;
+  if (reports.size() == before) reports.Add()->set_only_checkpoint(true);
+  reports[before].set_upload(1);
+  reports[before].set_checkpoint(path);
 }
 
 OutputReader::Escape OutputReader::Advance(Escape escape, char c) {

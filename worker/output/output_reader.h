@@ -6,7 +6,6 @@
 #include <absl/strings/string_view.h>
 
 #include "covey/internal/lease.pb.h"
-#include "covey/internal/link.pb.h"
 #include "worker/output/capped_log.h"
 #include "worker/output/metric_scanner.h"
 #include "worker/output/recent_lines.h"
@@ -17,20 +16,33 @@ namespace covey::worker {
 // a bounded amount however much is printed, and gives the same results however the bytes are split.
 //
 // Metrics are read from all of the output, less its terminal escapes. A record ends at "\n" or
-// "\r", and gives one MetricReport if it has metrics. One of over 64 KiB is read in pieces, with a
+// "\r", and gives one report if it has metrics. One of over 64 KiB is read in pieces, with a
 // report for each; only a JSON object is held whole, up to 1 MiB.
 class OutputReader {
  public:
-  // Uses the launch's log limit, metric patterns and wanted metrics.
-  explicit OutputReader(const internal::Launch& launch);
+  struct Wanted {
+    bool metrics = true;
 
-  // Appends to the `log` and `metrics` of `report`, and touches no other field. The log is passed
-  // on at once, without waiting for the end of a line, until it nears its limit.
-  void Read(absl::string_view bytes, internal::LeaseReport& report);
+    // A record that names one (see FindCheckpoint) gives a report with an `upload` other than 0,
+    // and the path as its `checkpoint`.
+    bool checkpoints = true;
+  };
 
-  // At the end of the output: reads an unfinished last line and, if the log was cut, appends a
-  // marker that says how much is missing, and the end of the output.
-  void Finish(internal::LeaseReport& report);
+  // Uses the launch's log limit and its rules for metrics.
+  OutputReader(const internal::Launch& launch, Wanted wanted);
+
+  // Appends to `log` and `reports`. The log is passed on at once, without waiting for the end of a
+  // line, until it nears its limit.
+  void Read(absl::string_view bytes, std::string& log, Reports& reports);
+
+  // Adds a line of Covey's own to the log.
+  void Note(absl::string_view text, std::string& log);
+
+  // Reads an unfinished last line.
+  void EndRecord(Reports& reports);
+
+  // If the log was cut, appends a marker that says how much is missing, and the end of the output.
+  void FinishLog(std::string& log) { log_.Finish(log); }
 
   // The last 10 lines or so as a terminal would have shown them: clean UTF-8, with no escapes and
   // only the last redraw of each line. 2 KiB at most.
@@ -40,13 +52,15 @@ class OutputReader {
   // How far into a terminal escape (ECMA-48) the output is.
   enum class Escape { kNone, kStarted, kIntermediate, kSequence, kString };
 
-  void ReadText(absl::string_view text, internal::LeaseReport& report);
-  void ReadControl(char c, internal::LeaseReport& report);
-  void ReadPiece(internal::LeaseReport& report);
-  void EndRecord(internal::LeaseReport& report);
+  void ReadText(absl::string_view text, Reports& reports);
+  void ReadControl(char c, Reports& reports);
+  void ReadPiece(Reports& reports);
+  void ScanRecord(Reports& reports);
   static Escape Advance(Escape escape, char c);
 
+  Wanted wanted_;
   CappedLog log_;
+  bool in_mid_line_ = false;
   MetricScanner scanner_;
   RecentLines recent_;
   Escape escape_ = Escape::kNone;

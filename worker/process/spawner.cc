@@ -154,7 +154,9 @@ struct Spawner::Plan {
 
 Spawner::Spawner(rlimit descriptor_limit) : descriptor_limit_(descriptor_limit) {
   for (char** variable = environ; *variable; ++variable) {
-    if (!absl::StartsWith(*variable, "COVEY_TOKEN=")) environment_.emplace_back(*variable);
+    const absl::string_view name = *absl::StrSplit(*variable, '=').begin();
+    if (name == "COVEY_TOKEN" || name == kMetricsVariable || name == kCheckpointVariable) continue;
+    environment_.emplace_back(*variable);
   }
   absl::StatusOr<Pipe> failures = MakePipe(O_NONBLOCK);
   COVEY_CHECK(failures.ok());

@@ -15,6 +15,10 @@
 
 namespace covey::worker {
 
+// These name folders of a command's own attempt.
+inline constexpr const char* kMetricsVariable = "COVEY_METRICS";
+inline constexpr const char* kCheckpointVariable = "COVEY_CHECKPOINT";
+
 // A program that was started.
 struct Child {
   std::string file;
@@ -28,7 +32,8 @@ struct Child {
 // input and as its kTemplateSocket.
 class Spawner final : public TreeStarter {
  public:
-  // Programs get this process's environment as it is now, less COVEY_TOKEN.
+  // Programs get this process's environment as it is now, less COVEY_TOKEN and those two, which a
+  // worker has if a trial started it.
   explicit Spawner(rlimit descriptor_limit);
 
   absl::StatusOr<pid_t> Start(const internal::StartTree& start, std::vector<Fd> descriptors,

@@ -152,6 +152,11 @@ absl::StatusOr<Workspace::Changes> Workspace::Scan() const {
   return changes;
 }
 
+bool Workspace::IsStillEmpty() const {
+  struct stat info{};
+  return stamps_.size() == 1 && lstat(path_.c_str(), &info) == 0 && Stamp(info) == stamps_[0];
+}
+
 absl::Status Workspace::FindNewEntries(const std::string& folder, Changes& changes) const {
   COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                          ListFolder(AT_FDCWD, path_ + folder));

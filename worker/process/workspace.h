@@ -69,6 +69,9 @@ class Workspace {
   // One lstat for each entry, when nothing has changed. No process may be using the folder.
   absl::StatusOr<Changes> Scan() const;
 
+  // Whether it shows no snapshot, and nothing has been put in it. One lstat.
+  bool IsStillEmpty() const;
+
   // Undoes the changes. After an error, the workspace must not be used again.
   absl::Status Restore(const Changes& changes);
 

@@ -14,9 +14,6 @@
 
 namespace covey::worker {
 
-// How long to wait before trying a transfer again.
-inline constexpr Duration kTransferRetry = std::chrono::milliseconds(250);
-
 // A worker's snapshots and its clean working directories. Used on one loop, which it never blocks.
 class WorkspacePool {
  public:

@@ -8,10 +8,9 @@ namespace covey::worker {
 namespace {
 
 constexpr Duration kSpareLife = std::chrono::seconds(1);
-constexpr Duration kLifeAfterItsJob = std::chrono::seconds(5);
 
-// For its exit hooks, when it has nothing else to do.
-constexpr Duration kTimeToQuit = std::chrono::seconds(2);
+// For one that is kept for trials, or whose job has ended.
+constexpr Duration kShortLife = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -26,13 +25,14 @@ ExecutorTable::ExecutorTable(Mail& mail, Printing& printing, Timers& timers, Wor
       greet_(std::move(greet)) {}
 
 ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
-                              const internal::Environment& environment, bool is_reusable) {
+                              const internal::Environment& environment,
+                              std::optional<uint64_t> reuse_key) {
   const JobId job{origin.job().id()};
   if (jobs_.try_emplace(job).second) mail_.ToHead().set_serves_job(Raw(job));
   std::string key;
   ProcessId process{};
-  if (is_reusable) {
-    key = absl::StrCat(Raw(job), " ", environment.SerializeAsString());
+  if (reuse_key) {
+    key = absl::StrCat(Raw(job), " ", *reuse_key, " ", environment.SerializeAsString());
     const auto warm = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
       return executors_.at(idle.process).key == key;
     });
@@ -51,23 +51,28 @@ ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
   executor.origin = origin;
   executor.lease = lease;
   executor.key = std::move(key);
+  executor.is_for_tasks = reuse_key == kForTasks;
   return process;
 }
 
-bool ExecutorTable::Return(ProcessId process) {
-  Executor& executor = executors_.at(process);
-  if (executor.ending || executor.key.empty() || world_.HasChildren(process)) {
-    Quit(process, kTimeToQuit);
-    return false;
-  }
-  executor.lease = {};
+bool ExecutorTable::CanStay(ProcessId process) {
+  const Executor& executor = executors_.at(process);
+  return !executor.ending && !executor.key.empty() && !world_.HasChildren(process);
+}
+
+void ExecutorTable::Keep(ProcessId process) {
+  executors_.at(process).lease = {};
   idle_.push_back({process, timers_.now()});
-  return true;
+}
+
+void ExecutorTable::RemoveFromIdle(ProcessId process) {
+  if (executors_.at(process).lease != LeaseId{}) return;
+  std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
 }
 
 void ExecutorTable::Quit(ProcessId process, Duration grace) {
   if (std::exchange(executors_.at(process).ending, true)) return;
-  std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
+  RemoveFromIdle(process);
   mail_.ToProcess(process).set_quit(true);
   timers_.After(grace, [this, process] { Kill(process); });
 }
@@ -77,9 +82,7 @@ void ExecutorTable::Kill(ProcessId process, const std::string& offence) {
   if (!executor) return;
   executor->ending = true;
   if (executor->offence.empty()) executor->offence = offence;
-  if (executor->lease == LeaseId{}) {
-    std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
-  }
+  RemoveFromIdle(process);
   world_.Kill(process);
 }
 
@@ -101,10 +104,8 @@ std::vector<ProcessId> ExecutorTable::OfJob(JobId job) const {
 }
 
 void ExecutorTable::Remove(ProcessId process) {
+  RemoveFromIdle(process);
   const Executor executor = std::move(executors_.extract(process).mapped());
-  if (executor.lease == LeaseId{}) {
-    std::erase_if(idle_, [&](const Idle& idle) { return idle.process == process; });
-  }
   --jobs_.at(executor.job()).processes;
   ForgetIfOver(executor.job());
 }
@@ -134,9 +135,10 @@ void ExecutorTable::Resync() {
 
 void ExecutorTable::Tidy() {
   for (const Idle& idle : std::vector(idle_.begin(), idle_.end())) {
-    const bool job_ended = jobs_.at(executors_.at(idle.process).job()).ended;
-    const Duration life = idle_.size() > most_idle_ ? kSpareLife : kLifeAfterItsJob;
-    if (!job_ended && idle_.size() <= most_idle_) continue;
+    const Executor& executor = executors_.at(idle.process);
+    const bool is_spare = idle_.size() > most_idle_;
+    if (!is_spare && executor.is_for_tasks && !jobs_.at(executor.job()).ended) continue;
+    const Duration life = is_spare ? kSpareLife : kShortLife;
     if (timers_.now() - idle.since >= life) Quit(idle.process, kTimeToQuit);
   }
 }

@@ -9,6 +9,12 @@
 
 namespace covey::worker {
 
+// For a process's exit hooks, when it has nothing else to do.
+inline constexpr Duration kTimeToQuit = std::chrono::seconds(2);
+
+// The reuse key of tasks, which no trial has.
+inline constexpr uint64_t kForTasks = 0;
+
 // A process that runs calls.
 struct Executor {
   // Whose the things that it asks for are: see Origin. The depth is its own.
@@ -17,6 +23,7 @@ struct Executor {
 
   // Processes with the same key can stand in for each other. Empty for one that serves one lease.
   std::string key;
+  bool is_for_tasks = false;
 
   // 0 until it has said hello.
   int pid = 0;
@@ -34,19 +41,22 @@ struct Executor {
 };
 
 // The processes that run calls, from their start to their exit. Those that have run tasks stay warm
-// for their job's next ones: as many as the node has CPUs, and others for a second.
+// for their job's next ones: as many as the node has CPUs, and others for a second. Those that
+// are kept for trials count among them, and go after five seconds in any case.
 class ExecutorTable {
  public:
   // `greet` gives a new process its id and its welcome.
   ExecutorTable(Mail& mail, Printing& printing, Timers& timers, World& world, int64_t node_cpus,
                 std::function<ProcessId(const internal::Job&)> greet);
 
-  // A warm process if there is one, else a new one.
+  // A warm process that was taken with the same `reuse_key` if there is one, else a new one. With
+  // no key, it serves this lease alone.
   ProcessId Take(LeaseId lease, const internal::Origin& origin,
-                 const internal::Environment& environment, bool is_reusable);
+                 const internal::Environment& environment, std::optional<uint64_t> reuse_key);
 
-  // Its lease is over. False if it cannot stay, in which case it has been told to quit.
-  bool Return(ProcessId process);
+  // Whether it could serve another lease. If so, and its lease is over, call Keep.
+  bool CanStay(ProcessId process);
+  void Keep(ProcessId process);
 
   // In good order, or else by force after `grace`.
   void Quit(ProcessId process, Duration grace);
@@ -74,6 +84,7 @@ class ExecutorTable {
     bool ended = false;
   };
 
+  void RemoveFromIdle(ProcessId process);
   void ForgetIfOver(JobId job);
 
   Mail& mail_;

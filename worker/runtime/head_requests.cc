@@ -13,7 +13,7 @@ void HeadRequests::Ask(Asker asker, internal::Origin origin, internal::Control c
     const internal::ActorSpec& spec = control.create_actor().spec();
     share(ObjectId::Of(spec.constructor().id()));
     ForEachInput(spec.constructor(), share);
-    for (const auto& file : spec.environment().attachments()) share(ObjectId::Of(file.object()));
+    ForEachAttachment(spec.environment(), share);
   }
   if (control.has_create_group()) share(ObjectId::Of(control.create_group().id()));
   pending.ask.set_number(last_number_);

@@ -1,6 +1,5 @@
 #include "worker/runtime/host.h"
 
-#include "common/resources.h"
 #include "worker/runtime/call_table.h"
 #include "worker/runtime/obituary.h"
 
@@ -18,90 +17,30 @@ constexpr Duration kTimeToDropATask = std::chrono::milliseconds(20);
 
 }  // namespace
 
-const std::pair<const ObjectId, HostedLease::Call>* HostedLease::Oldest() const {
-  const auto oldest = std::min_element(
-      calls.begin(), calls.end(),
-      [](const auto& a, const auto& b) { return a.second.order < b.second.order; });
-  return oldest == calls.end() ? nullptr : &*oldest;
-}
-
-std::string HostedLease::RunningName() const {
-  const auto* oldest = Oldest();
-  if (!hosting.has_actor()) return oldest ? oldest->second.name : "";
-  const std::string& class_name = hosting.actor().constructor().name();
-  return oldest && !constructing ? class_name + "." + oldest->second.name : class_name;
-}
-
-const HostedLease* Host::Find(LeaseId id) const {
-  const auto found = leases_.find(id);
-  return found == leases_.end() ? nullptr : &found->second;
-}
-
 // Starting and stopping leases.
 
-bool Host::Take(const Action& action) {
-  if (action.kind == Action::Kind::kStart) {
-    if (!action.launch.hosting().empty()) Start(action);
-    return !action.launch.hosting().empty();
-  }
-  const auto found = leases_.find(action.lease);
-  if (found == leases_.end()) return false;
-  found->second.stopped = true;
-  if (action.kind == Action::Kind::kKill) {
-    executors_.Kill(found->second.process);
-  } else {
-    Terminate(found->second);
-  }
-  return true;
+void Host::Start(LeaseId id, internal::Hosting hosting, const internal::Grant& grant) {
+  HostedLease& lease = leases_.Add(id, std::move(hosting), grant);
+  if (lease.hosting.has_actor()) return StartActor(id, lease);
+  mail_.Introduce(lease.hosting.tasks().caller());
+  if (executors_.Find(lease.process)->pid != 0) Offer(id, lease);
 }
 
-void Host::Start(const Action& action) {
-  HostedLease& lease = leases_[action.lease];
-  internal::Hosting& hosting = lease.hosting;
-  const bool parsed = hosting.ParseFromString(action.launch.hosting());
-  const internal::Profile& profile = hosting.tasks().profile();
-  internal::Environment environment =
-      hosting.has_actor() ? hosting.actor().environment() : profile.environment();
-  const absl::Status confined = parsed ? core_.Confine(action.grant, *environment.mutable_program())
-                                       : absl::DataLossError("the head's order is damaged");
-  if (!confined.ok()) {
-    internal::Exit exit;
-    exit.set_cause(internal::Exit::NODE_FAULT);
-    exit.set_error(std::string(confined.message()));
-    return End(action.lease, std::move(exit));
-  }
-  for (const auto& file : environment.attachments())
-    lease.pins.push_back(ObjectId::Of(file.object()));
-  if (hosting.has_actor()) {
-    ForEachInput(hosting.actor().constructor(), [&](ObjectId id) { lease.pins.push_back(id); });
-  }
-  for (const ObjectId id : lease.pins) objects_.Pin(id);
-
-  // A process that has had a GPU may keep its memory, so it goes with its lease.
-  const bool is_reusable =
-      hosting.has_tasks() && profile.max_calls() == 0 && action.grant.gpus().empty();
-  lease.has_cpus = action.grant.amounts().cpu() > 0;
-  internal::Origin origin = hosting.origin();
-  if (hosting.has_actor()) origin.set_owner(Raw(action.lease));
-  lease.process = executors_.Take(action.lease, origin, environment, is_reusable);
-
-  internal::ToProcess::Assignment assignment;
-  *assignment.mutable_shape() = hosting.has_actor() ? hosting.actor().shape() : profile.shape();
-  for (const int gpu : action.grant.gpus()) assignment.add_gpus(core_.node().gpus(gpu));
-  if (hosting.has_actor()) return StartActor(action.lease, lease, assignment);
-  assignment.Swap(mail_.ToProcess(lease.process).mutable_assignment());
-  mail_.Introduce(hosting.tasks().caller());
-  if (executors_.Find(lease.process)->pid != 0) Offer(action.lease, lease);
+void Host::Stop(LeaseId id, bool kill) {
+  HostedLease& lease = leases_.at(id);
+  lease.stopped = true;
+  kill ? executors_.Kill(lease.process) : Terminate(lease);
 }
 
-void Host::StartActor(LeaseId id, HostedLease& lease, internal::ToProcess::Assignment& assignment) {
+void Host::StartActor(LeaseId id, HostedLease& lease) {
+  internal::ToProcess::Assignment& assignment =
+      *mail_.ToProcess(lease.process).mutable_assignment();
   internal::ActorSpec& spec = *lease.hosting.mutable_actor();
   *assignment.mutable_actor() = spec.constructor().id();
   assignment.set_actor_name(spec.name());
   assignment.set_handle(std::move(*spec.mutable_handle()));
   assignment.set_max_concurrency(lease.concurrency());
   assignment.set_restarts(lease.hosting.restarts());
-  assignment.Swap(mail_.ToProcess(lease.process).mutable_assignment());
 
   internal::Call constructor = spec.constructor();
   spec.mutable_constructor()->clear_arguments();
@@ -127,9 +66,11 @@ void Host::Terminate(HostedLease& lease) {
 }
 
 void Host::OnDismiss(LeaseId id) {
-  const auto found = leases_.find(id);
-  if (found == leases_.end() || !found->second.hosting.has_tasks()) return;
-  if (executors_.Return(found->second.process)) End(id, {});
+  const HostedLease* lease = leases_.Find(id);
+  if (!lease || !lease->hosting.has_tasks()) return;
+  if (!executors_.CanStay(lease->process)) return executors_.Quit(lease->process, kTimeToQuit);
+  executors_.Keep(lease->process);
+  End(id, {});
 }
 
 void Host::OnOriginGone(NodeId origin, bool is_lost) {
@@ -179,11 +120,7 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
 }
 
 void Host::End(LeaseId id, internal::Exit exit) {
-  const HostedLease lease = std::move(leases_.extract(id).mapped());
-  for (const ObjectId pin : lease.pins) objects_.Unpin(pin);
-  for (const auto& [call_id, call] : lease.calls) {
-    for (const ObjectId pin : call.pins) objects_.Unpin(pin);
-  }
+  const HostedLease lease = leases_.Remove(id);
   if (lease.constructing && !lease.stopped && lease.hosting.restarts() >= kQuickRestarts) {
     return timers_.After(kRestartPause, [this, id, exit] { core_.OnExit(id, exit); });
   }
@@ -201,12 +138,12 @@ void Host::Resync() {
 // Calls.
 
 void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
-  const auto found = leases_.find(LeaseId{dispatch.lease()});
-  if (found == leases_.end()) {
+  HostedLease* const found = leases_.Find(LeaseId{dispatch.lease()});
+  if (!found) {
     mail_.ToPeer(origin).mutable_ended()->set_lease(dispatch.lease());
     return;
   }
-  HostedLease& lease = found->second;
+  HostedLease& lease = *found;
   internal::Call& call = *dispatch.mutable_call();
   const auto [place, is_new] = lease.calls.try_emplace(ObjectId::Of(call.id()));
   HostedLease::Call& hosted = place->second;
@@ -245,10 +182,10 @@ void Host::Deliver(const HostedLease& lease, internal::Call& call) {
 
 bool Host::OnCancel(const internal::PeerItem::CancelAt& item) {
   const LeaseId id{item.lease()};
-  const auto found = leases_.find(id);
+  HostedLease* const found = leases_.Find(id);
   const ObjectId call = ObjectId::Of(item.cancel().object());
-  if (found == leases_.end() || !found->second.calls.contains(call)) return false;
-  HostedLease& lease = found->second;
+  if (!found || !found->calls.contains(call)) return false;
+  HostedLease& lease = *found;
   if (lease.constructing) {
     // It stays among the early calls, where it is skipped.
     internal::Finish finish;
@@ -268,7 +205,7 @@ bool Host::OnCancel(const internal::PeerItem::CancelAt& item) {
 }
 
 void Host::ForceCancel(LeaseId id, ObjectId call) {
-  const HostedLease* lease = Find(id);
+  const HostedLease* lease = leases_.Find(id);
   if (!lease || !lease->calls.contains(call)) return;
   if (lease->Oldest()->first == call)
     return executors_.Kill(lease->process, "was killed by a forced cancel");
@@ -276,7 +213,7 @@ void Host::ForceCancel(LeaseId id, ObjectId call) {
 }
 
 void Host::OnRecall(LeaseId id) {
-  const HostedLease* lease = Find(id);
+  const HostedLease* lease = leases_.Find(id);
   if (lease && lease->hosting.has_tasks() && lease->calls.size() > 1) {
     mail_.ToProcess(lease->process).set_recall(true);
   }
@@ -339,7 +276,7 @@ void Host::OnConstructed(LeaseId id, HostedLease& lease, internal::Finish& finis
   for (const internal::Value& result : finish.results()) objects_.Discard(result);
   if (!finish.results().empty() && finish.results(0).has_failure()) {
     lease.stillbirth = std::move(*finish.mutable_results(0));
-    return executors_.Quit(lease.process, std::chrono::seconds(2));
+    return executors_.Quit(lease.process, kTimeToQuit);
   }
   lease.constructing = false;
   mail_.ToHead().set_constructed(Raw(id));

@@ -1,77 +1,29 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
-#include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
-#include "worker/core/core.h"
-#include "worker/runtime/executor_table.h"
 #include "worker/runtime/handover.h"
+#include "worker/runtime/hosted_leases.h"
 
 namespace covey::worker {
-
-// A lease on this node that runs an actor, or tasks.
-struct HostedLease {
-  // A call that its process has, or will get.
-  struct Call {
-    NodeId origin{};
-    uint64_t order = 0;
-    std::string name;
-
-    // The link to its origin was given up, so its results go nowhere unless it is sent again.
-    bool orphaned = false;
-
-    // An origin on this node holds all that itself.
-    std::vector<ObjectId> pins;
-  };
-
-  internal::Hosting hosting;
-  ProcessId process{};
-  bool has_cpus = false;
-  std::vector<ObjectId> pins;
-
-  IdMap<Call> calls;
-  uint64_t calls_given = 0;
-
-  // An actor's calls wait here for its constructor.
-  bool constructing = false;
-  std::vector<internal::Call> early_calls;
-
-  // Why its constructor failed.
-  std::optional<internal::Value> stillbirth;
-
-  bool leaving = false;
-
-  // By the head, or by a worker that drains.
-  bool stopped = false;
-
-  uint32_t concurrency() const { return std::max(hosting.actor().max_concurrency(), 1U); }
-
-  // The one that has waited longest, and so is running. Null if there is none.
-  const std::pair<const ObjectId, Call>* Oldest() const;
-
-  // "Counter.add", or "square".
-  std::string RunningName() const;
-};
 
 // This worker as the host of calls: it gives each lease a process, passes calls to it and their
 // results back, and tells their origins what is lost when the process goes.
 class Host {
  public:
   Host(Core& core, Mail& mail, Objects& objects, Handover& handover, ExecutorTable& executors,
-       Timers& timers)
+       HostedLeases& leases, Timers& timers)
       : core_(core),
         mail_(mail),
         objects_(objects),
         handover_(handover),
         executors_(executors),
+        leases_(leases),
         timers_(timers) {}
 
-  // Carries out one of the core's actions, if it is about a lease for an actor or for tasks.
-  bool Take(const Action& action);
+  // The core's actions, for a lease for an actor or for tasks.
+  void Start(LeaseId id, internal::Hosting hosting, const internal::Grant& grant);
+  void Stop(LeaseId id, bool kill);
 
   // What origins say. OnCancel returns whether the call is here.
   void OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch);
@@ -92,11 +44,8 @@ class Host {
 
   void Resync();
 
-  const HostedLease* Find(LeaseId id) const;
-
  private:
-  void Start(const Action& action);
-  void StartActor(LeaseId id, HostedLease& lease, internal::ToProcess::Assignment& assignment);
+  void StartActor(LeaseId id, HostedLease& lease);
   void Terminate(HostedLease& lease);
   void Offer(LeaseId id, const HostedLease& lease);
   void Deliver(const HostedLease& lease, internal::Call& call);
@@ -112,8 +61,8 @@ class Host {
   Objects& objects_;
   Handover& handover_;
   ExecutorTable& executors_;
+  HostedLeases& leases_;
   Timers& timers_;
-  std::map<LeaseId, HostedLease> leases_;
 };
 
 }  // namespace covey::worker

@@ -142,6 +142,11 @@ class Objects {
   uint64_t stored_bytes_ = 0;
 };
 
+template <typename Visit>
+void ForEachAttachment(const internal::Environment& environment, Visit visit) {
+  for (const auto& file : environment.attachments()) visit(ObjectId::Of(file.object()));
+}
+
 // Roughly its size in a message.
 inline size_t BytesOf(const internal::Value& value) {
   return value.data().size() + 32 * value.contained_size() + (value.has_blob() ? 128 : 0) +

@@ -95,9 +95,10 @@ std::string Printing::RemoveProcess(ProcessId process) {
   EndLines(process);
   const Printer printer = std::move(printers_.extract(process).mapped());
   if (printer.tail.empty()) return "";
-  OutputReader reader{internal::Launch()};
-  internal::LeaseReport unused;
-  reader.Read(printer.tail, unused);
+  OutputReader reader(internal::Launch(), {.metrics = false, .checkpoints = false});
+  std::string unused_log;
+  Reports none;
+  reader.Read(printer.tail, unused_log, none);
   return reader.LastLines();
 }
 

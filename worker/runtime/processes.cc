@@ -14,6 +14,11 @@ constexpr uint32_t kMostResults = 1'000'000;
 
 absl::Status Malformed(absl::string_view what) { return absl::DataLossError(what); }
 
+internal::Origin OneDeeper(internal::Origin origin) {
+  origin.set_depth(origin.depth() + 1);
+  return origin;
+}
+
 }  // namespace
 
 // Coming and going.
@@ -55,7 +60,9 @@ absl::Status Processes::OnHello(ProcessId id, Process& process, const FromProces
   if (Executor* executor = parts_.executors.Find(id)) {
     executor->pid = std::max(hello.pid(), 1);
     parts_.printing.SetPid(id, executor->pid);
-    if (executor->lease != LeaseId{}) parts_.host.OnHello(executor->lease);
+    const LeaseId lease = executor->lease;
+    if (lease == LeaseId{}) return absl::OkStatus();
+    parts_.trials.IsRunning(lease) ? parts_.trials.OnHello(lease) : parts_.host.OnHello(lease);
     return absl::OkStatus();
   }
   internal::Job& job = *process.origin.emplace().mutable_job();
@@ -132,10 +139,10 @@ void Processes::EndJob(ProcessId id, Process& process) {
 
 void Processes::LetGo(ProcessId id, Process& process) {
   for (const auto& [number, profile] : std::exchange(process.profiles, {})) {
-    for (const auto& file : profile.profile.environment().attachments()) {
-      parts_.objects.Unpin(ObjectId::Of(file.object()));
-    }
+    ForEachAttachment(profile.profile.environment(),
+                      [&](ObjectId file) { parts_.objects.Unpin(file); });
   }
+  parts_.experiments.OnProcessGone(id);
   parts_.objects.ReleaseAll(id);
 }
 
@@ -163,7 +170,9 @@ void Processes::OnClosed(ProcessId id, const absl::Status& why) {
 void Processes::OnExit(ProcessId id, internal::Exit exit) {
   const std::string last_output = parts_.printing.RemoveProcess(id);
   const Executor& executor = *parts_.executors.Find(id);
-  if (const HostedLease* lease = parts_.host.Find(executor.lease)) {
+  if (parts_.trials.IsRunning(executor.lease)) {
+    parts_.trials.OnExit(executor, std::move(exit), last_output);
+  } else if (const HostedLease* lease = parts_.leases.Find(executor.lease)) {
     if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(Raw(executor.lease));
     parts_.host.OnExit(executor, std::move(exit), last_output);
   }
@@ -203,9 +212,7 @@ absl::Status Processes::Handle(ProcessId id, Process& process, FromProcess& mess
       if (!process.profiles.emplace(message.define().number(), Profile{profile}).second) {
         return Malformed("a profile is defined twice");
       }
-      for (const auto& file : profile.environment().attachments()) {
-        parts_.objects.Pin(ObjectId::Of(file.object()));
-      }
+      ForEachAttachment(profile.environment(), [&](ObjectId file) { parts_.objects.Pin(file); });
       break;
     }
     case FromProcess::kWant:
@@ -277,11 +284,20 @@ absl::Status Processes::OnRequest(ProcessId id, Process& process, Request& reque
     case Request::kOpen:
       parts_.blobs.Open(id, number, ObjectId::Of(request.open()));
       return absl::OkStatus();
-    case Request::kControl: {
-      internal::Origin origin = OriginOf(id, process);
-      origin.set_depth(origin.depth() + 1);
-      parts_.requests.Ask({id, number}, std::move(origin), std::move(*request.mutable_control()));
+    case Request::kControl:
+      parts_.requests.Ask({id, number}, OneDeeper(OriginOf(id, process)),
+                          std::move(*request.mutable_control()));
       return absl::OkStatus();
+    case Request::kExperiment:
+      parts_.experiments.Ask(id, number, OneDeeper(OriginOf(id, process)),
+                             std::move(*request.mutable_experiment()));
+      return absl::OkStatus();
+    case Request::kReport: {
+      const LeaseId lease = process.is_driver ? LeaseId{} : parts_.executors.Find(id)->lease;
+      absl::Status taken = parts_.trials.OnRequest(lease, number, *request.mutable_report());
+      if (taken.ok()) return taken;
+      *reply.mutable_failure() = FailedValue(internal::Failure::INVALID, taken.message()).failure();
+      break;
     }
     case Request::kMoreSerials:
       reply.set_first_serial(NewBlock(process));
@@ -308,23 +324,13 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
   const LeaseId lease = executor->lease;
   if (message.has_block()) parts_.waits.OnBlock(lease, message.block());
   if (message.has_unblock()) parts_.waits.OnUnblock(lease, message.unblock());
-  // A thread that a task left behind may wait, with no lease.
-  if (message.has_block() || message.has_unblock()) return absl::OkStatus();
+  if (message.has_report()) parts_.trials.OnReport(lease, *message.mutable_report());
+  // A thread that a call left behind may do these, with no lease.
+  if (message.has_block() || message.has_unblock() || message.has_report()) return absl::OkStatus();
   if (lease == LeaseId{}) return Malformed("it has no call");
 
-  if (message.has_finish()) {
-    auto& results = *message.mutable_finish()->mutable_results();
-    for (int i = 0; i < results.size(); ++i) {
-      absl::Status sealed = parts_.blobs.Seal(id, results[i]);
-      if (sealed.ok()) continue;
-      while (--i >= 0) parts_.objects.Discard(results[i]);
-      return sealed;
-    }
-    if (parts_.printing.HasOpenLine(id) && parts_.host.Find(lease)->calls.size() <= 1)
-      parts_.printing.Drain(id);
-    parts_.host.OnFinish(lease, *message.mutable_finish());
-    parts_.waits.OnFinish(lease);
-  } else if (message.has_yield()) {
+  if (message.has_finish()) return OnFinish(id, lease, *message.mutable_finish());
+  if (message.has_yield()) {
     COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, *message.mutable_yield()->mutable_item()));
     parts_.host.OnYield(lease, *message.mutable_yield());
   } else if (message.has_give_back()) {
@@ -332,6 +338,25 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
   } else if (message.leaving()) {
     parts_.host.OnLeaving(lease);
   }
+  return absl::OkStatus();
+}
+
+absl::Status Processes::OnFinish(ProcessId id, LeaseId lease, internal::Finish& finish) {
+  auto& results = *finish.mutable_results();
+  for (int i = 0; i < results.size(); ++i) {
+    absl::Status sealed = parts_.blobs.Seal(id, results[i]);
+    if (sealed.ok()) continue;
+    while (--i >= 0) parts_.objects.Discard(results[i]);
+    return sealed;
+  }
+  if (parts_.trials.IsRunning(lease)) {
+    parts_.trials.OnFinish(lease, finish);
+  } else {
+    if (parts_.printing.HasOpenLine(id) && parts_.leases.at(lease).calls.size() <= 1)
+      parts_.printing.Drain(id);
+    parts_.host.OnFinish(lease, finish);
+  }
+  parts_.waits.OnFinish(lease);
   return absl::OkStatus();
 }
 

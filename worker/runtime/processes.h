@@ -68,6 +68,7 @@ class Processes {
   absl::Status OnPut(ProcessId id, internal::FromProcess::Put& put);
   absl::Status OnRequest(ProcessId id, Process& process, internal::Request& request);
   absl::Status OnProgress(ProcessId id, internal::FromProcess& message);
+  absl::Status OnFinish(ProcessId id, LeaseId lease, internal::Finish& finish);
   absl::Status CheckNew(const Process& process, ObjectId id, uint32_t count) const;
   const internal::Origin& OriginOf(ProcessId id, const Process& process) const;
   void Welcome(ProcessId id, const internal::Job& job);

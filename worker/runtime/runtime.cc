@@ -32,9 +32,9 @@ void Runtime::Tick() {
 
 std::vector<Action> Runtime::Flush() {
   parts_.timers.RunDue();
-  std::vector<Action> for_trials;
+  std::vector<Action> for_runner = parts_.trials.TakeEnds();
   for (Action& action : parts_.core.TakeActions()) {
-    if (!parts_.host.Take(action)) for_trials.push_back(std::move(action));
+    if (Perform(action)) for_runner.push_back(std::move(action));
   }
   do {
     while (Propagate()) continue;
@@ -45,7 +45,39 @@ std::vector<Action> Runtime::Flush() {
   for (const ObjectId id : parts_.objects.Collect()) parts_.caller.actors().Forget(id);
   parts_.core.SetStoredBytes(parts_.objects.stored_bytes());
   parts_.mail.Flush();
-  return for_trials;
+  return for_runner;
+}
+
+// Does the runtime's part of it. True if the runner may have one too.
+bool Runtime::Perform(Action& action) {
+  if (action.kind == Action::Kind::kStart) return action.launch.hosting().empty() || Start(action);
+  if (action.kind == Action::Kind::kAnswer) {
+    parts_.trials.Answer(action.lease, action.reply);
+    return false;
+  }
+  const HostedLease* lease = parts_.leases.Find(action.lease);
+  if (!lease || action.kind == Action::Kind::kSave) return true;
+  const bool kill = action.kind == Action::Kind::kKill;
+  const bool is_trial = lease->hosting.has_trial();
+  is_trial ? parts_.trials.Stop(action.lease, kill) : parts_.host.Stop(action.lease, kill);
+  return is_trial;
+}
+
+bool Runtime::Start(Action& action) {
+  internal::Hosting hosting;
+  if (!hosting.ParseFromString(action.launch.hosting())) {
+    internal::Exit exit;
+    exit.set_cause(internal::Exit::NODE_FAULT);
+    exit.set_error("the head's order is damaged");
+    parts_.core.OnExit(action.lease, std::move(exit));
+    return false;
+  }
+  if (!hosting.has_trial()) {
+    parts_.host.Start(action.lease, std::move(hosting), action.grant);
+    return false;
+  }
+  parts_.trials.Expect(action.lease, std::move(hosting), std::move(action.grant));
+  return true;
 }
 
 // One round of what the parts have left for each other. False if there was nothing.
@@ -66,7 +98,33 @@ bool Runtime::Propagate() {
 }
 
 bool Runtime::IsEmpty() const {
-  return processes_.empty() && parts_.caller.idle() && parts_.objects.size() == 0;
+  return processes_.empty() && parts_.trials.empty() && parts_.caller.idle() &&
+         parts_.objects.size() == 0;
+}
+
+// Output, and the runner.
+
+void Runtime::OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes) {
+  parts_.printing.OnOutput(process, is_error_stream, bytes);
+  const LeaseId lease = parts_.executors.Find(process)->lease;
+  if (parts_.trials.IsRunning(lease)) parts_.core.OnOutput(lease, bytes, parts_.timers.now());
+}
+
+bool Runtime::WantsOutput(ProcessId process) {
+  const LeaseId lease = parts_.executors.Find(process)->lease;
+  return parts_.printing.WantsOutput(process) &&
+         (!parts_.trials.IsRunning(lease) || parts_.core.WantsOutput(lease));
+}
+
+void Runtime::OnWarning(LeaseId lease, absl::string_view text) {
+  parts_.core.OnWarning(lease, text, parts_.timers.now());
+  if (!parts_.trials.IsRunning(lease)) return;
+  parts_.printing.OnOutput(parts_.leases.at(lease).process, true, absl::StrCat(text, "\n"));
+}
+
+void Runtime::OnExit(LeaseId lease, internal::Exit exit) {
+  parts_.trials.Forget(lease);
+  parts_.core.OnExit(lease, std::move(exit));
 }
 
 // The head.

@@ -8,9 +8,9 @@
 
 namespace covey::worker {
 
-// A worker's decisions about tasks, actors and objects, with no I/O. Events go in, in any number,
-// and then Flush carries them through and sends each listener one message. The daemon and the
-// simulator drive the same class. Not thread-safe.
+// A worker's decisions about tasks, actors, objects and the trials that run functions, with no I/O.
+// Events go in, in any number, and then Flush carries them through and sends each listener one
+// message. The daemon and the simulator drive the same class. Not thread-safe.
 //
 // It stands in front of the core: the link to the head, and the core's actions, pass through it.
 class Runtime {
@@ -23,7 +23,16 @@ class Runtime {
 
   Processes& processes() { return processes_; }
   BlobAccess& blobs() { return parts_.blobs; }
-  Printing& printing() { return parts_.printing; }
+  ExperimentCalls& experiments() { return parts_.experiments; }
+  Trials& trials() { return parts_.trials; }
+
+  // What a process that runs calls prints. See Executors::Listener.
+  void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes);
+  bool WantsOutput(ProcessId process);
+
+  // The runner. In place of the core's.
+  void OnWarning(LeaseId lease, absl::string_view text);
+  void OnExit(LeaseId lease, internal::Exit exit);
 
   // The head. In place of the core's OnMessage and TakeMessage.
   void OnHeadMessage(const internal::HeadMessage& message);
@@ -34,7 +43,7 @@ class Runtime {
   void OnLinkBroken(NodeId node);
   void TakeParcels(NodeId node, ReliableStream::Parcels& parcels);
 
-  // Also runs what is due. Returns the core's actions that are about trials.
+  // Also runs what is due. Returns the actions that are for the runner.
   std::vector<Action> Flush();
   Instant NextFlush() const { return parts_.timers.Next(); }
 
@@ -47,6 +56,8 @@ class Runtime {
   void CheckInvariants() const { parts_.objects.CheckInvariants(); }
 
  private:
+  bool Perform(Action& action);
+  bool Start(Action& action);
   void OnWelcome(const internal::Welcome& welcome);
   void OnHeadItem(internal::FromHead& item);
   void OnPeerItem(NodeId from, internal::PeerItem& item);

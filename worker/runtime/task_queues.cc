@@ -31,12 +31,6 @@ size_t FunctionOf(const PendingCall& task) {
   return absl::HashOf(task.call.code().serial(), task.call.name());
 }
 
-template <typename Visit>
-void ForEachAttachment(const TaskKind& kind, Visit visit) {
-  for (const auto& file : kind.profile.environment().attachments())
-    visit(ObjectId::Of(file.object()));
-}
-
 }  // namespace
 
 uint64_t TaskQueues::QueueFor(const PendingCall& task) {
@@ -46,7 +40,7 @@ uint64_t TaskQueues::QueueFor(const PendingCall& task) {
   queue.kind = task.kind;
   queue.depth = task.depth;
   queue.last_progress = timers_.now();
-  ForEachAttachment(*queue.kind, [&](ObjectId id) {
+  ForEachAttachment(queue.kind->profile.environment(), [&](ObjectId id) {
     objects_.Pin(id);
     objects_.Share(id);
   });
@@ -164,7 +158,7 @@ void TaskQueues::Flush() {
     UpdateDemand(number, queue);
     changed_.erase(number);
     if (!queue.waiting.empty() || queue.leases > 0 || queue.demanded > 0) continue;
-    ForEachAttachment(*queue.kind, [&](ObjectId id) { objects_.Unpin(id); });
+    ForEachAttachment(queue.kind->profile.environment(), [&](ObjectId id) { objects_.Unpin(id); });
     numbers_.erase({queue.kind.get(), queue.depth});
     queues_.erase(number);
   }

@@ -25,7 +25,7 @@ constexpr uint64_t kTicketBit = uint64_t{1} << 63;
 }  // namespace
 
 void Waits::OnBlock(LeaseId lease, const internal::FromProcess::Block& block) {
-  const HostedLease* hosted = host_.Find(lease);
+  const HostedLease* hosted = leases_.Find(lease);
   if (!hosted) return;
   Waiting& waiting = waiting_[lease];
   const auto [place, is_new] = waiting.waits.try_emplace(block.wait());
@@ -52,7 +52,7 @@ void Waits::OnUnblock(LeaseId lease, uint64_t wait) {
 }
 
 void Waits::OnStall(LeaseId lease, uint64_t ticket, std::optional<ObjectId> object) {
-  const HostedLease* hosted = host_.Find(lease);
+  const HostedLease* hosted = leases_.Find(lease);
   if (!object || !hosted) return OnUnblock(lease, ticket | kTicketBit);
   internal::FromProcess::Block block;
   block.set_wait(ticket | kTicketBit);
@@ -76,7 +76,7 @@ void Waits::Review(LeaseId id) {
   const auto found = waiting_.find(id);
   if (found == waiting_.end()) return;
   Waiting& waiting = found->second;
-  const HostedLease* lease = host_.Find(id);
+  const HostedLease* lease = leases_.Find(id);
   if (!lease) return static_cast<void>(waiting_.erase(found));
 
   // A thread that the user started counts: a call that waits for it uses no CPU either.
@@ -116,7 +116,7 @@ void Waits::Resync() {
 }
 
 void Waits::Tick() {
-  std::erase_if(waiting_, [&](const auto& entry) { return !host_.Find(entry.first); });
+  std::erase_if(waiting_, [&](const auto& entry) { return !leases_.Find(entry.first); });
   if (timers_.now() >= next_report_) Report(false);
 }
 
@@ -126,7 +126,7 @@ void Waits::OnSurvey(uint64_t number) {
 }
 
 void Waits::OnFailWait(const internal::FromHead::FailWait& order) {
-  const HostedLease* lease = host_.Find(LeaseId{order.lease()});
+  const HostedLease* lease = leases_.Find(LeaseId{order.lease()});
   if (!lease) return;
   if (order.wait() & kTicketBit) return blobs_.Fail(order.wait() & ~kTicketBit, order.failure());
   internal::ToProcess::FailWait& failed = *mail_.ToProcess(lease->process).add_failed_waits();
@@ -176,7 +176,7 @@ void Waits::Report(bool even_if_unchanged) {
   internal::Waits report;
   int64_t budget = kMostSteps;
   for (const auto& [id, waiting] : waiting_) {
-    const HostedLease* lease = host_.Find(id);
+    const HostedLease* lease = leases_.Find(id);
     if (!lease || waiting.untimed_slots < (lease->constructing ? 1 : lease->concurrency()))
       continue;
     internal::Waits::Stuck stuck;

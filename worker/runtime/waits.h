@@ -16,10 +16,12 @@ namespace covey::worker {
 // head of waits that last, so that it can find deadlocks.
 class Waits {
  public:
-  Waits(BlobAccess& blobs, Caller& caller, Host& host, Mail& mail, Objects& objects, Timers& timers)
+  Waits(BlobAccess& blobs, Caller& caller, Host& host, HostedLeases& leases, Mail& mail,
+        Objects& objects, Timers& timers)
       : blobs_(blobs),
         caller_(caller),
         host_(host),
+        leases_(leases),
         mail_(mail),
         objects_(objects),
         timers_(timers) {}
@@ -77,6 +79,7 @@ class Waits {
   BlobAccess& blobs_;
   Caller& caller_;
   Host& host_;
+  HostedLeases& leases_;
   Mail& mail_;
   Objects& objects_;
   Timers& timers_;

@@ -31,6 +31,10 @@ class World {
   virtual void Unpin(BlobId blob) = 0;
   virtual void Drop(BlobId blob) = 0;
 
+  // Passes the call to whichever head answers, and the answer to ExperimentCalls::OnAnswer.
+  virtual void Ask(uint64_t ticket, internal::ExperimentCall call) = 0;
+  virtual void CancelAsk(uint64_t ticket) = 0;
+
   // As in worker/link/peer_links.h.
   virtual void WakePeer(const internal::Peer& peer) = 0;
   virtual void ForgetPeer(NodeId node) = 0;
