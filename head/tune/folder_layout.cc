@@ -41,7 +41,7 @@ std::string CheckpointPath(const v1::Trial& trial, int index) {
 absl::Status CheckTrialFolder(const std::string& name) {
   static const LazyRE2 kFit = {R"([^/.\x00][^/\x00]{0,229})", RE2::Latin1};
   static const LazyRE2 kTaken = {
-      R"(logs|files|checkpoints|lock|snapshot\.tar|experiment\.db.*|run-\d+)"};
+      R"(logs|files|checkpoints|lock|snapshot\.tar|experiment\.db.*|tuner.*\.pkl.*|run-\d+)"};
   const std::string folder = "its folder " + JsonQuote(name);
   if (!RE2::FullMatch(name, *kFit)) {
     return absl::InvalidArgumentError(

@@ -186,8 +186,15 @@ void Trials::OnFailedAttempt(Record& record, v1::TrialError error) {
   record.set_failed_attempts(record.failed_attempts() + 1);
   // A program that exits 0 without the metric has done what it was written to do.
   const bool may_do_better = error.kind() != v1::TrialError::NO_METRIC;
-  if (may_do_better && record.failed_attempts() <= spec_.retries()) return Requeue(record);
-  Fail(record, std::move(error));
+  if (!may_do_better || record.failed_attempts() > spec_.retries()) {
+    return Fail(record, std::move(error));
+  }
+  // Only a client that listens ever sees a pending trial's error.
+  v1::Trial& trial = *record.mutable_trial();
+  trial.set_state(v1::Trial::PENDING);
+  *trial.mutable_error() = std::move(error);
+  ledger_.Announce(record);
+  Requeue(record);
 }
 
 void Trials::OnLost(Record& record, const std::string& why) {
