@@ -60,4 +60,5 @@ _unsupported.refuse_imports()
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        return _unsupported.attribute(__name__, name, ["cloudpickle", "cluster_utils", "types"])
+        submodules = ["air", "cloudpickle", "cluster_utils", "train", "tune", "types"]
+        return _unsupported.attribute(__name__, name, submodules)

@@ -33,6 +33,8 @@ _FORK_SAFE_THROUGHOUT = ("numpy", "scipy", "pandas", "sklearn")
 # Worth having in a template, but not worth a new one.
 _STANDARD_PRELOADS = ("asyncio",)
 
+_TRIALS_PRELOAD = "covey.tune._executor"
+
 
 class Settings(NamedTuple):
     """What a template is told, as JSON."""
@@ -126,7 +128,7 @@ class DriverSource(Source):
             directory=directory,
             path=_absolute(sys.path, directory),
             aliases_ray=_alias.is_installed(),
-            preloads=self._current_preloads(),
+            preloads=_with_trials(self._current_preloads()),
         )
         if self._modules is None:
             return settings
@@ -166,7 +168,15 @@ class InheritedSource(Source):
 
     def settings(self, directory: str) -> Settings:
         added = [entry for entry in _absolute(sys.path, directory) if entry not in self._first_path]
-        return self._inherited._replace(path=added + self._inherited.path)
+        return self._inherited._replace(
+            path=added + self._inherited.path, preloads=_with_trials(self._inherited.preloads)
+        )
+
+
+def _with_trials(preloads: list[str]) -> list[str]:
+    """A program that tunes has one template for its trials and its tasks."""
+    is_wanted = "covey.tune" in sys.modules and _TRIALS_PRELOAD not in preloads
+    return [*preloads, _TRIALS_PRELOAD] if is_wanted else preloads
 
 
 def host() -> str:

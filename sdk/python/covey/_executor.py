@@ -1,4 +1,4 @@
-"""Runs the calls that this process is given: tasks, or one actor's."""
+"""Runs the calls that this process is given: tasks, one actor's, or trials."""
 
 from __future__ import annotations
 
@@ -29,6 +29,10 @@ _MOST_CACHED_BYTES = 256 << 20
 
 
 def executor_for(first: Call) -> Executor:
+    if _native.assigned_trial() is not None:
+        from covey.tune._executor import Trials
+
+        return Trials()
     assignment = _native.assigned_actor()
     if assignment is None:
         return Tasks()
@@ -100,10 +104,10 @@ class Executor:
         elif call.is_cancelled() and _is_cancellation(error):
             _send_failure(call, "CANCELLED", f"{title} was cancelled")
         else:
-            _send_exception(call, title, error)
+            send_exception(call, title, error)
 
 
-def _send_exception(call: Call, title: str, error: BaseException) -> None:
+def send_exception(call: Call, title: str, error: BaseException) -> None:
     message, retry = _errors.report(title, error), _may_retry(call, error)
     for details in _errors.details_of(title, error):
         with contextlib.suppress(Exception):

@@ -34,6 +34,7 @@ class Session:
     def __init__(self, source: Source, is_driver: bool) -> None:
         self.source = source
         self.is_driver = is_driver
+        self.actors_created = 0
         self._seen: object = None
         self._context: Context | None = None
         self._profiles: dict[tuple[Shape, Environment, int], int] = {}

@@ -9,11 +9,21 @@ from collections.abc import Sequence
 from covey import _native
 
 _MISSING = {
-    "covey": """ClientBuilder Language LoggingConfig _private air autoscaler client cpp_function dag
+    "covey": """ClientBuilder Language LoggingConfig _private autoscaler client cpp_function dag
         dashboard data experimental internal java_actor_class java_function job_config
-        job_submission llm rllib serve state timeline train tune widgets workflow""",
+        job_submission llm rllib serve state timeline widgets workflow""",
     "covey.util": """accelerators client collective connect dask disconnect inspect_serializability
         iter joblib metrics multiprocessing pdb spark state tracing""",
+    "covey.air": "AcquiredResources ResourceRequest ScalingConfig callbacks integrations",
+    "covey.train": """BackendConfig DataConfig ScalingConfig get_dataset_shard horovod huggingface
+        lightgbm lightning tensorflow torch v2 xgboost""",
+    "covey.tune": """Experiment examples integration register_env register_trainable registry
+        run_experiments sklearn suggest syncer utils""",
+    "covey.tune.schedulers": """HyperBandForBOHB PopulationBasedTrainingReplay
+        ResourceChangingScheduler hb_bohb pb2 resource_changing_scheduler""",
+    "covey.tune.search": """Repeater SearchAlgorithm SearchGenerator ax bayesopt bohb hebo hyperopt
+        nevergrad repeater search_algorithm search_generator zoopt""",
+    "covey.tune.logger": "TBXLoggerCallback UnifiedLogger aim comet mlflow tensorboardx wandb",
 }
 
 
@@ -25,7 +35,7 @@ def refusal(what: str) -> UnsupportedError:
     return UnsupportedError(f"Covey does not support {what}")
 
 
-def _is_missing(package: str, name: str) -> bool:
+def is_missing(package: str, name: str) -> bool:
     return package in _MISSING and name in _MISSING[package].split()
 
 
@@ -33,17 +43,25 @@ def attribute(package: str, name: str, submodules: Sequence[str]) -> object:
     """A package's __getattr__: one of the submodules that are loaded on use, or else an error."""
     if name in submodules:
         return importlib.import_module(f"{package}.{name}")
-    if _is_missing(package, name):
+    if is_missing(package, name):
         raise AttributeError(f"Covey does not support {package}.{name}")
     hint = _native.did_you_mean(name, sys.modules[package].__all__)
     raise AttributeError(f"module {package!r} has no attribute {name!r}{hint}")
+
+
+def share_module(module: str, *others: str) -> None:
+    """Has other paths lead to `module`, where Ray spreads its names over several."""
+    for other in others:
+        sys.modules[other] = sys.modules[module]
+        package, _, name = other.rpartition(".")
+        setattr(sys.modules[package], name, sys.modules[module])
 
 
 class _Refuser:
     @staticmethod
     def find_spec(fullname: str, path: object = None, target: object = None) -> None:
         package, _, name = fullname.rpartition(".")
-        if _is_missing(package, name):
+        if is_missing(package, name):
             raise ImportError(f"Covey does not support {fullname}", name=fullname)
 
 

@@ -100,7 +100,9 @@ class ActorClass(Generic[_T]):
     @public
     def remote(self, /, *args: Any, **kwargs: Any) -> ActorHandle[_T]:
         """Creates an actor, and returns without waiting for its constructor."""
-        context = _session.require().context()
+        session = _session.require()
+        session.actors_created += 1
+        context = session.context()
         prepared = self._prepared
         if prepared is None or prepared[0] is not context:
             prepared = self._prepared = self._prepare()
