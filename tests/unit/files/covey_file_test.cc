@@ -8,11 +8,6 @@
 namespace covey::cli {
 namespace {
 
-// Its next line is line 3.
-std::string With(const std::string& lines) {
-  return "command: echo {x}\nparameters: {x: [1, 2]}\n" + lines;
-}
-
 // The parameter is on line 3.
 std::string WithX(const std::string& x) {
   return "command: echo {x}\nparameters:\n  x: " + x + "\n";
@@ -147,7 +142,6 @@ TEST(CoveyFile, NamesTheLineAndTheCause) {
       {With("resources: {mem: 1G}"), "did you mean \"memory\""},
       {With("resources: {gpu: 1.5,\n  cpu: 1}"), "GPU"},
       {With("resources: {gpu: 0,5}"), "decimal comma"},
-      {With("early_stopping: asha"), "\"early_stopping\" is not supported"},
       {With("search: gird"), "did you mean \"grid\""},
       {With("trials: 2.5"), "whole number"},
       {With("parallel: 1e12"), "2147483647"},

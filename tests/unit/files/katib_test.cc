@@ -5,96 +5,16 @@
 #include "head/spec/command_template.h"
 #include "head/spec/experiment_check.h"
 #include "tests/support/proto.h"
+#include "tests/unit/files/katib_files.h"
 #include "tests/unit/files/loading.h"
 
 namespace covey::cli {
 namespace {
 
-using Edits = std::vector<std::pair<absl::string_view, absl::string_view>>;
-
-// A comment such as #spec marks a place for tests to add a line.
-constexpr const char* kStart = R"(kind: Experiment
-metadata: {name: depths, namespace: lab, labels: {team: a}}
-spec:
-  objective: {type: maximize, objectiveMetricName: score}
-  algorithm: {algorithmName: grid}
-  maxTrialCount: 15
-  #spec
-  parameters:
-    - name: depth
-      parameterType: int
-      feasibleSpace: {min: "0", max: "15"}
-    #parameter
-  trialTemplate:
-)";
-
-constexpr const char* kBetaTemplate = R"(    primaryContainerName: main
-    #template
-    trialParameters:
-      - {name: d, reference: depth, description: How deep}
-      #reference
-    trialSpec:
-      apiVersion: batch/v1
-      kind: Job
-      metadata: {labels: {stage: two}}
-      spec:
-        #job
-        template:
-          spec:
-            restartPolicy: Never
-            #pod
-            containers:
-              - name: main
-                image: example.org/trees:1
-                command: [python3, /opt/fit.py]
-                args: ["--depth=${trialParameters.d}"]
-                #container
-)";
-
-constexpr const char* kAlphaTemplate = R"(    goTemplate:
-      rawTemplate: |-
-        apiVersion: batch/v1
-        kind: Job
-        metadata:
-          name: {{.Trial}}
-          namespace: {{.NameSpace}}
-        spec:
-          template:
-            spec:
-              containers:
-              - name: {{.Trial}}
-                image: example.org/trees:1
-                #container
-                command:
-                - fit
-                {{- with .HyperParameters}}
-                {{- range .}}
-                - "{{.Name}}={{.Value}}"
-                {{- end}}
-                {{- end}}
-                #words
-)";
-
-std::string Beta(const Edits& edits = {}) {
-  return absl::StrReplaceAll(
-      absl::StrCat("apiVersion: kubeflow.org/v1beta1\n", kStart, kBetaTemplate), edits);
-}
-
-std::string Alpha(const Edits& edits = {}) {
-  return absl::StrReplaceAll(
-      absl::StrCat("apiVersion: \"kubeflow.org/v1alpha3\"\n", kStart, kAlphaTemplate), edits);
-}
-
 // The shell line of a v1alpha3 file with more words after "fit depth=...".
 std::string AlphaWords(absl::string_view words) {
   return absl::StrReplaceAll(Load(Alpha({{"#words", words}})).command().shell(),
                              {{"fit depth=${trialParameters.depth} ", ""}});
-}
-
-// How a fault on the line of `part` starts.
-std::string At(const std::string& file, const std::string& part) {
-  const std::string before = file.substr(0, file.find(part));
-  return absl::StrCat("sweep.yaml:", std::ranges::count(before, '\n') + 1, ": ");
 }
 
 TEST(Katib, ReadsAV1beta1File) {
@@ -122,10 +42,12 @@ TEST(Katib, ReadsAV1beta1File) {
 TEST(Katib, AGridFrom0To15With15TrialsRuns0To14InBothVersions) {
   for (const std::string& file : {Beta(), Alpha()}) {
     const v1::Experiment experiment = head::CompleteExperiment(Load(file), 1);
-    const std::unique_ptr<head::Searcher> searcher = head::MakeSearcher(experiment, 0);
+    const std::unique_ptr<head::Searcher> searcher = head::MakeSearcher(experiment);
     std::string depths;
+    head::Suggestion next;
     for (int i = 0; i < experiment.trials(); ++i) {
-      absl::StrAppend(&depths, ValueText(searcher->Next()->values(0).value()), " ");
+      next = searcher->Suggest(next.position);
+      absl::StrAppend(&depths, ValueText(next.point.values(0).value()), " ");
     }
     EXPECT_EQ(depths, "0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 ");
   }
@@ -254,13 +176,14 @@ TEST(Katib, RefusesTheRestByNameAndLine) {
   };
   const std::vector<Case> cases = {
       {"v1beta1", "v2", "apiVersion"},
-      {"grid", "tpe", "\"tpe\" is not supported"},
+      {"grid", "darts", "\"darts\" is not supported"},
+      {"grid", "sobel", "did you mean \"sobol\""},
       {"grid", "grid, algorithmSettings: [{name: eta, value: '3'}]", "\"eta\""},
-      {"#spec", "earlyStopping: {algorithmName: medianstop}", "earlyStopping"},
+      {"#spec", "earlyStopping: {algorithmName: meanstop}", "\"meanstop\""},
       {"#spec", "nasConfig: {graphConfig: {}}", "nasConfig"},
-      {"#spec", "metricsCollectorSpec: {collector: {kind: File}}", "\"File\""},
+      {"#spec", "metricsCollectorSpec: {collector: {kind: Push}}", "\"Push\""},
       {"#spec", "parallelTrialCount: 0", "1 or more"},
-      {"max: \"15\"", "max: 15, distribution: normal", "\"normal\""},
+      {"max: \"15\"", "max: 15, distribution: beta", "\"beta\""},
       {"max: \"15\"", "max: 15, every: 2", "\"every\""},
       {"max: \"15\"", "max: 15, step: 0", "step"},
       {"max: \"15\"", "max: 15, list: [1]", "\"list\""},

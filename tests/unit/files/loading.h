@@ -41,6 +41,11 @@ inline std::string Faults(const std::string& text, const RunFlags& flags = {}) {
   return Refused(LoadFile("sweep.yaml", text, flags));
 }
 
+// Its next line is line 3.
+inline std::string With(const std::string& lines) {
+  return "command: echo {x}\nparameters: {x: [1, 2]}\n" + lines;
+}
+
 // The first parameter's range, or each of its values as JSON and then any spelling: "0.001<1e-3>".
 inline std::string FirstParameter(const v1::Experiment& experiment) {
   if (experiment.parameters().empty()) return "(none)";

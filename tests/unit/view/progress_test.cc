@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "common/view/display.h"
 #include "tests/support/proto.h"
 
 namespace covey::cli {
@@ -31,8 +32,11 @@ std::vector<std::string> Texts(const Lines& lines) {
 // A view that opened at second 0 of both clocks, with its first notice taken.
 ProgressView Open(const std::string& first, bool live = false,
                   Opening opening = Opening::kStarted) {
-  ProgressView view({opening, "a private cluster", {"svm/1", " --head lab:1"}, live}, Svm(first),
-                    At(0), absl::UnixEpoch());
+  ProgressView view({opening,
+                     "a private cluster",
+                     {"svm/1", " --head lab:1"},
+                     live ? Detail::kFrames : Detail::kNotices},
+                    Svm(first), At(0), absl::UnixEpoch());
   EXPECT_THAT(Texts(view.TakeNotices(At(0))), ElementsAre(HasSubstr("svm/1 (")));
   return view;
 }
@@ -148,6 +152,67 @@ TEST(Progress, TheBestTrialIsGivenInFull) {
   EXPECT_EQ(FormatBest(Svm(R"(best {id: 7 metrics {key: "acc" value: 0.123456789}
                                     parameters {values {name: "c" value {real: 0.001 spelling: "1e-3"}}}})")),
             "best trial  7\nparameters  c=1e-3\nmetrics     acc=0.123456789\n");
+}
+
+TEST(Progress, TheFrameShowsPausedTrialsStepsAndTheFront) {
+  ProgressView view = Open("", /*live=*/true);
+  view.Update(Svm(R"(
+    counts {running: 1 paused: 2 succeeded: 3 stopped: 4}
+    more_objectives {minimize: "size"} front: [1, 5]
+    best {id: 1 metrics [{key: "size" value: 70}, {key: "acc" value: 0.9}]}
+    running {id: 9 node: "n1" step: 12 metrics {key: "acc" value: 0.25}})"),
+              At(1));
+  EXPECT_THAT(Texts(view.Frame(At(1), {})),
+              ElementsAre("7 trials  1 s", "1 running, 2 paused, 3 succeeded, 4 stopped early",
+                          "best: acc=0.9 size=70 in trial 1  ", "front: trials 1 and 5",
+                          "  trial 9  n1  0 s  step 12  acc=0.25"));
+}
+
+constexpr char kUnderWay[] = "counts {planned: 2 running: 1}";
+constexpr char kEnded[] = R"(
+  state: SUCCEEDED folder: "/e" counts {planned: 2 succeeded: 2}
+  best {id: 2 metrics {key: "acc" value: 0.5}})";
+
+TEST(Display, ALogHasTheStartAndOneSummary) {
+  ExperimentDisplay display({.resume_advice = "call restore"});
+  EXPECT_EQ(display.Show(Svm(kUnderWay), {}, At(0)).text, "started svm/1 (2 trials)\n");
+  EXPECT_EQ(display.Show(Svm(kUnderWay), {}, At(1)).text, "");
+  EXPECT_EQ(display.Show(Svm(kEnded), {}, At(2)).text, R"(svm/1 succeeded after 2 s: 2/2 trials done
+best trial  2
+metrics     acc=0.5
+results are in /e
+)");
+  EXPECT_EQ(display.Show(Svm(kEnded), {}, At(3)).text, "");
+}
+
+TEST(Display, ANotebookGetsItsBlockApartAndWithNoEscapes) {
+  ExperimentDisplay display({.medium = Medium::kNotebook});
+  const ExperimentDisplay::Output first = display.Show(Svm(kUnderWay), {.columns = 64}, At(0));
+  EXPECT_EQ(first.text, "started svm/1 (2 trials)\n");
+  EXPECT_THAT(first.block, testing::StartsWith("[>       ] 0/2 trials  0 s\n1 running\n"));
+  EXPECT_EQ(display.Show(Svm(kEnded), {}, At(1)).block, "");
+}
+
+TEST(Display, ATerminalsBlockComesBackAfterItIsErased) {
+  ExperimentDisplay display({.medium = Medium::kTerminal});
+  EXPECT_THAT(display.Show(Svm(kUnderWay), {}, At(0)).text, HasSubstr("1 running"));
+  EXPECT_EQ(display.Show(Svm(kUnderWay), {}, At(0)).text, "");
+  EXPECT_THAT(display.Erase(), testing::EndsWith("A\x1b[J"));
+  EXPECT_THAT(display.Show(Svm(kUnderWay), {}, At(0)).text, HasSubstr("1 running"));
+}
+
+TEST(Display, AQuietOneSpeaksOnlyOfTrouble) {
+  ExperimentDisplay clean({.medium = Medium::kQuiet});
+  EXPECT_EQ(clean.Show(Svm(kUnderWay), {}, At(0)).text, "");
+  EXPECT_EQ(clean.Show(Svm(kEnded), {}, At(60)).text, "");
+
+  ExperimentDisplay display({.medium = Medium::kQuiet, .resume_advice = "call restore"});
+  const std::string failed = absl::StrCat("failures {count: 1", kCrash, "}");
+  EXPECT_THAT(display.Show(Svm(failed), {}, At(0)).text,
+              testing::EndsWith("  | ValueError\n  log: /e/2.log\n"));
+  EXPECT_EQ(display.Show(Svm(failed + R"(wait_reason: "no GPU")"), {}, At(10)).text, "no GPU\n");
+  EXPECT_EQ(display.Show(Svm(failed + "state: STOPPED"), {}, At(11)).text,
+            "svm/1 stopped after 11 s: 0 trials done\ncall restore\n");
 }
 
 TEST(Progress, OnlyAnExperimentWithPointsLeftIsWorthResuming) {

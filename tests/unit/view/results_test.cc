@@ -44,9 +44,9 @@ TEST(Results, JsonHasNumbersAsNumbersAndNullForWhatIsNot) {
  "folder": "/e",
  "best": null,
  "trials": [
-  {"id": 1, "state": "failed", "parameters": {"c": 1.0}, "metrics": {"loss": null}, "attempts": 2, "error": "exited with status 1\na\nsaid \"no\", twice"},
-  {"id": 2, "state": "succeeded", "parameters": {"c": 0.3}, "metrics": {"epoch": 3, "loss": 0.123456789}, "attempts": 1, "error": null},
-  {"id": 3, "state": "succeeded", "parameters": {"c": -2.5}, "metrics": {"loss": -1e-07}, "attempts": 1, "error": null}]}
+  {"id": 1, "state": "failed", "parameters": {"c": 1.0}, "metrics": {"loss": null}, "attempts": 2, "error": "exited with status 1\na\nsaid \"no\", twice", "reason": null, "step": 0, "checkpoint": null},
+  {"id": 2, "state": "succeeded", "parameters": {"c": 0.3}, "metrics": {"epoch": 3, "loss": 0.123456789}, "attempts": 1, "error": null, "reason": null, "step": 0, "checkpoint": null},
+  {"id": 3, "state": "succeeded", "parameters": {"c": -2.5}, "metrics": {"loss": -1e-07}, "attempts": 1, "error": null, "reason": null, "step": 0, "checkpoint": null}]}
 )");
 }
 
@@ -84,6 +84,48 @@ TEST(Results, ANarrowTableKeepsTheObjectiveAndCountsWhatItDrops) {
 1      failed     nan       exited wi...
 )");
   EXPECT_EQ(narrow.columns_left_out, 2);
+}
+
+constexpr char kTwoAims[] = R"(
+  name: "nets" folder: "/e" objective {maximize: "acc"} more_objectives {minimize: "size"}
+  best {id: 2} front: [2, 3])";
+
+// Trials of two optimizers, each with a parameter of its own.
+constexpr char kNets[] = R"(
+  trials {id: 1 state: SUCCEEDED step: 9 metrics [{key: "acc" value: 0.8}, {key: "size" value: 9}]
+          parameters {values [{name: "mom" value {real: 0.9}}, {name: "n" value {integer: 1}}]}}
+  trials {id: 2 state: SUCCEEDED step: 9 metrics [{key: "acc" value: 0.9}, {key: "size" value: 8}]
+          parameters {values [{name: "beta" value {real: 0.5}}, {name: "n" value {integer: 2}}]}}
+  trials {id: 3 state: STOPPED step: 3 reason: "fell behind"
+          metrics [{key: "acc" value: 0.5}, {key: "size" value: 1}]
+          checkpoint {checkpoint: "checkpoints/3/1" step: 2}}
+  trials {id: 4 state: PAUSED step: 1 reason: "waits at a rung" metrics {key: "acc" value: 1}})";
+
+TEST(Results, TheTableMarksTheFrontAndGivesReasons) {
+  EXPECT_EQ(Write(ResultsFormat::kTable, kTwoAims, kNets).text,
+            R"(trial  state      pareto  steps  acc  size  mom  beta  n  reason
+2      succeeded  *       9      0.9  8          0.5   2
+3      stopped    *       3      0.5  1                   fell behind
+1      succeeded          9      0.8  9     0.9        1
+4      paused             1      1                        waits at a rung
+)");
+}
+
+TEST(Results, CsvLeavesWhatDoesNotApplyEmpty) {
+  EXPECT_EQ(Write(ResultsFormat::kCsv, kTwoAims, kNets).text,
+            "id,state,mom,beta,n,acc,size,attempts,error,reason,pareto\r\n"
+            "1,succeeded,0.9,,1,0.8,9,0,,,false\r\n"
+            "2,succeeded,,0.5,2,0.9,8,0,,,true\r\n"
+            "3,stopped,,,,0.5,1,0,,fell behind,true\r\n"
+            "4,paused,,,,1,,0,,waits at a rung,false\r\n");
+}
+
+TEST(Results, JsonEndsWithTheTrialsOfTheFront) {
+  const std::string json = Write(ResultsFormat::kJson, kTwoAims, kNets).text;
+  EXPECT_EQ(json.substr(json.find(R"("pareto")")), R"("pareto": [
+  {"id": 2, "state": "succeeded", "parameters": {"beta": 0.5, "n": 2}, "metrics": {"acc": 0.9, "size": 8}, "attempts": 0, "error": null, "reason": null, "step": 9, "checkpoint": null},
+  {"id": 3, "state": "stopped", "parameters": {}, "metrics": {"acc": 0.5, "size": 1}, "attempts": 0, "error": null, "reason": "fell behind", "step": 3, "checkpoint": {"path": "/e/checkpoints/3/1", "step": 2}}]}
+)");
 }
 
 }  // namespace

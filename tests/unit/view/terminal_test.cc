@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "cli/view/cluster.h"
-#include "common/view/layout.h"
 #include "cli/view/log_labels.h"
+#include "common/view/layout.h"
 #include "common/view/screen.h"
 #include "tests/support/proto.h"
 
@@ -100,7 +100,7 @@ experiment svm/1 holds 1 GPU
 )");
   EXPECT_THAT(ClusterStatusJson(BusyCluster()),
               HasSubstr(R"("leases": [{"node": "n1", "resources": {"GPU": 1}, "gpus": ["0"], )"
-                        R"("lent": false, "in_group": false}])"));
+                        R"("lent": false, "in_group": false, "reserved": false}])"));
 }
 
 TEST(ClusterView, StatusLeadsWithAStorageError) {

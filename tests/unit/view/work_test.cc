@@ -60,7 +60,7 @@ job train.py holds 4 CPU  [01]
   const std::string json = ClusterStatusJson(Training().status);
   EXPECT_THAT(json, HasSubstr(R"("id": "0a", "for_driver": false})"));
   EXPECT_THAT(json, HasSubstr(R"({"kind": "actor", "name": "boss", "id": "a1", )"));
-  EXPECT_THAT(json, HasSubstr(R"("lent": true, "in_group": false})"));
+  EXPECT_THAT(json, HasSubstr(R"("lent": true, "in_group": false, "reserved": false})"));
 }
 
 // A job with 10,000 actors, each of which has a child that waits.
@@ -136,6 +136,21 @@ TEST(WhyView, UsersTextStaysText) {
     EXPECT_NE(text, "");
     EXPECT_EQ(text.find_first_of("\033\007"), std::string::npos) << text;
   }
+}
+
+TEST(StatusView, ATrialsOwnShareAndItsChildrensAddUp) {
+  const auto experiment = Proto<v1::Owner>(R"(
+    kind: "experiment" name: "rl/1" held {key: "CPU" value: 4}
+    children {kind: "trial" name: "1" held {key: "CPU" value: 4}
+      leases {node: "n1" resources {key: "CPU" value: 1}}
+      leases {node: "n1" resources {key: "CPU" value: 1} reserved: true}
+      leases {node: "n2" resources {key: "CPU" value: 2} reserved: true}
+      children {kind: "actor" name: "Sampler"
+        leases {node: "n2" resources {key: "CPU" value: 2} in_group: true}}})");
+  EXPECT_EQ(FormatOwners({&experiment}), R"(experiment rl/1 holds 4 CPU
+  trial 1 holds 1 CPU on n1, and 3 CPU on n1 and n2 as a group for children
+    actor Sampler holds 2 CPU on n2 (2 CPU from a group)
+)");
 }
 
 }  // namespace
