@@ -25,6 +25,8 @@ constexpr size_t kMostColumns = 1000;
 // Objects that lie deeper stay JSON, in one cell.
 constexpr int kDeepestColumn = 32;
 
+constexpr absl::string_view kCheckpointKey = "checkpoint_dir_name";
+
 // The place of the quote that closes the string at `start`, or else the size.
 size_t EndOfString(absl::string_view json, size_t start) {
   size_t at = start + 1;
@@ -97,7 +99,6 @@ std::string DateJson(double date) {
 
 void ResultLines::Add(const v1::Report& report, std::string& json, std::string& csv) {
   if (!report.constants().empty()) SetConstants(report.constants());
-  if (report.only_checkpoint()) return;
   for (std::string& cell : cells_) cell.clear();
   const size_t start = json.size();
   const auto add = [&](absl::string_view name, absl::string_view value) {
@@ -120,8 +121,16 @@ void ResultLines::Add(const v1::Report& report, std::string& json, std::string& 
 
   // In JSON a line's end can only stand between tokens.
   std::replace(json.begin() + start, json.end(), '\n', ' ');
-  json += "}\n";
+  names_checkpoint_ = std::ranges::find(users, kCheckpointKey) != users.end();
+  json += NewEnd(report);
   AppendRow(csv);
+}
+
+std::string ResultLines::NewEnd(const v1::Report& report) {
+  const std::string& path = report.checkpoint();
+  if (path.empty() || std::exchange(names_checkpoint_, true)) return std::string(kEnd);
+  return absl::StrCat(", \"", kCheckpointKey, "\": ", JsonQuote(path.substr(path.rfind('/') + 1)),
+                      kEnd);
 }
 
 void ResultLines::Restart() {

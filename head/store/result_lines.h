@@ -15,12 +15,17 @@ namespace covey::head {
 // progress.csv. It does no I/O.
 //
 // A result has what the user reported, then the report's own fields and "date", and then the
-// constants of its attempt. The first of a name counts. The table has no "config", and has a column
-// "outer/inner" for each value of a nested object.
+// constants of its attempt, and in JSON last "checkpoint_dir_name", if it has a checkpoint. The
+// first of a name counts. The table has no "config", and has a column "outer/inner" for each value
+// of a nested object.
 class ResultLines {
  public:
   // Appends a line to each, and to `csv` first the headings, if this is the first report.
   void Add(const v1::Report& report, std::string& json, std::string& csv);
+
+  // For a report that is `only_checkpoint`: what replaces the kEnd of the last line of JSON.
+  static constexpr absl::string_view kEnd = "}\n";
+  std::string NewEnd(const v1::Report& report);
 
   // A report has added a column since the headings were written. Call Restart, and write the files
   // again.
@@ -45,6 +50,7 @@ class ResultLines {
   std::vector<std::string> cells_;
   bool has_headings_ = false;
   bool widened_ = false;
+  bool names_checkpoint_ = false;
 };
 
 }  // namespace covey::head

@@ -122,27 +122,41 @@ class Scribe {
     COVEY_ASSIGN_OR_RETURN(const std::vector<ChainLink> chain,
                            ReadChain(*database_, written.last_entry, last_entry));
     written.last_entry = last_entry;
-    std::string json;
-    std::string csv;
-    const auto flush = [&] {
-      // What lacks a column is about to be written again.
-      if (!json.empty() && !written.lines.widened()) {
-        const int mode = std::exchange(written.has_lines, true) ? O_APPEND : O_TRUNC;
-        COVEY_RETURN_IF_ERROR(Write(kResultName, mode, json));
-        COVEY_RETURN_IF_ERROR(Write(kProgressName, mode, csv));
-      }
-      json.clear();
-      csv.clear();
-      return absl::OkStatus();
-    };
+    json_.clear();
+    csv_.clear();
     for (const ChainLink& link : chain) {
       COVEY_RETURN_IF_ERROR(ReadEntry(*database_, link.id, entry_));
       for (const v1::Report& report : entry_.reports()) {
-        written.lines.Add(report, json, csv);
-        if (json.size() + csv.size() > kPageBytes) COVEY_RETURN_IF_ERROR(flush());
+        COVEY_RETURN_IF_ERROR(AddReport(report, written));
       }
     }
-    return flush();
+    return Flush(written);
+  }
+
+  absl::Status AddReport(const v1::Report& report, Written& written) {
+    if (!report.only_checkpoint()) {
+      if (json_.size() + csv_.size() > kPageBytes) COVEY_RETURN_IF_ERROR(Flush(written));
+      written.lines.Add(report, json_, csv_);
+      return absl::OkStatus();
+    }
+    constexpr size_t kOld = ResultLines::kEnd.size();
+    const std::string end = written.lines.NewEnd(report);
+    if (json_.empty())
+      return written.has_lines ? Write(kResultName, 0, end, kOld) : absl::OkStatus();
+    json_.replace(json_.size() - kOld, kOld, end);
+    return absl::OkStatus();
+  }
+
+  absl::Status Flush(Written& written) {
+    // What lacks a column is about to be written again.
+    if (!json_.empty() && !written.lines.widened()) {
+      const int mode = std::exchange(written.has_lines, true) ? O_APPEND : O_TRUNC;
+      COVEY_RETURN_IF_ERROR(Write(kResultName, mode, json_));
+      COVEY_RETURN_IF_ERROR(Write(kProgressName, mode, csv_));
+    }
+    json_.clear();
+    csv_.clear();
+    return absl::OkStatus();
   }
 
   absl::Status WriteParams(Written& written) const {
@@ -158,11 +172,14 @@ class Scribe {
     return absl::StrCat(record_.trial().folder(), "/", name);
   }
 
-  absl::Status Write(const char* name, int mode, absl::string_view text) const {
+  // `back` is how many of the file's last bytes to write over.
+  absl::Status Write(const char* name, int mode, absl::string_view text, off_t back = 0) const {
     const std::string path = PathOf(name);
     const Fd file(openat(root_.get(), path.c_str(),
                          O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0666));
-    if (!file.valid()) return CannotWrite(path);
+    if (!file.valid() || (back > 0 && lseek(file.get(), -back, SEEK_END) < 0)) {
+      return CannotWrite(path);
+    }
     const absl::Status status = WriteAll(file.get(), text);
     return status.ok() ? status : WithContext(status, (folder_ / path).native());
   }
@@ -177,9 +194,11 @@ class Scribe {
   std::optional<Database> database_;
   absl::flat_hash_map<int64_t, Written> written_;
 
-  // Kept for the memory that they hold.
+  // The trial that is being written, and its lines that are not in its files yet.
   internal::TrialRecord record_;
   JournalEntry entry_;
+  std::string json_;
+  std::string csv_;
 };
 
 }  // namespace

@@ -94,6 +94,28 @@ TEST_F(Archive, KeepsContentsModesTimesAndLinks) {
   EXPECT_TRUE(fs::is_directory(out_ / "empty"));
 }
 
+TEST_F(Archive, GoesToAStreamUncompressedAndThroughLinksIfAsked) {
+  const fs::path in = scratch_.Write("in/large", std::string(300'000, 'x')).parent_path();
+  fs::create_symlink("large", in / "link");
+  EXPECT_FALSE(ListTree(in, {.bytes = 299'999, .entries = 2}).ok());
+  EXPECT_FALSE(ListTree(in, {.bytes = 300'000, .entries = 1}).ok());
+  const std::vector<std::string> paths = *ListTree(in, {.bytes = 300'000, .entries = 2});
+
+  std::string bytes;
+  const auto keep = [&](absl::string_view piece) {
+    bytes.append(piece.data(), piece.size());
+    return absl::OkStatus();
+  };
+  ASSERT_TRUE(PackArchive(in, paths, keep, Compression::kNone, Links::kFollow).ok());
+  EXPECT_GT(bytes.size(), 600'000);
+  EXPECT_EQ(Unpack(bytes), "");
+  EXPECT_TRUE(S_ISREG(Stat(out_ / "link").st_mode));
+  EXPECT_EQ(Contents(out_ / "link"), Contents(in / "large"));
+
+  const auto refuse = [](absl::string_view /*piece*/) { return absl::AbortedError("no more"); };
+  EXPECT_EQ(PackArchive(in, paths, refuse, Compression::kNone), absl::AbortedError("no more"));
+}
+
 TEST_F(Archive, NamesAreBytesInAnyLocale) {
   const std::vector<std::string> names = {"données/模型.txt", "e\xcc\x81", "latin\xe9",
                                           std::string(200, 'n') + "/" + std::string(200, 'm')};

@@ -1,32 +1,12 @@
 #include "head/store/store.h"
 
-#include <absl/strings/str_cat.h>
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
-#include "common/text.h"
 #include "covey/internal/runtime_store.pb.h"
-#include "head/spec/experiment_check.h"
 #include "head/store/catalog.h"
 #include "head/store/log_reader.h"
-#include "tests/support/proto.h"
-#include "tests/support/scratch.h"
+#include "tests/unit/store/fixture.h"
 
 namespace covey::head {
 namespace {
-
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-using ::testing::IsEmpty;
-
-internal::ExperimentRecord Record() {
-  internal::ExperimentRecord record;
-  *record.mutable_experiment() = CompleteExperiment(Proto<v1::Experiment>(R"(
-      command { shell: "echo y={x}" } objective { maximize: "y" }
-      parameters { name: "x" range { integer: true min: 1 max: 9 } })"),
-                                                    1);
-  return record;
-}
 
 internal::ExperimentWrite Succeeded(int id) {
   return Proto<internal::ExperimentWrite>(
@@ -39,15 +19,6 @@ internal::ExperimentWrite Printed(int id, int attempt, int offset, const std::st
       "trials { trial { id: ", id, " state: RUNNING attempts: ", attempt, " } }",
       "logs { trial: ", id, " attempt: ", attempt, " offset: ", offset, " data: '", text, "' }"));
 }
-
-class Folder : public ::testing::Test {
- protected:
-  ExperimentReader Reader() const { return *ExperimentReader::Open(scratch_.path()); }
-
-  Scratch scratch_;
-  std::optional<ExperimentWriter> writer_ =
-      *ExperimentWriter::Create(scratch_.path(), Record(), "");
-};
 
 TEST_F(Folder, HasOneWriterAtATime) {
   EXPECT_THAT(ExperimentWriter::Open(scratch_.path()).status().ToString(),
@@ -67,6 +38,45 @@ TEST_F(Folder, IsCurrentWhileItRunsAndStoppedOnceItsHeadIsGone) {
   EXPECT_EQ(Reader().Status()->state(), v1::ExperimentStatus::STOPPED);
   EXPECT_EQ(Reader().Status()->counts().pending(), 1);
   EXPECT_EQ(Reader().Trials(2, 1)->at(0).state(), v1::Trial::PENDING);
+}
+
+TEST_F(Folder, ShowsItsEndOnlyOnceItIsCompleteOrItsHeadIsGone) {
+  Apply("progress { state: SUCCEEDED } final_status { state: SUCCEEDED name: 'final' }");
+  EXPECT_EQ(Reader().Status()->state(), v1::ExperimentStatus::STOPPING);
+  ASSERT_TRUE(writer_->Finish().ok());
+  EXPECT_EQ(Reader().Status()->name(), "final");
+
+  Reopen();
+  Apply("progress { state: RUNNING }");
+  EXPECT_EQ(Reader().Status()->state(), v1::ExperimentStatus::RUNNING);
+  Apply("progress { state: FAILED } final_status { state: FAILED }");
+  writer_.reset();
+  EXPECT_EQ(Reader().Status()->state(), v1::ExperimentStatus::FAILED);
+}
+
+TEST_F(Folder, AResumeCanChangeItsRecord) {
+  Apply("record { experiment { name: 'other' } trials_of_earlier_spaces: 3 }");
+  EXPECT_EQ(Reader().Record()->trials_of_earlier_spaces(), 3);
+}
+
+TEST_F(Folder, LargeTrialsComeInShortPages) {
+  internal::ExperimentWrite write;
+  for (int id = 1; id <= 3; ++id) {
+    write.MergeFrom(Succeeded(id));
+    write.mutable_trials(id - 1)->mutable_trial()->set_payload(std::string(600'000, 'x'));
+  }
+  ASSERT_TRUE(writer_->Apply(write).ok());
+  EXPECT_EQ(Reader().Trials(1, 1000)->size(), 2);
+  EXPECT_EQ(Reader().Trials(3, 1000)->size(), 1);
+}
+
+TEST(Creating, LeavesAUsersFolderAsItWasIfItFails) {
+  const Scratch scratch;
+  scratch.Write("snapshot.tar", "mine");
+  EXPECT_THAT(ExperimentWriter::Create(scratch.path(), Record(), "code").status().ToString(),
+              HasSubstr("snapshot.tar"));
+  EXPECT_EQ(Contents(scratch.path() / "snapshot.tar"), "mine");
+  EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 1);
 }
 
 TEST_F(Folder, AWriteIsSafeToRepeat) {
@@ -92,7 +102,8 @@ TEST_F(Folder, ACommitThatWasCutShortLosesOnlyItself) {
     const Scratch crashed;
     crashed.Write("experiment.db", database);
     crashed.Write("experiment.db-wal", whole.substr(0, size));
-    const absl::StatusOr<ExperimentState> state = ExperimentWriter::Open(crashed.path())->Load();
+    const absl::StatusOr<ExperimentState> state =
+        ExperimentWriter::Open(crashed.path())->Load(ExperimentState::Purpose::kToGoOn);
     ASSERT_TRUE(state.ok()) << state.status();
     ASSERT_EQ(state->tally.succeeded(), size == whole.size() ? 2 : 1) << size;
   }
@@ -101,8 +112,9 @@ TEST_F(Folder, ACommitThatWasCutShortLosesOnlyItself) {
 TEST_F(Folder, ANewerFormatIsRefusedUntouched) {
   writer_.reset();
   const fs::path path = scratch_.path() / "experiment.db";
-  ASSERT_TRUE(
-      Database::Open(path, Database::Mode::kWrite, {""})->Run("PRAGMA user_version = 99").ok());
+  ASSERT_TRUE(OpenExperiment(scratch_.path(), Database::Mode::kWrite)
+                  ->Run("PRAGMA user_version = 99")
+                  .ok());
   const std::string before = Contents(path);
   EXPECT_THAT(ExperimentWriter::Open(scratch_.path()).status().ToString(),
               HasSubstr("a later release"));
@@ -158,6 +170,26 @@ TEST(Store, RemembersLiveNodesAndNeverReusesANumber) {
   EXPECT_EQ(options.last_node_number, 2);
 }
 
+TEST(Store, ABatchThatIsTriedAgainJournalsNothingTwice) {
+  const Scratch first;
+  const Scratch second;
+  Store store = *Store::Open(std::nullopt);
+  internal::StoreBatch batch;
+  for (const fs::path& folder : {first.path(), second.path()}) {
+    ASSERT_TRUE(store.Activate(folder, *ExperimentWriter::Create(folder, Record(), "")).ok());
+    *batch.add_experiments() = Printed(1, 1, 0, "y=1");
+    batch.mutable_experiments()->rbegin()->set_folder(folder);
+    *batch.mutable_experiments()->rbegin()->add_journal() =
+        Proto<internal::ExperimentWrite::Entry>("trial: 1 attempt: 1 first_line: 1 reports {}");
+  }
+  fs::create_symlink("/dev/full", second.path() / "logs/1.log");
+  EXPECT_TRUE(absl::IsResourceExhausted(store.Apply(batch)));
+  fs::remove(second.path() / "logs/1.log");
+  ASSERT_TRUE(store.Apply(batch).ok());
+  EXPECT_EQ(AllReports(first.path(), 1).size(), 1);
+  EXPECT_EQ(AllReports(second.path(), 1).size(), 1);
+}
+
 // "KEY=RECORD" for each row.
 std::vector<std::string> RowsOf(Store& store) {
   ClusterOptions options;
@@ -177,19 +209,11 @@ TEST(Store, KeepsTheLastRecordOfEachRowAndLeavesItsSyncForLater) {
     Store store = *Store::Open(scratch.path());
     ASSERT_TRUE(store.Apply(batch).ok());
     ASSERT_TRUE(store.Apply(batch).ok());
-    EXPECT_THAT(store.TakeUnsynced(), ElementsAre(scratch.path() / "head.db-wal"));
+    EXPECT_THAT(store.TakeUnsynced(), ElementsAre((scratch.path() / "head.db-wal").native()));
     EXPECT_THAT(store.TakeUnsynced(), IsEmpty());
   }
   Store store = *Store::Open(scratch.path());
   EXPECT_THAT(RowsOf(store), ElementsAre("a=3", "b=5", std::string("b\0\377=1", 5)));
-}
-
-void UnpackSample(const std::string& name, const fs::path& folder) {
-  const fs::path archive = fs::path(COVEY_SAMPLES) / name;
-  ASSERT_EQ(std::system(absl::StrCat("tar -xzf ", ShellQuote(archive.native()), " -C ",
-                                     ShellQuote(folder.native()))
-                            .c_str()),
-            0);
 }
 
 TEST(Store, TakesUpAFolderOfFormat1AndThenStoresRows) {
@@ -264,6 +288,27 @@ TEST(Catalog, FindsByNameIdOrFolderAndNothingOutside) {
             R"(there is no experiment "smv"; did you mean "svm"?)");
   EXPECT_FALSE(catalog.Find("../1").ok());
   EXPECT_EQ(catalog.All().size(), 10);
+}
+
+TEST(Catalog, AChosenFolderIsUsedAsItIsAndLaterRunsGoBelowIt) {
+  const Scratch scratch;
+  const fs::path folder = fs::canonical(scratch.Write("mine/notes", "n")).parent_path();
+  const Catalog catalog(fs::canonical(scratch.path()) / "experiments");
+  EXPECT_EQ(catalog.NewRunIn(folder / "")->id, folder);
+  EXPECT_EQ(LastRunIn(folder), folder);
+  for (int run = 2; run <= 10; ++run) {
+    const ExperimentKey key = *catalog.NewRunIn(folder);
+    ASSERT_EQ(key.folder, folder / absl::StrCat("run-", run));
+    ASSERT_TRUE(WriteFile(DatabasePath(key.folder), "").ok());
+  }
+  EXPECT_EQ(LastRunIn(folder), folder / "run-10");
+
+  fs::remove(DatabasePath(folder));
+  EXPECT_EQ(catalog.NewRunIn(folder)->folder, folder / "run-11");
+  EXPECT_EQ(catalog.NewRunIn(folder / "a/b")->folder, folder / "a/b");
+  EXPECT_TRUE(absl::IsInvalidArgument(catalog.NewRunIn("relative").status()));
+  EXPECT_FALSE(catalog.NewRunIn(folder / "notes").ok());
+  EXPECT_EQ(Contents(folder / "notes"), "n");
 }
 
 }  // namespace
