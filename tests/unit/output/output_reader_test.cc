@@ -29,17 +29,20 @@ struct Outcome {
 };
 
 Outcome ReadInWrites(absl::string_view output, const std::string& launch, size_t write_size) {
-  OutputReader reader(Proto<internal::Launch>(launch));
-  internal::LeaseReport report;
+  OutputReader reader(Proto<internal::Launch>(launch), {});
+  Outcome outcome;
+  Reports reports;
   for (size_t at = 0; at < output.size(); at += write_size) {
-    reader.Read(output.substr(at, write_size), report);
+    reader.Read(output.substr(at, write_size), outcome.log, reports);
   }
-  reader.Finish(report);
-  Outcome outcome{.log = report.log(), .last_lines = reader.LastLines()};
-  for (const internal::MetricReport& line : report.metrics()) {
+  reader.EndRecord(reports);
+  reader.FinishLog(outcome.log);
+  outcome.last_lines = reader.LastLines();
+  for (const v1::Report& line : reports) {
     outcome.reports.push_back(absl::StrJoin(line.metrics(), " ", [](std::string* out, auto& m) {
       absl::StrAppend(out, m.name(), "=", FormatNumber(m.value()));
     }));
+    if (line.upload() != 0) absl::StrAppend(&outcome.reports.back(), "<", line.checkpoint(), ">");
   }
   return outcome;
 }
@@ -72,6 +75,31 @@ TEST(Metrics, StandAnywhereInALine) {
   EXPECT_EQ(Metrics("epoch 3: loss = 0.5, acc=\t.9 (best=0.95)\nplain\nINFO:root:x=1,y=2\n"),
             "loss=0.5 acc=0.9 best=0.95; x=1 y=2");
   EXPECT_EQ(Metrics("training...loss=3 │acc=1│ ✅f1=0.5±0.1"), "loss=3 acc=1 f1=0.5");
+}
+
+TEST(Metrics, CanBeLimitedToJson) {
+  EXPECT_EQ(Metrics("a=1\n{\"b\": \"2\", \"note\": \"c=3\"}\n", "only_json: true"), "b=2");
+}
+
+TEST(CheckpointLines, ThePathRunsToTheNextPair) {
+  EXPECT_EQ(Metrics("covey-checkpoint=my run/step 3 \n"), "<my run/step 3>");
+  EXPECT_EQ(Metrics("a=1 covey-checkpoint=epoch=3.ckpt  val/b=2 note=x"),
+            "a=1 val/b=2<epoch=3.ckpt>");
+  EXPECT_EQ(Metrics("covey-checkpoint=12"), "<12>");
+  EXPECT_EQ(Metrics("covey-checkpoint= a=1"), "a=1<>");
+  EXPECT_EQ(Metrics("  print(f'covey-checkpoint={path}')"), "");
+}
+
+TEST(Log, HasCoveysNotesOnLinesOfTheirOwn) {
+  OutputReader reader(internal::Launch(), {});
+  std::string log;
+  Reports reports;
+  reader.Read("text", log, reports);
+  reader.Note("a=1", log);
+  reader.Note("more", log);
+  reader.EndRecord(reports);
+  EXPECT_EQ(log, "text\n[covey] a=1\n[covey] more\n");
+  EXPECT_THAT(reports, IsEmpty());
 }
 
 TEST(Metrics, NamesAreKeptWhole) {
@@ -160,16 +188,17 @@ TEST(Records, AnOverLongLineLosesNoMetricAtItsCuts) {
 }
 
 TEST(Log, IsPassedOnAtOnceEvenByAReaderThatMoved) {
-  OutputReader first(Proto<internal::Launch>("log_limit_bytes: 1024"));
-  internal::LeaseReport report;
-  first.Read("loading... acc=0.", report);
-  EXPECT_EQ(report.log(), "loading... acc=0.");
-  EXPECT_THAT(report.metrics(), IsEmpty());
+  OutputReader first(Proto<internal::Launch>("log_limit_bytes: 1024"), {});
+  std::string log;
+  Reports reports;
+  first.Read("loading... acc=0.", log, reports);
+  EXPECT_EQ(log, "loading... acc=0.");
+  EXPECT_THAT(reports, IsEmpty());
   EXPECT_EQ(first.LastLines(), "loading... acc=0.");
 
   OutputReader second = std::move(first);
-  second.Read("5\n", report);
-  EXPECT_EQ(report.metrics(0).metrics(0).value(), 0.5);
+  second.Read("5\n", log, reports);
+  EXPECT_EQ(reports[0].metrics(0).value(), 0.5);
 }
 
 TEST(Log, UpToTheLimitIsKeptByteForByte) {

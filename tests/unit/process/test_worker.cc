@@ -93,26 +93,35 @@ void TestWorker::OnBroken(absl::Status why) { broken = std::move(why); }
 
 absl::StatusOr<v1::SnapshotOrigin> TestWorker::FetchSnapshot(const std::string& /*snapshot_id*/,
                                                              const fs::path& archive) {
-  ++fetches;
-  COVEY_RETURN_IF_ERROR(before_fetch());
-  const fs::path project = scratch.path() / "project";
-  std::vector<std::string> paths;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(project)) {
-    paths.push_back(entry.path().lexically_relative(project));
-  }
-  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(archive, O_WRONLY | O_CREAT));
-  COVEY_RETURN_IF_ERROR(PackArchive(project, paths, file.get()));
+  COVEY_RETURN_IF_ERROR(Fetch(scratch.path() / "project", archive));
   return origin;
 }
 
-absl::Status TestWorker::StoreFiles(LeaseId lease, const fs::path& archive) {
+absl::Status TestWorker::FetchCheckpoint(LeaseId /*lease*/, const fs::path& archive,
+                                         const bool& /*stopped*/) {
+  return Fetch(scratch.path() / "checkpoint", archive);
+}
+
+absl::Status TestWorker::Fetch(const fs::path& folder, const fs::path& archive) {
+  ++fetches;
+  COVEY_RETURN_IF_ERROR(before_fetch());
+  std::vector<std::string> paths;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    paths.push_back(entry.path().lexically_relative(folder));
+  }
+  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(archive, O_WRONLY | O_CREAT));
+  return PackArchive(folder, paths, file.get());
+}
+
+absl::Status TestWorker::StoreFiles(LeaseId lease, const fs::path& archive, int upload) {
   ++stores;
   COVEY_RETURN_IF_ERROR(before_store());
   const Scratch copy;
   COVEY_RETURN_IF_ERROR(UnpackArchive(archive, copy.path(), kKeptFileLimits));
+  Files& files = upload == 0 ? trials.at(lease).files : trials.at(lease).checkpoints[upload];
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(copy.path())) {
     if (fs::is_directory(entry.symlink_status())) continue;
-    trials.at(lease).files[entry.path().lexically_relative(copy.path())] =
+    files[entry.path().lexically_relative(copy.path())] =
         entry.is_symlink() ? "-> " + fs::read_symlink(entry).native() : Contents(entry);
   }
   return absl::OkStatus();

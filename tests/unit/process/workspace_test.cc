@@ -89,7 +89,7 @@ TEST_F(Workspaces, SendTheHeadWhatATrialWroteAndNoMore) {
 }
 
 TEST_F(Workspaces, SayWhenFilesAreNotKept) {
-  const Trial& trial = Run(Shell("truncate -s 5G huge; printf 1 > small; printf text"));
+  const Trial& trial = Run(Shell("truncate -s 5G huge; printf 1 > small; echo text"));
   EXPECT_THAT(trial.files, ElementsAre(Pair("small", "1")));
   EXPECT_EQ(trial.output,
             "text\n[covey] not every file was kept, starting with \"huge\": a trial may keep at "
