@@ -7,7 +7,7 @@ covey_library(head_gaussian gaussian DEPENDS head_optimize Eigen3::Eigen)
 covey_library(head_search search DEPENDS common head_gaussian)
 covey_library(head_spec spec DEPENDS head_search)
 covey_library(head_schedule schedule DEPENDS head_search)
-covey_library(head_tune tune DEPENDS head_cluster head_spec)
+covey_library(head_tune tune DEPENDS head_cluster head_schedule head_spec)
 covey_library(head_runtime runtime DEPENDS head_cluster head_objects head_deadlock)
 covey_library(head_core . DEPENDS head_tune head_runtime)
 
