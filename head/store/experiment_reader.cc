@@ -81,12 +81,11 @@ absl::StatusOr<std::vector<v1::Trial>> ExperimentReader::Trials(int64_t first, i
 
 absl::StatusOr<v1::ListReportsResponse> ExperimentReader::Reports(
     const v1::ListReportsRequest& request) {
-  absl::Status found =
-      absl::NotFoundError(absl::StrCat(request.name(), " has no trial ", request.trial()));
-  COVEY_RETURN_IF_ERROR(
-      database_.Query("SELECT 1 FROM trials WHERE id = ?", {request.trial()},
-                      [&](const Row& /*row*/) { return found = absl::OkStatus(); }));
-  COVEY_RETURN_IF_ERROR(found);
+  COVEY_ASSIGN_OR_RETURN(const int64_t found,
+                         database_.Number("SELECT 1 FROM trials WHERE id = ?", {request.trial()}));
+  if (found == 0) {
+    return absl::NotFoundError(absl::StrCat(request.name(), " has no trial ", request.trial()));
+  }
   return ReadReportPage(database_, folder_, request);
 }
 

@@ -89,11 +89,8 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) 
   writer.finished_ = HasEnded(end.state());
   if (writer.finished_ || !writer.trial_files_) return writer;
   // Nothing tells how far the last head had come with them.
-  COVEY_RETURN_IF_ERROR(
-      writer.database_.Query("SELECT max(id) FROM trials", {}, [&](const Row& row) {
-        writer.trial_files_->RewriteUpTo(row.Int(0));
-        return absl::OkStatus();
-      }));
+  COVEY_ASSIGN_OR_RETURN(const int64_t last, writer.database_.Number("SELECT max(id) FROM trials"));
+  writer.trial_files_->RewriteUpTo(last);
   return writer;
 }
 

@@ -18,16 +18,6 @@ absl::Status DamagedEntry(int64_t id) {
   return absl::DataLossError(absl::StrCat("entry ", id, " of the experiment's journal is damaged"));
 }
 
-absl::StatusOr<int64_t> QueryNumber(Database& database, const char* sql,
-                                    std::initializer_list<Database::Value> values) {
-  int64_t number = 0;
-  COVEY_RETURN_IF_ERROR(database.Query(sql, values, [&](const Row& row) {
-    number = row.Int(0);
-    return absl::OkStatus();
-  }));
-  return number;
-}
-
 bool Decode(absl::string_view stored, int64_t size, JournalEntry& entry) {
   if (size == std::ssize(stored)) return entry.ParseFromArray(stored.data(), stored.size());
   if (size < 0 || size > INT_MAX ||
@@ -42,11 +32,11 @@ bool Decode(absl::string_view stored, int64_t size, JournalEntry& entry) {
 }  // namespace
 
 absl::StatusOr<int64_t> JournalEnd(Database& database) {
-  return QueryNumber(database, "SELECT max(id) FROM journal", {});
+  return database.Number("SELECT max(id) FROM journal");
 }
 
 absl::StatusOr<int64_t> LastEntry(Database& database, int64_t trial) {
-  return QueryNumber(database, "SELECT last_entry FROM trials WHERE id = ?", {trial});
+  return database.Number("SELECT last_entry FROM trials WHERE id = ?", {trial});
 }
 
 absl::Status AppendEntry(Database& database, int64_t id, int64_t previous,

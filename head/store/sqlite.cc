@@ -13,6 +13,9 @@ namespace {
 
 constexpr int kBusyTimeoutMs = 5000;
 
+// When the log is this long, a commit moves it into the database.
+constexpr int64_t kLogBytes = 4 << 20;
+
 struct Binder {
   sqlite3_stmt* statement;
   int index;
@@ -78,11 +81,7 @@ absl::Status Database::Prepare(Mode mode, Formats formats) {
   int keep_side_files = 1;
   sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep_side_files);
 
-  int64_t version = 0;
-  COVEY_RETURN_IF_ERROR(Query("PRAGMA user_version", {}, [&](const Row& row) {
-    version = row.Int(0);
-    return absl::OkStatus();
-  }));
+  COVEY_ASSIGN_OR_RETURN(const int64_t version, Number("PRAGMA user_version"));
   const int64_t last = std::ssize(formats);
   if (version > last) {
     return absl::FailedPreconditionError(absl::StrFormat(
@@ -94,18 +93,25 @@ absl::Status Database::Prepare(Mode mode, Formats formats) {
   }
   format_ = mode == Mode::kRead ? version : last;
   if (mode == Mode::kRead) return absl::OkStatus();
-  COVEY_RETURN_IF_ERROR(Execute(mode == Mode::kFill
-                                    ? "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
-                                    : "PRAGMA synchronous = NORMAL"));
-  // Debian's SQLite would otherwise write zeros over each page that it frees.
-  COVEY_RETURN_IF_ERROR(
-      Execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608; PRAGMA "
-              "secure_delete = OFF"));
+  COVEY_RETURN_IF_ERROR(SetUpWriting(mode));
   if (version == last) return absl::OkStatus();
   return Transaction([&] {
     for (const char* script : formats.subspan(version)) COVEY_RETURN_IF_ERROR(Execute(script));
     return Execute(absl::StrCat("PRAGMA user_version = ", last));
   });
+}
+
+absl::Status Database::SetUpWriting(Mode mode) {
+  // A commit logs the whole page of each row that it changes, so a new file gets small ones.
+  // Debian's SQLite would also write zeros over each page that it frees.
+  COVEY_RETURN_IF_ERROR(Execute(
+      absl::StrCat("PRAGMA page_size = 1024; PRAGMA secure_delete = OFF; ",
+                   mode == Mode::kFill ? "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
+                                       : "PRAGMA synchronous = NORMAL",
+                   "; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = ", 2 * kLogBytes)));
+  COVEY_ASSIGN_OR_RETURN(const int64_t page_bytes, Number("PRAGMA page_size"));
+  sqlite3_wal_autocheckpoint(database_.get(), static_cast<int>(kLogBytes / page_bytes));
+  return absl::OkStatus();
 }
 
 absl::Status Database::EndFilling() {
@@ -149,6 +155,15 @@ absl::Status Database::Query(const char* sql, std::initializer_list<Value> value
     absl::Status status = each_row(Row(statement));
     if (!status.ok()) return status == Enough() ? absl::OkStatus() : status;
   }
+}
+
+absl::StatusOr<int64_t> Database::Number(const char* sql, std::initializer_list<Value> values) {
+  int64_t number = 0;
+  COVEY_RETURN_IF_ERROR(Query(sql, values, [&](const Row& row) {
+    number = row.Int(0);
+    return absl::OkStatus();
+  }));
+  return number;
 }
 
 absl::Status Database::Transaction(absl::FunctionRef<absl::Status()> body) {

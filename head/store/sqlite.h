@@ -80,6 +80,9 @@ class Database {
   absl::Status Query(const char* sql, std::initializer_list<Value> values,
                      absl::FunctionRef<absl::Status(const Row&)> each_row);
 
+  // The one number that a query gives, or 0 if it gives none.
+  absl::StatusOr<int64_t> Number(const char* sql, std::initializer_list<Value> values = {});
+
   // Commits what `body` does, or none of it. Reads within it all see the same moment.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
 
@@ -90,6 +93,7 @@ class Database {
   };
 
   absl::Status Prepare(Mode mode, Formats formats);
+  absl::Status SetUpWriting(Mode mode);
   absl::Status Execute(const std::string& script);
   absl::Status Error() const;
 
