@@ -153,10 +153,13 @@ class Session final : public Client, public Connection::Handler {
       COVEY_ASSIGN_OR_RETURN(const ObjectId unique, requests_.NewIds(1));
       call.mutable_submit()->set_idempotency_key(unique.Hex());
     }
+    const bool follows = call.has_follow();
     internal::Request request;
     *request.mutable_experiment() = std::move(call);
+    COVEY_ASSIGN_OR_RETURN(const auto exchange, requests_.Start(std::move(request)));
     patience.may_spin = false;
-    COVEY_ASSIGN_OR_RETURN(const auto exchange, requests_.Ask(std::move(request), patience));
+    const auto wait = [&] { return requests_.Await(*exchange, patience); };
+    COVEY_RETURN_IF_ERROR(follows ? objects_.LendDuring(wait) : wait());
     internal::ExperimentAnswer& answer = *exchange->reply.mutable_experiment();
     if (answer.code() == 0) return std::move(answer);
     return absl::Status(static_cast<absl::StatusCode>(answer.code()), answer.error());

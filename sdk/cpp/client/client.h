@@ -179,7 +179,7 @@ class Client {
                                      const Patience& patience) = 0;
 
   // The same for experiments. An answer with a code is an error. A submission gets an idempotency
-  // key if it has none.
+  // key if it has none. A process that runs calls lends its CPUs while it follows one.
   virtual absl::StatusOr<internal::ExperimentAnswer> CallExperiments(internal::ExperimentCall call,
                                                                      Patience patience) = 0;
 

@@ -168,28 +168,46 @@ absl::Status Objects::Wait(absl::Span<const Ref> refs, size_t needed, const Pati
 
 absl::Status Objects::Block(absl::Span<const Ref> refs, size_t needed, const Patience& patience) {
   Watch watch(references_, refs, needed);
-  internal::FromProcess message;
-  if (inbox_ && !watch.waiter().woken()) Describe(refs, needed, *message.mutable_block());
-  const bool lends = message.block().objects_size() > 0 && !watch.waiter().woken();
-  if (lends) {
-    internal::FromProcess::Block& block = *message.mutable_block();
-    COVEY_RETURN_IF_ERROR(CheckCount(block.objects_size(), "objects in one wait of a call"));
-    block.set_wait(watch.number());
-    block.set_has_timeout(patience.deadline != kNever);
-    block.set_slots(CurrentCall::Get().slots);
-    {
-      Errands before_the_block;
-      inbox_->GiveBack(before_the_block);
-    }
-    connection_.sender().Tell(message, Sender::Haste::kBatched);
-  }
-  const absl::Status waited = connection_.Await(watch.waiter(), patience);
+  const auto wait = [&] {
+    const absl::Status waited = connection_.Await(watch.waiter(), patience);
+    COVEY_RETURN_IF_ERROR(connection_.status());
+    return waited.ok() ? watch.failure() : waited;
+  };
+  internal::FromProcess::Block block;
+  if (inbox_ && !watch.waiter().woken()) Describe(refs, needed, block);
+  if (block.objects().empty() || watch.waiter().woken()) return wait();
+  COVEY_RETURN_IF_ERROR(CheckCount(block.objects_size(), "objects in one wait of a call"));
+  block.set_wait(watch.number());
+  block.set_has_timeout(patience.deadline != kNever);
+  return Announce(std::move(block), wait);
+}
+
+absl::Status Objects::LendDuring(absl::FunctionRef<absl::Status()> wait) {
+  if (!inbox_) return wait();
+  const Watch numbered(references_, {}, 1);
   COVEY_RETURN_IF_ERROR(connection_.status());
-  if (lends) {
-    message.set_unblock(watch.number());
-    connection_.sender().Tell(message, Sender::Haste::kNone);
+  internal::FromProcess::Block block;
+  block.set_wait(numbered.number());
+  block.set_has_timeout(true);
+  return Announce(std::move(block), wait);
+}
+
+absl::Status Objects::Announce(internal::FromProcess::Block block,
+                               absl::FunctionRef<absl::Status()> wait) {
+  const uint64_t number = block.wait();
+  block.set_slots(CurrentCall::Get().slots);
+  {
+    Errands before_the_block;
+    inbox_->GiveBack(before_the_block);
   }
-  return waited.ok() ? watch.failure() : waited;
+  internal::FromProcess message;
+  *message.mutable_block() = std::move(block);
+  connection_.sender().Tell(message, Sender::Haste::kBatched);
+  absl::Status waited = wait();
+  COVEY_RETURN_IF_ERROR(connection_.status());
+  message.set_unblock(number);
+  connection_.sender().Tell(message, Sender::Haste::kNone);
+  return waited;
 }
 
 bool Objects::IsReady(const Ref& ref) {

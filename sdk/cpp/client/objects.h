@@ -45,11 +45,18 @@ class Objects {
   absl::StatusOr<std::vector<Contents>> ReadInputs(const internal::Call& call,
                                                    const Patience& patience);
 
+  // Runs `wait`, which is for no object and ends by itself. A process that runs calls lends its
+  // CPUs meanwhile.
+  absl::Status LendDuring(absl::FunctionRef<absl::Status()> wait);
+
  private:
   // Asks for the values that nobody has asked for, and says whether there were any.
   bool Want(absl::Span<const Ref> refs);
 
   absl::Status Block(absl::Span<const Ref> refs, size_t needed, const Patience& patience);
+
+  // Tells the worker of `block`, runs `wait`, and tells it of the end.
+  absl::Status Announce(internal::FromProcess::Block block, absl::FunctionRef<absl::Status()> wait);
 
   // The contents of objects that are ready at the worker, though perhaps not here.
   absl::StatusOr<std::vector<Contents>> Fetch(absl::Span<const Ref> refs, const Patience& patience);

@@ -167,6 +167,15 @@ TEST_F(Reporting, AnExperimentsRefusalIsAnErrorAndEachSubmissionHasItsOwnKey) {
   EXPECT_NE(worker.Next().request().experiment().submit().idempotency_key(), key);
 }
 
+TEST_F(Reporting, AProcessThatFollowsAnExperimentLendsItsCpus) {
+  StartTrial("");
+  AnswerWith("experiment { follow {} }");
+  EXPECT_TRUE(client->CallExperiments(Proto<internal::ExperimentCall>("follow {}"), {}).ok());
+  EXPECT_THAT(worker.Rest(),
+              testing::ElementsAre(HasSubstr("follow"),
+                                   "block { wait: 1 has_timeout: true slots: 1 }", "unblock: 1"));
+}
+
 TEST(RealJson, IsWhatPythonWrites) {
   EXPECT_EQ(RealJson(1), "1.0");
   EXPECT_EQ(RealJson(1e-5), "1e-05");
