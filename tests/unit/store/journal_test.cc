@@ -175,5 +175,26 @@ TEST(Format1, ManyReportsComeInPages) {
   }
 }
 
+// In the sample, trial 1 has reported y=1 to y=200, and trial 2 was interrupted after a checkpoint.
+TEST(Format2, OpensWhole) {
+  const Scratch folder;
+  UnpackSample("experiment-format-2.tar.gz", folder.path());
+  const std::vector<std::string> told = Told(AllReports(folder.path(), 1));
+  ASSERT_EQ(told.size(), 200);
+  EXPECT_EQ(told.back(), "1.200 y=200");
+  EXPECT_EQ(Contents(AllReports(folder.path(), 2).at(0).checkpoint() + "/weights"), "7\n");
+
+  ExperimentReader reader = *ExperimentReader::Open(folder.path());
+  EXPECT_EQ(reader.Status()->state(), v1::ExperimentStatus::STOPPED);
+  v1::FollowResponse events;
+  ASSERT_TRUE(reader.AddEvents(*reader.Present(), events).ok());
+  EXPECT_EQ(events.events().rbegin()->changed().state(), v1::Trial::PENDING);
+
+  const absl::StatusOr<ExperimentState> state =
+      ExperimentWriter::Open(folder.path())->Load(ExperimentState::Purpose::kToResume);
+  ASSERT_EQ(state.status(), absl::OkStatus());
+  EXPECT_EQ(state->unfinished.at(2).trial().checkpoint().step(), 1);
+}
+
 }  // namespace
 }  // namespace covey::head
