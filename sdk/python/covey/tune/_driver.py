@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 import threading
 import time
@@ -38,6 +39,8 @@ class Driver:
         self._resumption = resumption
         self._restore_advice = restore_advice
         self._cursor = 0
+        # The view gets its first status at once.
+        self._wait_ms = 0
         self._interrupts = 0
         self.was_interrupted = False
 
@@ -66,12 +69,10 @@ class Driver:
         self._steering = _steering.Steering(plan, self._archive, suggested)
         advice = "restore it with: " + self._restore_advice.replace("{folder!r}", repr(folder))
         self._display = Display(plan.run.verbose, self._resumption is not None, advice)
-        self._advice = advice
 
     def _submit(self, program: _native.TrialProgram) -> None:
         request = {"experiment": self._plan.experiment, "folder": self._plan.folder}
-        status = _native.call_experiments({"submit": request}, program)["status"]
-        self._attach(status["folder"], {})
+        self._attach(_start({"submit": request}, program, None)["folder"], {})
 
     def _resume(self, resumption: Resumption, program: _native.TrialProgram) -> None:
         folder = resumption.folder
@@ -91,7 +92,7 @@ class Driver:
             "drop_unfinished": resumption.drop_unfinished,
             "experiment": experiment,
         }
-        _native.call_experiments({"resume": request}, program, self._display.view)
+        _start({"resume": request}, program, self._display.view)
 
     def _see_through(self) -> Message:
         """The last status."""
@@ -106,8 +107,6 @@ class Driver:
         finally:
             if manifest is not None and self._plan.experiment["client"]["listens"]:
                 manifest.save_state()
-            if self.was_interrupted and self._plan.run.verbose == 0:
-                self._display.say(self._advice)
         self.was_interrupted = status["state"] == "STOPPED"
         return status
 
@@ -135,11 +134,11 @@ class Driver:
         request = {
             "name": self._archive.folder,
             "cursor": self._cursor,
-            "wait_ms": int(1000 * self._display.period_s),
+            "wait_ms": self._wait_ms,
             "known_proposals": self._steering.deferred,
         }
         response, has_ended = _native.follow(request, self._display.view)
-        self._cursor = response["cursor"]
+        self._cursor, self._wait_ms = response["cursor"], int(1000 * self._display.period_s)
         return response, has_ended
 
     def _stop(self, force: bool) -> None:
@@ -179,6 +178,14 @@ class Driver:
         finally:
             if is_ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _start(call: Message, program: _native.TrialProgram, view: _native.LiveView | None) -> Message:
+    """The status. A refusal loses the paths of the message's fields, which the user never saw."""
+    try:
+        return dict(_native.call_experiments(call, program, view)["status"])
+    except ValueError as error:
+        raise ValueError(re.sub(r"(?m)^experiment\.[\w.\[\]]+: ", "", str(error))) from None
 
 
 def _wait_until_stopped(folder: str) -> Message:

@@ -15,6 +15,7 @@ __all__ = [
     "BasicVariantGenerator",
     "BuiltInSearch",
     "ConcurrencyLimiter",
+    "OptunaSearch",
     "Searcher",
     "create_searcher",
     "grid_search",
