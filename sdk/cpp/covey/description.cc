@@ -1,8 +1,12 @@
 #include "sdk/cpp/covey/description.h"
 
+#include <algorithm>
+
 #include <absl/random/random.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include "common/resources.h"
 #include "sdk/cpp/covey/session.h"
 
 namespace covey::inline sdk::tune {
@@ -98,6 +102,10 @@ v1::Experiment ToMessage(const Experiment& experiment, const std::string& functi
   }
   message.set_retries(experiment.retries);
   message.MergeFrom(experiment.rest);
+  const auto is_cpu = [](const auto& entry) { return absl::EqualsIgnoreCase(entry.first, kCpu); };
+  if (std::none_of(message.resources().begin(), message.resources().end(), is_cpu)) {
+    (*message.mutable_resources())[std::string(kCpu)] = 1;
+  }
   return message;
 }
 

@@ -12,6 +12,7 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include "common/loop.h"
 #include "common/text.h"
@@ -23,6 +24,7 @@ namespace covey::inline sdk {
 namespace {
 
 constexpr size_t kLongestMessage = 64 << 10;
+constexpr absl::string_view kThrew = "threw ";
 
 using Assignment = internal::ToProcess::Assignment;
 
@@ -67,7 +69,7 @@ std::shared_ptr<const Assignment> CurrentAssignment() {
 absl::Status ThrownError() {
   const auto thrown = [](absl::StatusCode code, absl::string_view what) {
     const std::string type = TypeName(abi::__cxa_current_exception_type()->name());
-    return absl::Status(code, absl::StrCat("threw ", type, what.empty() ? "" : ": ", what));
+    return absl::Status(code, absl::StrCat(kThrew, type, what.empty() ? "" : ": ", what));
   };
   try {
     throw;
@@ -213,6 +215,14 @@ class Executor {
               "calls it, rather than loading that later");
   }
 
+  // A trial's reads on from "trial 4 raised ".
+  std::string Describe(const internal::Call& call, const absl::Status& error) const {
+    absl::string_view message = error.message().substr(0, kLongestMessage);
+    if (!assignment_->has_trial()) return absl::StrCat(call.name(), ": ", message);
+    if (absl::ConsumePrefix(&message, kThrew)) return std::string(message);
+    return absl::StrCat(absl::StatusCodeToString(error.code()), ": ", message);
+  }
+
   // The exception is the status code, in one byte.
   void Fail(const internal::Call& call, const absl::Status& error, bool cancelled, bool retry) {
     internal::Failure failure;
@@ -222,8 +232,7 @@ class Executor {
       return client_.Fail(ObjectId::Of(call.id()), failure, {}, /*retry=*/false);
     }
     failure.set_kind(internal::Failure::RAISED);
-    failure.set_message(
-        ToUtf8(absl::StrCat(call.name(), ": ", error.message().substr(0, kLongestMessage))));
+    failure.set_message(ToUtf8(Describe(call, error)));
     const char code = static_cast<char>(error.code());
     client_.Fail(ObjectId::Of(call.id()), failure, {.pieces = {absl::string_view(&code, 1)}},
                  retry);
