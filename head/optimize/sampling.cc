@@ -114,6 +114,33 @@ Coordinates Visited::Avoid(Coordinates x, const Domain& domain, Random& random) 
   return x;
 }
 
+std::vector<double> SpacingsNear(Coordinates x, const Domain& domain) {
+  const std::vector<Axis>& axes = domain.axes();
+  std::vector<double> spacings(x.size());
+  std::vector<size_t> unknown;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (std::isnan(x[i])) x[i] = 0;
+    if (!axes[i].ordered || axes[i].levels == 0) continue;
+    spacings[i] = 1 / static_cast<double>(axes[i].levels);
+    unknown.push_back(i);
+  }
+  Coordinates here = x;
+  domain.Snap(here);
+  // Probes go twice as far each time, towards the middle, until they reach another value.
+  for (double reach = 0.25; !unknown.empty(); reach *= 2) {
+    Coordinates probe = x;
+    for (const size_t i : unknown) probe[i] += std::copysign(reach * spacings[i], 0.5 - x[i]);
+    domain.Snap(probe);
+    std::erase_if(unknown, [&](size_t i) {
+      if (probe[i] == here[i]) return reach * spacings[i] > 1;
+      if (const double distance = std::abs(probe[i] - here[i]); distance > 0)
+        spacings[i] = distance;
+      return true;
+    });
+  }
+  return spacings;
+}
+
 bool Dominates(std::span<const double> a, std::span<const double> b) {
   bool lower = false;
   for (size_t i = 0; i < a.size(); ++i) {

@@ -79,6 +79,10 @@ class Visited {
   size_t count_ = 0;
 };
 
+// For each ordered axis with levels, about how far apart its values are near `x`, and 0 for others.
+// Those of a log range are not evenly spaced.
+std::vector<double> SpacingsNear(Coordinates x, const Domain& domain);
+
 // Whether `a` is lower than `b` in some objective, and higher in none.
 bool Dominates(std::span<const double> a, std::span<const double> b);
 

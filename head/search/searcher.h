@@ -13,8 +13,8 @@ namespace covey::head {
 struct Observation {
   int64_t trial = 0;
 
-  // Those that it ran with, which a client or a scheduler may have changed. They may lie outside the
-  // space.
+  // Those that it ran with, which a client or a scheduler may have changed. They may lie outside
+  // the space.
   v1::Point point;
 
   // As in Suggestion.
@@ -66,8 +66,8 @@ class Searcher {
   virtual void Observe(Observation observation) = 0;
 
   // What comes after `position`, which is 0 or that of the last suggestion that became a trial. A
-  // suggestion may be dropped, and the same position asked for again. The same observations give the
-  // same answer; for a searcher that does not learn, on any machine.
+  // suggestion may be dropped, and the same position asked for again. The same observations give
+  // the same answer; for a searcher that does not learn, on any machine.
   virtual Suggestion Suggest(uint64_t position) = 0;
 };
 
@@ -75,8 +75,11 @@ class Searcher {
 // Any other is quick, and holds no more memory for a large grid than for a small one.
 bool Learns(const v1::Experiment& experiment);
 
-// `experiment` must have come from CompleteExperiment. For the search "client", it gives empty points
-// without end.
+// Whether its searcher gives no point twice, and so ends where the space is finite.
+bool RepeatsNoPoint(const v1::Experiment& experiment);
+
+// `experiment` must have come from CompleteExperiment. For the search "client", it gives empty
+// points without end.
 std::unique_ptr<Searcher> MakeSearcher(const v1::Experiment& experiment);
 
 }  // namespace covey::head

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -33,10 +34,23 @@ double LogBetween(double low, double high, double fraction) {
   return low;
 }
 
-void Assign(const Dimension& dimension, v1::Value value, v1::Point& point) {
-  v1::Assignment& assignment = *point.add_values();
-  assignment.set_name(dimension.name());
-  *assignment.mutable_value() = std::move(value);
+// A range's Normal, in fractions of the stretch that Dimension::AtFraction covers.
+Bell BellOf(const v1::Range& range, const std::optional<Steps>& steps) {
+  // Halved, so that the widest range has a width.
+  const auto place = [&](double number) { return (range.log() ? ExactLog(number) : number) / 2; };
+  double low = place(range.min());
+  double high = place(range.max());
+  const v1::Normal& normal = range.normal();
+  const double mean = normal.has_mean() ? normal.mean() / 2 : low / 2 + high / 2;
+  const double deviation = normal.has_deviation() ? normal.deviation() / 2 : (high - low) / 6;
+  if (steps) {
+    // A step takes the stretch around it, or in a log range the stretch up to the next one.
+    const double step = range.has_step() ? range.step() : 1;
+    const double last = steps->At(steps->size() - 1);
+    if (!range.log()) low -= step / 4;
+    high = range.log() ? ExactLog(last / 2 + step / 2) / 2 + place(2) : last / 2 + step / 4;
+  }
+  return {(mean - low) / (high - low), deviation / (high - low)};
 }
 
 }  // namespace
@@ -60,8 +74,10 @@ std::string ValueKey(const v1::Value& value) {
 std::string PointKey(const v1::Point& point) {
   std::string key;
   for (const v1::Assignment& assignment : point.values()) {
+    key += assignment.name();
+    key += '\0';  // No name or value holds one.
     key += ValueKey(assignment.value());
-    key += '\0';  // No value holds one.
+    key += '\0';
   }
   return key;
 }
@@ -71,10 +87,15 @@ bool IsStepped(const v1::Range& range) {
 }
 
 Dimension::Dimension(v1::Parameter parameter) : parameter_(std::move(parameter)) {
-  for (const v1::Value& value : parameter_.values()) value_keys_.insert(ValueKey(value));
+  for (int i = 0; i < parameter_.values_size(); ++i) {
+    indexes_.emplace(ValueKey(parameter_.values(i)), i);
+  }
   if (parameter_.has_range() && IsStepped(parameter_.range())) {
     steps_ = Steps::Of(parameter_.range());
     COVEY_CHECK(steps_.has_value());
+  }
+  if (parameter_.range().has_normal() && (!steps_ || steps_->size() > 1)) {
+    bell_ = BellOf(parameter_.range(), steps_);
   }
 }
 
@@ -92,16 +113,21 @@ v1::Value Dimension::At(uint64_t index) const {
   return value;
 }
 
-bool Dimension::Contains(const v1::Value& value) const {
-  if (!steps_) return value_keys_.contains(ValueKey(value));
-  if (!value.has_integer()) return value.has_real() && steps_->Contains(value.real());
+std::optional<uint64_t> Dimension::IndexOf(const v1::Value& value) const {
+  if (!steps_) {
+    const auto found = indexes_.find(ValueKey(value));
+    return found == indexes_.end() ? std::nullopt : std::optional(found->second);
+  }
+  if (value.has_real() && std::isfinite(value.real())) return steps_->IndexOf(value.real());
+  if (!value.has_integer()) return std::nullopt;
   // A large integer is not the same value as the nearest double.
   v1::Value nearest;
   nearest.set_real(static_cast<double>(value.integer()));
-  return ValueKey(nearest) == ValueKey(value) && steps_->Contains(nearest.real());
+  return ValueKey(nearest) == ValueKey(value) ? steps_->IndexOf(nearest.real()) : std::nullopt;
 }
 
 v1::Value Dimension::AtFraction(double fraction) const {
+  if (bell_) fraction = bell_->Quantile(fraction);
   if (finite()) return At(IndexAtFraction(fraction));
   const v1::Range& range = parameter_.range();
   v1::Value value;
@@ -123,45 +149,83 @@ uint64_t Dimension::IndexAtFraction(double fraction) const {
 
 Space::Space(const google::protobuf::RepeatedPtrField<v1::Parameter>& parameters) {
   dimensions_.reserve(parameters.size());
-  for (const v1::Parameter& parameter : parameters) dimensions_.emplace_back(parameter);
+  for (const v1::Parameter& parameter : parameters) {
+    std::vector<Condition>& conditions = conditions_.emplace_back();
+    for (const v1::Condition& given : parameter.when()) {
+      Condition& condition = conditions.emplace_back();
+      condition.parent = places_.at(given.parameter());
+      for (const v1::Value& value : given.values()) {
+        condition.indexes.push_back(dimensions_[condition.parent].IndexOf(value).value());
+      }
+      std::ranges::sort(condition.indexes);
+    }
+    places_.emplace(parameter.name(), dimensions_.size());
+    dimensions_.emplace_back(parameter);
+  }
 }
 
 bool Space::finite() const { return std::ranges::all_of(dimensions_, &Dimension::finite); }
 
-int64_t Space::size() const {
-  int64_t size = dimensions_.empty() ? 0 : 1;
-  for (const Dimension& dimension : dimensions_) {
-    if (__builtin_mul_overflow(size, dimension.size(), &size)) return kCountless;
+Space::Values Space::ValuesOf(const v1::Point& point) const {
+  Values values(dimensions_.size());
+  for (const v1::Assignment& assignment : point.values()) {
+    const auto found = places_.find(assignment.name());
+    if (found != places_.end()) values[found->second] = &assignment.value();
   }
-  return size;
+  return values;
 }
 
-v1::Point Space::At(uint64_t index) const {
-  std::vector<uint64_t> indexes(dimensions_.size());
-  for (size_t i = dimensions_.size(); i-- > 0;) {
-    indexes[i] = index % dimensions_[i].size();
-    index /= dimensions_[i].size();
-  }
-  v1::Point point;
+std::vector<bool> Space::RuledOut(const Values& values) const {
+  std::vector<bool> ruled_out(dimensions_.size());
+  const auto fails = [&](const Condition& condition) {
+    if (ruled_out[condition.parent]) return true;
+    const v1::Value* value = values[condition.parent];
+    if (value == nullptr) return false;
+    const std::optional<uint64_t> index = dimensions_[condition.parent].IndexOf(*value);
+    return !index || !std::ranges::binary_search(condition.indexes, *index);
+  };
   for (size_t i = 0; i < dimensions_.size(); ++i) {
-    Assign(dimensions_[i], dimensions_[i].At(indexes[i]), point);
+    ruled_out[i] = std::ranges::any_of(conditions_[i], fails);
   }
-  return point;
+  return ruled_out;
 }
+
+v1::Point Space::Project(const v1::Point& point) const { return Assemble(ValuesOf(point)); }
 
 bool Space::Contains(const v1::Point& point) const {
-  return std::ranges::equal(dimensions_, point.values(),
-                            [](const Dimension& dimension, const v1::Assignment& assignment) {
-                              return dimension.Contains(assignment.value());
-                            });
+  const Values values = ValuesOf(point);
+  const std::vector<bool> ruled_out = RuledOut(values);
+  for (size_t i = 0; i < dimensions_.size(); ++i) {
+    if (ruled_out[i]) continue;
+    if (values[i] == nullptr || !dimensions_[i].Contains(*values[i])) return false;
+  }
+  return true;
 }
 
-v1::Point Space::AtFractions(const std::vector<double>& fractions) const {
+v1::Point Space::AtFractions(const std::vector<double>& fractions, const v1::Point& given) const {
+  Values values = ValuesOf(given);
+  std::vector<v1::Value> drawn(dimensions_.size());
+  for (size_t i = 0; i < dimensions_.size(); ++i) {
+    if (values[i] != nullptr) continue;
+    drawn[i] = dimensions_[i].AtFraction(fractions[i]);
+    values[i] = &drawn[i];
+  }
+  return Assemble(values);
+}
+
+v1::Point Space::Assemble(const Values& values) const {
+  const std::vector<bool> ruled_out = RuledOut(values);
   v1::Point point;
   for (size_t i = 0; i < dimensions_.size(); ++i) {
-    Assign(dimensions_[i], dimensions_[i].AtFraction(fractions[i]), point);
+    if (values[i] != nullptr && !ruled_out[i]) Assign(dimensions_[i], *values[i], point);
   }
   return point;
+}
+
+void Assign(const Dimension& dimension, v1::Value value, v1::Point& point) {
+  v1::Assignment& assignment = *point.add_values();
+  assignment.set_name(dimension.name());
+  *assignment.mutable_value() = std::move(value);
 }
 
 }  // namespace covey::head

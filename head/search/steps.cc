@@ -82,9 +82,11 @@ double Steps::At(uint64_t index) const {
   return number;
 }
 
-bool Steps::Contains(double number) const {
+std::optional<uint64_t> Steps::IndexOf(double number) const {
   const __int128 index = (InUnits(ToDecimal(number), exponent_) - first_) / step_;
-  return index >= 0 && index < size_ && At(static_cast<uint64_t>(index)) == number;
+  if (index < 0 || index >= size_ || At(static_cast<uint64_t>(index)) != number)
+    return std::nullopt;
+  return static_cast<uint64_t>(index);
 }
 
 }  // namespace covey::head

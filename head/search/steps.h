@@ -21,7 +21,7 @@ class Steps {
 
   uint64_t size() const { return size_; }
   double At(uint64_t index) const;
-  bool Contains(double number) const;
+  std::optional<uint64_t> IndexOf(double number) const;
 
  private:
   // The numbers are (first_ + index * step_) * 10^exponent_.
