@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import machine
+import sweeps
 from programs import CPUS, PROGRAMS
 
 BEGAN = time.perf_counter()
@@ -158,6 +159,13 @@ MEASURES: dict[str, Callable[[], float]] = {
     "far-call": lambda: singly(doubler(resources={"far": 1}).double),
     "far-calls": lambda: batched(doubler(resources={"far": 1}).double),
     "far-arrays": lambda: arrays(resources={"far": 1}),
+    "trials": lambda: sweeps.trials(sys.argv[1], 30),
+    "reused-trials": lambda: sweeps.trials(sys.argv[1], 600, reuse_actors=True),
+    "reports": lambda: sweeps.reports(sys.argv[1]),
+    "watched-reports": lambda: sweeps.reports(sys.argv[1], with_callback=True),
+    "checkpoints": lambda: sweeps.checkpoints(sys.argv[1]),
+    "halving": lambda: sweeps.halving(sys.argv[1]),
+    "svm-sweep": lambda: sweeps.svm(sys.argv[1]),
 }
 
 

@@ -30,4 +30,11 @@ PROGRAMS = {
     "far-call": Program("calls to another node, one by one", on_two_nodes=True),
     "far-calls": Program("calls to another node, batched", on_two_nodes=True),
     "far-arrays": Program("arrays read on another node", "GB/s", 1, on_two_nodes=True),
+    "trials": Program("trials, each in a new process", decimals=1),
+    "reused-trials": Program("trials in reused processes"),
+    "reports": Program("reports"),
+    "watched-reports": Program("reports that a callback sees"),
+    "checkpoints": Program("reports with a 1 MB checkpoint"),
+    "halving": Program("trials under ASHA, in reused processes", decimals=1),
+    "svm-sweep": Program("a sweep of 20 support vector machines", "ms"),
 }
