@@ -29,6 +29,34 @@ absl::Status WriteSnapshot(const fs::path& path, absl::string_view snapshot,
   return SyncPath(path);
 }
 
+// Into the table `reports`. Many rows in one statement take half the time.
+absl::Status WriteMetrics(Database& database, const JournalEntry& entry) {
+  constexpr size_t kColumns = 5;
+  constexpr size_t kManyRows = 64;
+  static constexpr const char* kOne = "REPLACE INTO reports VALUES (?, ?, ?, ?, ?)";
+  static const std::string kMany = [] {
+    std::string sql = kOne;
+    for (size_t row = 1; row < kManyRows; ++row) sql += ", (?, ?, ?, ?, ?)";
+    return sql;
+  }();
+  std::vector<Database::Value> values;
+  auto line = static_cast<int64_t>(entry.first_line());
+  for (const v1::Report& report : entry.reports()) {
+    for (const v1::Metric& metric : report.metrics()) {
+      values.insert(values.end(), {entry.trial(), int64_t{entry.attempt()}, line,
+                                   absl::string_view(metric.name()), metric.value()});
+      if (values.size() < kManyRows * kColumns) continue;
+      COVEY_RETURN_IF_ERROR(database.Run(kMany.c_str(), values));
+      values.clear();
+    }
+    ++line;
+  }
+  for (size_t first = 0; first < values.size(); first += kColumns) {
+    COVEY_RETURN_IF_ERROR(database.Run(kOne, absl::MakeConstSpan(values).subspan(first, kColumns)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 ExperimentWriter::ExperimentWriter(const fs::path& folder, Fd lock, Database database,
@@ -192,20 +220,7 @@ absl::Status ExperimentWriter::WriteJournal(const internal::ExperimentWrite& wri
       }
     }
     COVEY_RETURN_IF_ERROR(AppendEntry(database_, id, previous, entry));
-    if (!trial_files_) COVEY_RETURN_IF_ERROR(WriteMetrics(entry));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ExperimentWriter::WriteMetrics(const internal::ExperimentWrite::Entry& entry) {
-  auto line = static_cast<int64_t>(entry.first_line());
-  for (const v1::Report& report : entry.reports()) {
-    for (const v1::Metric& metric : report.metrics()) {
-      COVEY_RETURN_IF_ERROR(database_.Run("REPLACE INTO reports VALUES (?, ?, ?, ?, ?)",
-                                          {entry.trial(), int64_t{entry.attempt()}, line,
-                                           absl::string_view(metric.name()), metric.value()}));
-    }
-    ++line;
+    if (!trial_files_) COVEY_RETURN_IF_ERROR(WriteMetrics(database_, entry));
   }
   return absl::OkStatus();
 }

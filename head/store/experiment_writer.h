@@ -53,7 +53,6 @@ class ExperimentWriter {
   absl::Status WriteLog(const internal::ExperimentWrite::Log& log) const;
   absl::Status WriteRows(const internal::ExperimentWrite& write);
   absl::Status WriteJournal(const internal::ExperimentWrite& write, LastEntries& last_entries);
-  absl::Status WriteMetrics(const internal::ExperimentWrite::Entry& entry);
 
   fs::path folder_;
   std::string lock_path_;

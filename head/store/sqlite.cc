@@ -130,11 +130,11 @@ absl::Status Database::Execute(const std::string& script) {
   return result == SQLITE_OK ? absl::OkStatus() : Error();
 }
 
-absl::Status Database::Run(const char* sql, std::initializer_list<Value> values) {
+absl::Status Database::Run(const char* sql, absl::Span<const Value> values) {
   return Query(sql, values, [](const Row&) { return absl::OkStatus(); });
 }
 
-absl::Status Database::Query(const char* sql, std::initializer_list<Value> values,
+absl::Status Database::Query(const char* sql, absl::Span<const Value> values,
                              absl::FunctionRef<absl::Status(const Row&)> each_row) {
   sqlite3_stmt* statement = statements_[sql].get();
   if (!statement) {
@@ -157,7 +157,7 @@ absl::Status Database::Query(const char* sql, std::initializer_list<Value> value
   }
 }
 
-absl::StatusOr<int64_t> Database::Number(const char* sql, std::initializer_list<Value> values) {
+absl::StatusOr<int64_t> Database::Number(const char* sql, absl::Span<const Value> values) {
   int64_t number = 0;
   COVEY_RETURN_IF_ERROR(Query(sql, values, [&](const Row& row) {
     number = row.Int(0);

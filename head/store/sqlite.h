@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <variant>
@@ -73,15 +72,15 @@ class Database {
   // descriptor of a file drops all of the process's locks on it, and SQLite relies on those.
   static fs::path WalPath(const fs::path& path) { return path.native() + "-wal"; }
 
-  // `sql` must be a literal: it is prepared once, and found again by its address. `each_row` may
+  // `sql` must be static: it is prepared once, and found again by its address. `each_row` may
   // return Enough() to skip the other rows.
   static absl::Status Enough() { return absl::CancelledError(); }
-  absl::Status Run(const char* sql, std::initializer_list<Value> values = {});
-  absl::Status Query(const char* sql, std::initializer_list<Value> values,
+  absl::Status Run(const char* sql, absl::Span<const Value> values = {});
+  absl::Status Query(const char* sql, absl::Span<const Value> values,
                      absl::FunctionRef<absl::Status(const Row&)> each_row);
 
   // The one number that a query gives, or 0 if it gives none.
-  absl::StatusOr<int64_t> Number(const char* sql, std::initializer_list<Value> values = {});
+  absl::StatusOr<int64_t> Number(const char* sql, absl::Span<const Value> values = {});
 
   // Commits what `body` does, or none of it. Reads within it all see the same moment.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);

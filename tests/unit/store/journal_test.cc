@@ -81,6 +81,8 @@ TEST_F(Journal, ManyReportsComeInPagesAndTakeLittleRoom) {
   EXPECT_LT(std::stoi(Select(scratch_.path(), "SELECT sum(length(entry)) FROM journal")),
             10 * reports.size());
 
+  EXPECT_EQ(Select(scratch_.path(), "SELECT count(*) FROM reports WHERE step = value"), "150000");
+
   auto request = Proto<v1::ListReportsRequest>("trial: 1");
   request.set_cursor(Reader().Reports(request)->cursor());
   request.set_trial(2);
