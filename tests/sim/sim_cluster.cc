@@ -1,54 +1,22 @@
 #include "tests/sim/sim_cluster.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
 #include "head/cluster/cluster_status.h"
-#include "head/spec/experiment_check.h"
-#include "tests/support/proto.h"
 
 namespace covey::sim {
 
 constexpr Duration kReconnectDelay = 100ms;
+constexpr Duration kSearchTime = 30ms;
 
 SimCluster::SimCluster(const Options& options)
     : program([](const Started& trial) { return Script{.last_output = "y=" + trial.x}; }),
       options_(options) {
   StartHead();
   for (int i = 0; i < options.nodes; ++i) AddNode({{"CPU", options.cpus}, {"GPU", options.gpus}});
-}
-
-void SimCluster::Submit(const std::string& name, int points, const std::string& more) {
-  auto experiment = Proto<v1::Experiment>(
-      absl::StrCat(R"(command { args: "trial" args: "{x}" } objective { maximize: "y" })",
-                   R"(parameters { name: "x" range { integer: true min: 1 max: )", points, "}}"));
-  experiment.set_name(name);
-  experiment.MergeFrom(Proto<v1::Experiment>(more));
-  for (const head::Problem& problem : head::CheckExperiment(experiment)) {
-    if (!problem.notice) Crash(problem.message);
-  }
-  SimDisk::Folder& folder = disk_.folders[name];
-  *folder.record.mutable_experiment() = head::CompleteExperiment(experiment, 1);
-  SyncDisk();
-  Head().Run({name, name}, folder.Load());
-  Settle();
-}
-
-void SimCluster::Stop(const std::string& name, bool force) {
-  if (head::Experiment* experiment = Head().Find(name))
-    experiment->Stop(force, "it was told to stop");
-  Settle();
-}
-
-void SimCluster::Resume(const std::string& name) {
-  head::ExperimentState state = disk_.folders.at(name).Load();
-  if (Head().Find(name) || !state.CanResume()) return;
-  state.Reopen();
-  Head().Run({name, name}, std::move(state));
-  Settle();
 }
 
 int SimCluster::AddNode(const Amounts& resources) {
@@ -67,8 +35,8 @@ int SimCluster::AddNode(const Amounts& resources) {
     const Host& host = hosts_[Raw(id) - 1];
     return host.worker && !host.frozen && host.worker->world().HasBlob(blob);
   };
-  hosts_.emplace_back().worker =
-      std::make_unique<SimWorker>(index, node, run, programs_, now_, has_blob);
+  hosts_.emplace_back().worker = std::make_unique<SimWorker>(
+      index, node, run, static_cast<HeadServices&>(*this), programs_, now_, has_blob);
   Settle();
   return index;
 }
@@ -114,19 +82,28 @@ void SimCluster::FreezeHead(bool frozen) {
 }
 
 void SimCluster::KillHead() {
+  LoseHead();
+  Settle();
+}
+
+void SimCluster::LoseHead() {
   head_.reset();
   head_frozen_ = false;
+  writes_left_.reset();
+  searches_.clear();
   for (Host& host : hosts_) CloseLink(host);
   closed_links_.clear();
-  Settle();
+}
+
+bool SimCluster::MayWrite() {
+  if (writes_left_ == 0) LoseHead();
+  if (writes_left_) --*writes_left_;
+  return head_is_up();
 }
 
 void SimCluster::CutHeadsPower() {
   KillHead();
-  for (auto& [name, folder] : disk_.folders) {
-    // The end of an experiment is synced as it is written.
-    if (!head::HasEnded(folder.Load().progress.state())) folder = synced_folders_.at(name);
-  }
+  disk_.folders = disk_.synced_folders;
 }
 
 void SimCluster::StartHead() {
@@ -144,6 +121,7 @@ void SimCluster::StartHead() {
     head::ExperimentState state = folder.Load();
     if (!head::HasEnded(state.progress.state())) Head().Run({name, name}, std::move(state));
   }
+  Head().EndRecovery();
   Settle();
 }
 
@@ -183,10 +161,17 @@ bool SimCluster::StepHead() {
       head_->CheckInvariants();
     }
   }
+  while (!searches_.empty() && searches_.begin()->first <= now_) {
+    const head::SearchJob job = std::move(searches_.extract(searches_.begin()).mapped());
+    head_->OnSuggested(job, job.run());
+  }
 
   const head::Effects effects = head_->Flush();
   head_->CheckInvariants();
-  disk_.Apply(effects.writes);
+  for (head::SearchJob& job : head_->TakeSearches()) {
+    searches_.emplace(now_ + kSearchTime, std::move(job));
+  }
+  if (!disk_.Apply(effects.writes, [this] { return MayWrite(); })) return true;
   for (Host& host : hosts_) {
     for (const auto& [link, message] : effects.sends) {
       if (link == host.link && host.link_is_open) host.down.Send(message, to_worker);
@@ -227,7 +212,7 @@ bool SimCluster::StepHost(Host& host) {
   bool busy = host.worker->Run(now_);
   busy |= SendParcels(host);
   const std::optional<internal::WorkerMessage> message = runtime.TakeHeadMessage();
-  if (message) host.up.Send(*message, to_head);
+  if (message && host.link_is_open) host.up.Send(*message, to_head);
   if (!core.Drained()) return busy || message;
   host.worker.reset();
   CloseLink(host);
@@ -255,6 +240,7 @@ void SimCluster::Settle() {
 void SimCluster::RunFor(Duration duration) {
   for (const Instant end = now_ + duration; now_ < end; Settle()) {
     Instant next = HeadRuns() ? std::min(end, NextHeadTick()) : end;
+    if (HeadRuns() && !searches_.empty()) next = std::min(next, searches_.begin()->first);
     for (const Host& host : hosts_) {
       if (!host.worker || host.frozen) continue;
       next = std::min(next, host.worker->NextEvent());
@@ -265,7 +251,7 @@ void SimCluster::RunFor(Duration duration) {
 }
 
 void SimCluster::RunToEnd(const std::string& name) {
-  for (const Instant limit = now_ + 24h; head_->Find(name); RunFor(500ms)) {
+  for (const Instant limit = now_ + 24h; head_ && head_->Find(name); RunFor(500ms)) {
     if (now_ > limit) Crash("it never ends: " + Status(name).DebugString());
   }
 }
@@ -298,42 +284,10 @@ Amounts SimCluster::Available() const {
   return {available.begin(), available.end()};
 }
 
-v1::ExperimentStatus SimCluster::Status(const std::string& name) const {
-  const head::Experiment* experiment = head_ ? head_->Find(name) : nullptr;
-  return experiment ? experiment->Status() : disk_.folders.at(name).Load().Describe();
-}
-
-std::vector<v1::Trial> SimCluster::Trials(const std::string& name) const {
-  std::vector<v1::Trial> trials;
-  for (const auto& [id, record] : disk_.folders.at(name).trials) trials.push_back(record.trial());
-  return trials;
-}
-
-std::string SimCluster::Log(const std::string& name, int64_t trial, int attempt) const {
-  return disk_.folders.at(name).logs.at({trial, attempt});
-}
-
 size_t SimCluster::Processes() const {
   size_t count = 0;
   for (const Host& host : hosts_) count += host.worker ? host.worker->processes() : 0;
   return count;
-}
-
-std::vector<int> Results(const SimCluster& cluster, const std::string& name) {
-  std::vector<int> values;
-  for (const v1::Trial& trial : cluster.Trials(name)) {
-    if (trial.state() != v1::Trial::SUCCEEDED) continue;
-    values.push_back(static_cast<int>(trial.metrics().at("y")));
-    COVEY_CHECK(values.back() == trial.parameters().values(0).value().integer());
-  }
-  std::ranges::sort(values);
-  return values;
-}
-
-std::vector<int> OneTo(int n) {
-  std::vector<int> values(n);
-  std::iota(values.begin(), values.end(), 1);
-  return values;
 }
 
 }  // namespace covey::sim

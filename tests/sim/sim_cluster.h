@@ -19,7 +19,7 @@ using Amounts = std::map<std::string, double>;
 
 // The real cores of a head and its workers, on a fake clock, network and disk. Their invariants are
 // checked after every event. Nodes are numbered from 0, and the head calls node 0 "n1".
-class SimCluster {
+class SimCluster final : HeadServices {
  public:
   struct Options {
     int nodes = 1;
@@ -58,7 +58,15 @@ class SimCluster {
   // from Protobuf's text format. Its name is its folder.
   void Submit(const std::string& name, int points, const std::string& more = "");
   void Stop(const std::string& name, bool force = false);
-  void Resume(const std::string& name);
+
+  // `request` is a ResumeRequest.
+  void Resume(const std::string& name, const std::string& request = "");
+
+  // The same two for trials that run `body` and hold 1 CPU. Each starts a driver on node 0, which
+  // stays until it is killed, and runs until that has its answer.
+  void SubmitFunction(const std::string& name, int points, const std::string& more,
+                      const Body& body);
+  void ResumeFunction(const std::string& name, const Body& body);
 
   int AddNode(const Amounts& resources);
   void KillNode(int node);
@@ -72,15 +80,19 @@ class SimCluster {
   void KillHead();
   void StartHead();
 
+  // The head dies once it has made this many more writes for experiments: commits, and steps of
+  // checkpoints on their way in or out.
+  void KillHeadAfterWrites(int writes) { writes_left_ = writes; }
+
   // Kills the head, and takes back what it wrote of its experiments since the last SyncDisk.
   void CutHeadsPower();
-  void SyncDisk() { synced_folders_ = disk_.folders; }
+  void SyncDisk() { disk_.synced_folders = disk_.folders; }
 
   // Delivers messages until none is left, without moving the clock.
   void Settle();
   void RunFor(Duration duration);
 
-  // Until the experiment has ended. Crashes if that takes a day.
+  // Until the experiment has ended, or the head is down. Crashes if that takes a day.
   void RunToEnd(const std::string& name);
 
   Instant now() const { return now_; }
@@ -93,6 +105,10 @@ class SimCluster {
   // As stored.
   std::vector<v1::Trial> Trials(const std::string& name) const;
   std::string Log(const std::string& name, int64_t trial, int attempt) const;
+  std::vector<v1::Report> Reports(const std::string& name, int64_t trial) const;
+
+  // What each checkpoint in the folder holds, by path, but for those that are on their way in.
+  std::map<std::string, std::string> Checkpoints(const std::string& name) const;
 
   // Every process that was ever started, in order.
   const std::vector<Started>& started() const { return started_; }
@@ -124,6 +140,21 @@ class SimCluster {
     std::map<NodeId, Wire<internal::Parcel>> parcels;
   };
 
+  absl::Status StoreCheckpoint(LeaseId lease, int upload, const std::string& content) override;
+  absl::StatusOr<std::string> FetchCheckpoint(LeaseId lease) override;
+  absl::StatusOr<internal::ExperimentAnswer> Ask(const internal::ExperimentCall& call) override;
+
+  // What the head's shell does. `function` is null for a command.
+  void Begin(const v1::Experiment& experiment, const internal::TrialProgram* function);
+  void GoOn(const v1::ResumeRequest& request, const internal::TrialProgram* function);
+  absl::StatusOr<const head::Experiment*> ExperimentOf(LeaseId lease) const;
+
+  void AskFromDriver(const internal::ExperimentCall& call, const Body& body);
+
+  // Counts a write. False if the head has died instead.
+  bool MayWrite();
+  void LoseHead();
+
   head::Core& Head();
   bool HeadRuns() const { return head_ && !head_frozen_; }
   Instant NextHeadTick() const { return last_head_tick_ + head_->cluster().TickInterval(); }
@@ -138,9 +169,13 @@ class SimCluster {
   Instant now_{1h};
   SimPrograms programs_;
   SimDisk disk_;
-  std::map<std::string, SimDisk::Folder> synced_folders_;
   std::unique_ptr<head::Core> head_;
   uint64_t head_lives_ = 0;
+  std::optional<int> writes_left_;
+
+  // By when each is done.
+  std::multimap<Instant, head::SearchJob> searches_;
+
   bool head_frozen_ = false;
   Instant last_head_tick_;
   std::vector<LinkId> closed_links_;

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "covey/internal/store.pb.h"
 #include "head/tune/experiment_state.h"
@@ -17,19 +21,34 @@ struct SimDisk {
 
     // By trial and attempt.
     std::map<std::pair<int64_t, int>, std::string> logs;
+    std::map<std::pair<int64_t, int>, std::vector<v1::Report>> reports;
 
-    head::ExperimentState Load() const;
+    // Failed trials that a resume has taken back.
+    std::set<int64_t> revived;
+
+    head::ExperimentState Load(
+        head::ExperimentState::Purpose purpose = head::ExperimentState::Purpose::kToGoOn) const;
   };
 
-  // Crashes if the batch would change a result that is stored already.
-  void Apply(const internal::StoreBatch& batch);
+  // Asks `goes_on` before the commit, and before each checkpoint is placed or removed. Returns
+  // false at the first no. Crashes if the batch would change a result that is stored already, or
+  // leave a trial without its checkpoint.
+  bool Apply(const internal::StoreBatch& batch, const std::function<bool()>& goes_on);
 
   std::map<int, internal::NodeRecord> nodes;
   int last_node_number = 0;
   std::map<std::string, Folder> folders;
+  std::map<std::string, Folder> synced_folders;
+
+  // What they hold, by folder and path. These are synced as they are written.
+  std::map<std::string, std::map<std::string, std::string>> checkpoints;
 
   // Records by their keys.
   std::map<std::string, std::string> rows;
+
+ private:
+  void Commit(const internal::StoreBatch& batch);
+  void Commit(const internal::ExperimentWrite& write);
 };
 
 }  // namespace covey::sim

@@ -4,6 +4,7 @@
 
 #include "common/check.h"
 #include "common/protocol.h"
+#include "common/report.h"
 #include "common/resources.h"
 
 namespace covey::sim {
@@ -219,6 +220,47 @@ void SimProcess::Cancel(const Ref& ref, bool force) {
   cancel.set_force(force);
 }
 
+SimProcess::Step<internal::ExperimentAnswer> SimProcess::Tune(internal::ExperimentCall call,
+                                                              const Body& body) {
+  internal::Call& function = *call.mutable_program()->mutable_call();
+  function.set_name("train");
+  function.set_options(std::to_string(programs_.bodies.size()));
+  programs_.bodies.push_back(body);
+  const uint64_t request = Request([&](internal::Request& r) { *r.mutable_experiment() = call; });
+  return {*this, [=, this] {
+            const auto reply = replies_.extract(request);
+            return reply ? std::optional(reply.mapped().experiment()) : std::nullopt;
+          }};
+}
+
+SimProcess::Step<bool> SimProcess::Report(double y, const std::string& checkpoint) {
+  v1::Report report;
+  report.set_number(++reports_);
+  report.set_step(brief_.step() + reports_);
+  report.set_json("{}");
+  v1::Metric& metric = *report.add_metrics();
+  metric.set_name("y");
+  metric.set_value(y);
+  report.set_waits(MustWait(brief_.directive(), report));
+  if (!report.waits() && checkpoint.empty()) {
+    *Say().mutable_report() = report;
+    return {*this, [this] { return std::optional(!brief_.directive().stop()); }};
+  }
+  const uint64_t request = Request([&](internal::Request& r) {
+    *r.mutable_report()->mutable_report() = report;
+    r.mutable_report()->set_checkpoint(checkpoint);
+  });
+  return {*this, [=, this]() -> std::optional<bool> {
+            const auto reply = replies_.extract(request);
+            if (!reply) return std::nullopt;
+            COVEY_CHECK(!reply.mapped().has_failure());
+            if (reply.mapped().has_directive() && !brief_.directive().stop()) {
+              *brief_.mutable_directive() = reply.mapped().directive();
+            }
+            return !brief_.directive().stop();
+          }};
+}
+
 // Running.
 
 void SimProcess::GiveBack() {
@@ -233,6 +275,11 @@ void SimProcess::Act(internal::ToProcess& message) {
     if (main_) routines_.push_back(main_(*this, {Datum()}));
   }
   is_actor_ |= message.assignment().has_actor();
+  if (message.assignment().has_trial()) {
+    brief_ = message.assignment().trial();
+    reports_ = 0;
+  }
+  if (brief_.id() > 0 && !message.cancels().empty()) brief_.mutable_directive()->set_stop(true);
   calls_.insert(calls_.end(), message.calls().begin(), message.calls().end());
   for (const internal::ToProcess::Ready& ready : message.ready()) {
     const auto held = held_.find(ObjectId::Of(ready.id()));

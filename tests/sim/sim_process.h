@@ -118,6 +118,14 @@ class SimProcess {
   Step<bool> Crash();
   void Cancel(const Ref& ref, bool force);
 
+  // For a driver: submits or resumes an experiment whose trials run `body`.
+  Step<internal::ExperimentAnswer> Tune(internal::ExperimentCall call, const Body& body);
+
+  // For a trial: reports y, and saves a checkpoint at that path unless it is empty. False if the
+  // trial is to stop.
+  Step<bool> Report(double y, const std::string& checkpoint);
+  const internal::TrialBrief& brief() const { return brief_; }
+
   int node() const { return node_; }
 
   // An actor's state.
@@ -166,6 +174,11 @@ class SimProcess {
   std::deque<internal::Call> calls_;
   bool is_actor_ = false;
   bool quitting_ = false;
+
+  // Its directive is the latest.
+  internal::TrialBrief brief_;
+  int64_t reports_ = 0;
+
   std::optional<internal::Exit> exit_;
 
   const Body main_;

@@ -3,7 +3,9 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "tests/sim/sim_world.h"
 #include "worker/core/core.h"
@@ -21,6 +23,9 @@ struct Started {
   std::string x;
 
   std::map<std::string, std::string> env;
+
+  // What its checkpoint holds, if it has one. Here a checkpoint holds just the path that it had.
+  std::string checkpoint;
 };
 
 // What that process does.
@@ -38,6 +43,20 @@ struct Script {
 
   // The node fails to start it.
   std::optional<std::string> node_fault;
+
+  // Printed at even intervals, the last at its end.
+  std::vector<std::string> lines;
+};
+
+// The calls that a worker makes beside its link. Each is UNAVAILABLE while the head is down.
+class HeadServices {
+ public:
+  virtual absl::Status StoreCheckpoint(LeaseId lease, int upload, const std::string& content) = 0;
+  virtual absl::StatusOr<std::string> FetchCheckpoint(LeaseId lease) = 0;
+  virtual absl::StatusOr<internal::ExperimentAnswer> Ask(const internal::ExperimentCall& call) = 0;
+
+ protected:
+  ~HeadServices() = default;
 };
 
 // A real worker core, over processes that follow scripts.
@@ -46,8 +65,8 @@ class SimWorker {
   using Program = std::function<Script(const Started&)>;
 
   // The last three are as in SimWorld.
-  SimWorker(int index, const internal::NodeInfo& node, Program program, SimPrograms& programs,
-            Instant now, std::function<bool(NodeId, BlobId)> has_blob);
+  SimWorker(int index, const internal::NodeInfo& node, Program program, HeadServices& head,
+            SimPrograms& programs, Instant now, std::function<bool(NodeId, BlobId)> has_blob);
 
   // Carries out the core's actions, and whatever is due by `now`. False if no user process had
   // anything to do.
@@ -65,17 +84,39 @@ class SimWorker {
     Script script;
     Instant end;
     int signal = 0;
+    Instant start;
+    size_t lines_printed = 0;
+
+    Instant NextLine() const;
   };
 
-  void Start(LeaseId lease, const internal::Program& program, Instant now);
-  void End(LeaseId lease, Instant now);
+  // False if there were no actions.
+  bool Perform();
+  void Prepare(LeaseId lease, const internal::Launch& launch);
+  void Start(LeaseId lease, const internal::Launch& launch, const std::string& checkpoint);
+  void Signal(LeaseId lease, bool kill);
+  void Save(LeaseId lease, int upload, const std::string& path);
+  void RunProcesses();
+  void End(LeaseId lease);
+  void OnTreeGone(LeaseId lease, const internal::Exit& exit);
+
+  // `call` is made after a while, and again until it returns true.
+  void CallHead(std::function<bool()> call);
+  bool MakeCalls();
 
   int index_;
   internal::NodeInfo node_;
   Program program_;
+  HeadServices& head_;
+  Instant now_;
   worker::Core core_;
   SimWorld world_;
   std::map<LeaseId, Process> processes_;
+  std::multimap<Instant, std::function<bool()>> calls_;
+
+  // Leases that wait for their checkpoint, and those that wait for their last to be packed.
+  std::set<LeaseId> fetching_;
+  std::map<LeaseId, internal::Exit> ending_;
 };
 
 }  // namespace covey::sim

@@ -42,6 +42,7 @@ bool SimWorld::Run(Instant now) {
     if (!process.killed && !process.program->exit()) return false;
     internal::Exit killed;
     killed.set_signal(SIGKILL);
+    if (process.stopped) killed.set_cause(internal::Exit::STOPPED);
     if (process.is_driver) {
       runtime_.processes().OnClosed(id, absl::UnavailableError(""));
     } else {
@@ -71,7 +72,9 @@ void SimWorld::Start(ProcessId process, JobId /*job*/,
 
 void SimWorld::Kill(ProcessId process) {
   stirred_ = true;
-  if (processes_.contains(process)) processes_.at(process).killed = true;
+  const auto found = processes_.find(process);
+  if (found == processes_.end() || found->second.killed) return;
+  found->second.killed = found->second.stopped = true;
 }
 
 void SimWorld::Allocate(uint64_t ticket, BlobId blob, uint64_t /*size*/) {

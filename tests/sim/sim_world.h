@@ -47,6 +47,9 @@ class SimWorld final : worker::World {
     std::unique_ptr<SimProcess> program;
     bool is_driver = false;
     bool killed = false;
+
+    // By its own worker.
+    bool stopped = false;
   };
 
   struct Blob {

@@ -21,10 +21,10 @@ using ::testing::SizeIs;
 class Family : public ::testing::Test {
  protected:
   void Grow(const std::string& parents_options = "") {
-    parent_ = stage_.StartActor(driver_, "Parent", Needs({{"CPU", 1}, {"a", 1}}), parents_options);
-    child_ = stage_.StartActor(stage_.In(parent_), "Child", Needs({{"CPU", 1}, {"b", 1}}));
-    grandchild_ = stage_.StartActor(stage_.In(child_), "Grandchild", Needs(Cpus(1)));
-    tasks_ = stage_.Demand(stage_.In(grandchild_), "chore", Needs(Cpus(1)), 1);
+    parent_ = stage_.StartActor(driver_, "Parent", Wants({{"CPU", 1}, {"a", 1}}), parents_options);
+    child_ = stage_.StartActor(stage_.In(parent_), "Child", Wants({{"CPU", 1}, {"b", 1}}));
+    grandchild_ = stage_.StartActor(stage_.In(child_), "Grandchild", Wants(Cpus(1)));
+    tasks_ = stage_.Demand(stage_.In(grandchild_), "chore", Wants(Cpus(1)), 1);
     for (const ObjectId id : {child_, grandchild_}) {
       stage_.Hold(driver_.node, id);
       id.WriteTo(stage_.Say(driver_.node).mutable_watch_actor());
@@ -188,7 +188,7 @@ TEST(Actors, ADetachedOneOutlivesItsJobAndGoesOnStartingWork) {
   stage.Release(0, actor);
   stage.EndJob(first);
   stage.RestartHead();
-  EXPECT_THAT(stage.LeasesOf(stage.Demand(inside, "chore", Needs(Cpus(1)), 1)), SizeIs(1));
+  EXPECT_THAT(stage.LeasesOf(stage.Demand(inside, "chore", Wants(Cpus(1)), 1)), SizeIs(1));
 
   const Caller second = stage.StartJob(0, "name_space: 'other'");
   EXPECT_EQ(stage.Ask(second, "find_actor { name: 's' }").failure().message(),
@@ -235,7 +235,7 @@ TEST(Actors, OneThatNothingHoldsIsAskedToExitAndItsChildrenWaitForThat) {
 TEST(Actors, ARestartIsUsedByAKillButNotByADrainAndAFinalExitHasNone) {
   Stage stage({Cpus(1), Cpus(1)});
   const Caller driver = stage.StartJob(1);
-  const ObjectId actor = stage.StartActor(driver, "A", Needs(Cpus(1)), "max_restarts: 1");
+  const ObjectId actor = stage.StartActor(driver, "A", Wants(Cpus(1)), "max_restarts: 1");
   stage.Exit(stage.LeaseOf(actor), "cause: DRAINED");
   stage.Kill(driver, actor, /*may_restart=*/true);
   EXPECT_EQ(stage.core().ListActors({}).actors(0).restarts(), 2);
@@ -252,7 +252,7 @@ TEST(Actors, ARestartIsUsedByAKillButNotByADrainAndAFinalExitHasNone) {
 
 TEST(Actors, OneThatANodeFailsToStartMovesAtNoCost) {
   Stage stage({Cpus(1), Cpus(1)});
-  const ObjectId actor = stage.StartActor(stage.StartJob(0), "A", Needs(Cpus(1)));
+  const ObjectId actor = stage.StartActor(stage.StartJob(0), "A", Wants(Cpus(1)));
   stage.Exit(stage.LeaseOf(actor), "cause: NODE_FAULT error: 'cannot fork'");
   EXPECT_EQ(stage.Told(actor).host().address(), "worker1:1");
   EXPECT_EQ(stage.core().Describe().nodes(0).state_reason(), "is quarantined: cannot fork");
@@ -263,7 +263,7 @@ TEST(Actors, OneIsPlacedOnlyOnceItsArgumentsAreReadyAndDiesIfOneFails) {
   const Caller driver = stage.StartJob(0);
   const auto start_taking = [&](ObjectId argument) {
     stage.Hold(0, argument);
-    return stage.StartActor(driver, "A", Needs(Cpus(1)),
+    return stage.StartActor(driver, "A", Wants(Cpus(1)),
                             absl::StrCat("constructor { dependencies { id { node: 1 serial: ",
                                          argument.serial, " }}}"));
   };
@@ -326,7 +326,7 @@ TEST(Actors, ThousandsThatWaitStartInOrder) {
   stage.checks_invariants = false;
   const Caller driver = stage.StartJob(0);
   std::vector<ObjectId> actors(5000);
-  for (ObjectId& actor : actors) actor = stage.StartActor(driver, "A", Needs(Cpus(1)));
+  for (ObjectId& actor : actors) actor = stage.StartActor(driver, "A", Wants(Cpus(1)));
   EXPECT_EQ(stage.core().ListActors({}).actors(4999).reason(),
             "actor A waits for 1 CPU: the only one is held by job train.py (actor A)");
   for (const ObjectId actor : actors) {
@@ -356,7 +356,7 @@ TEST(Sessions, WhatIsToldWhileTheLinkIsDownArrivesOnce) {
 TEST(Sessions, NonsenseFromAWorkerHarmsNothing) {
   Stage stage({Cpus(1), Cpus(1)});
   const Caller driver = stage.StartJob(0);
-  const ObjectId actor = stage.StartActor(driver, "A", Needs(Cpus(1)));
+  const ObjectId actor = stage.StartActor(driver, "A", Wants(Cpus(1)));
   const std::string lease = absl::StrCat(Raw(stage.LeaseOf(actor)));
   for (const std::string& item : std::vector<std::string>{
            "", "hosts: 5", "hosts: " + lease, "lend { lent: true lease: " + lease + " }",

@@ -76,7 +76,7 @@ class Chaos {
   internal::Shape AnyShape() {
     if (!groups_.empty() && Below(3) == 0)
       return NeedsIn(groups_.back(), AnyAmounts(), Below(3) - 1);
-    return Below(5) == 0 ? internal::Shape() : Needs(AnyAmounts());
+    return Below(5) == 0 ? internal::Shape() : Wants(AnyAmounts());
   }
 
   void WithProcess(const std::function<void(LeaseId)>& act) {

@@ -142,13 +142,13 @@ TEST(Groups, CpusLentInABundleServeItAndDeeperWorkOutsideButNothingElse) {
   const Caller driver = stage.StartJob(0);
   const ObjectId group = stage.StartGroup(driver, {Cpus(1)});
   const ObjectId parent = stage.StartActor(driver, "Parent", NeedsIn(group, Cpus(1)));
-  const Queue unrelated = stage.Demand(driver, "unrelated", Needs(Cpus(1)), 1);
+  const Queue unrelated = stage.Demand(driver, "unrelated", Wants(Cpus(1)), 1);
   stage.Lend(stage.LeaseOf(parent));
   stage.RunFor(2s);
   EXPECT_THAT(stage.LeasesOf(unrelated), IsEmpty());
   EXPECT_EQ(stage.Available(), Cpus(0));
 
-  const Queue outside = stage.Demand(stage.In(parent), "outside", Needs(Cpus(1)), 2);
+  const Queue outside = stage.Demand(stage.In(parent), "outside", Wants(Cpus(1)), 2);
   EXPECT_THAT(stage.LeasesOf(outside), SizeIs(1));
   const Queue inside = stage.Demand(stage.In(parent), "inside", NeedsIn(group, Cpus(1)), 2);
   EXPECT_THAT(stage.LeasesOf(inside), SizeIs(1));

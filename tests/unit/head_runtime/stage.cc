@@ -18,14 +18,14 @@ internal::Amounts ToProto(const Amounts& amounts) {
 
 }  // namespace
 
-internal::Shape Needs(const Amounts& amounts) {
+internal::Shape Wants(const Amounts& amounts) {
   internal::Shape shape;
   *shape.mutable_amounts() = ToProto(amounts);
   return shape;
 }
 
 internal::Shape NeedsIn(ObjectId group, const Amounts& amounts, int bundle) {
-  internal::Shape shape = Needs(amounts);
+  internal::Shape shape = Wants(amounts);
   group.WriteTo(shape.mutable_in_group()->mutable_group());
   shape.mutable_in_group()->set_bundle(bundle);
   return shape;
@@ -94,6 +94,7 @@ void Stage::StartHead() {
     options.rows.back().set_record(record);
   }
   core_ = std::make_unique<Core>(options, is_private_, now_);
+  core().EndRecovery();
   core().cluster().Tick();
   ticked_ = now_;
   Check();

@@ -44,7 +44,7 @@ struct Queue {
 
 inline Amounts Cpus(double count) { return {{"CPU", count}}; }
 
-internal::Shape Needs(const Amounts& amounts);
+internal::Shape Wants(const Amounts& amounts);
 internal::Shape NeedsIn(ObjectId group, const Amounts& amounts, int bundle = -1);
 
 // The head's real core, with workers that run nothing and say only what a test tells them to. The

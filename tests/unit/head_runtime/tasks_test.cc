@@ -17,7 +17,7 @@ using ::testing::SizeIs;
 
 TEST(Tasks, ADemandGetsAsManyLeasesAsItWantsAndItsOwnNodeFirst) {
   Stage stage({Cpus(2), Cpus(2)});
-  const Queue queue = stage.Demand(stage.StartJob(1), "f", Needs(Cpus(1)), 3);
+  const Queue queue = stage.Demand(stage.StartJob(1), "f", Wants(Cpus(1)), 3);
   std::vector<int> nodes;
   for (const auto& [lease, process] : stage.processes()) nodes.push_back(process.node);
   EXPECT_THAT(nodes, ElementsAre(1, 1, 0));
@@ -60,13 +60,13 @@ TEST(Tasks, ShapesSayWhereTheyGo) {
 TEST(Tasks, WhatFitsNoNodeFailsAtOnceOnAPrivateCluster) {
   Stage stage({Cpus(2)}, /*is_private=*/true);
   const Caller driver = stage.StartJob(0);
-  const Failure* failure = stage.RefusalOf(stage.Demand(driver, "f", Needs({{"abacus", 1}}), 1));
+  const Failure* failure = stage.RefusalOf(stage.Demand(driver, "f", Wants({{"abacus", 1}}), 1));
   EXPECT_EQ(failure->kind(), Failure::TASK_UNSCHEDULABLE);
   EXPECT_EQ(
       failure->message(),
       "task f needs 1 abacus, but no node has any (the largest, n1, has 2 CPU). Ask for less, "
       "or start the cluster with more");
-  EXPECT_EQ(stage.Death(stage.StartActor(driver, "A", Needs(Cpus(3)))).kind(),
+  EXPECT_EQ(stage.Death(stage.StartActor(driver, "A", Wants(Cpus(3)))).kind(),
             Failure::ACTOR_UNSCHEDULABLE);
 }
 
@@ -82,8 +82,8 @@ TEST(Tasks, OnAStandingClusterTheDriverIsToldOnceAndItFailsInTime) {
   stage.AddNode(Cpus(2));
   EXPECT_THAT(stage.LeasesOf(small), SizeIs(1));
 
-  const ObjectId first = stage.StartActor(driver, "A", Needs(Cpus(3)));
-  const ObjectId second = stage.StartActor(driver, "A", Needs(Cpus(3)));
+  const ObjectId first = stage.StartActor(driver, "A", Wants(Cpus(3)));
+  const ObjectId second = stage.StartActor(driver, "A", Wants(Cpus(3)));
   stage.RunFor(58s);
   EXPECT_FALSE(stage.Told(first).has_death());
   stage.RunFor(4s);
@@ -95,9 +95,9 @@ TEST(Tasks, OnAStandingClusterTheDriverIsToldOnceAndItFailsInTime) {
 TEST(Tasks, AnActorThatWaitsLongIsMentionedAndHoldsNoTaskBack) {
   Stage stage({Cpus(2)});
   const Caller driver = stage.StartJob(0);
-  stage.StartActor(driver, "Holder", Needs(Cpus(1)));
-  stage.StartActor(driver, "Large", Needs(Cpus(2)));
-  EXPECT_THAT(stage.LeasesOf(stage.Demand(driver, "f", Needs(Cpus(1)), 5)), SizeIs(1));
+  stage.StartActor(driver, "Holder", Wants(Cpus(1)));
+  stage.StartActor(driver, "Large", Wants(Cpus(2)));
+  EXPECT_THAT(stage.LeasesOf(stage.Demand(driver, "f", Wants(Cpus(1)), 5)), SizeIs(1));
   stage.RunFor(1min);
   EXPECT_THAT(stage.notices(), ElementsAre("actor Large waits for 2 CPU: both are held by job "
                                            "train.py (actor Holder and tasks f)\n"));
@@ -108,7 +108,7 @@ TEST(Tasks, AnActorThatWaitsLongIsMentionedAndHoldsNoTaskBack) {
 
 TEST(Tasks, AnEnvironmentThatCannotStartRefusesTheDemandAndABadNodeDoesNot) {
   Stage stage({Cpus(1), Cpus(1)});
-  const Queue queue = stage.Demand(stage.StartJob(0), "f", Needs(Cpus(1)), 1);
+  const Queue queue = stage.Demand(stage.StartJob(0), "f", Wants(Cpus(1)), 1);
   stage.Exit(stage.LeasesOf(queue)[0], "cause: NODE_FAULT error: 'cannot fork'");
   EXPECT_EQ(stage.processes().at(stage.LeasesOf(queue)[0]).node, 1);
   stage.Exit(stage.LeasesOf(queue)[0], "cause: NOT_STARTED error: 'no python3'");
@@ -119,9 +119,9 @@ TEST(Tasks, AnEnvironmentThatCannotStartRefusesTheDemandAndABadNodeDoesNot) {
 
 TEST(Tasks, LeasesAreKilledWithTheirCallersNodeAndReclaimedFromOneThatDrains) {
   Stage stage({Cpus(1), Cpus(1), Cpus(1)});
-  const Queue parents = stage.Demand(stage.StartJob(0), "parent", Needs(Cpus(1)), 2);
+  const Queue parents = stage.Demand(stage.StartJob(0), "parent", Wants(Cpus(1)), 2);
   const Queue children =
-      stage.Demand(stage.In(stage.LeasesOf(parents)[1]), "child", Needs(Cpus(1)), 1);
+      stage.Demand(stage.In(stage.LeasesOf(parents)[1]), "child", Wants(Cpus(1)), 1);
   ASSERT_EQ(children.node, 1);
   stage.LoseNode(1);
   EXPECT_THAT(stage.LeasesOf(children), IsEmpty());
@@ -134,8 +134,8 @@ TEST(Tasks, LeasesAreKilledWithTheirCallersNodeAndReclaimedFromOneThatDrains) {
 TEST(Fairness, ALongQueueMakesRoomForAnActorAndForAGroup) {
   Stage stage({Cpus(2), Cpus(2)});
   const Caller driver = stage.StartJob(0);
-  const Queue queue = stage.Demand(driver, "f", Needs(Cpus(1)), 100);
-  const ObjectId actor = stage.StartActor(driver, "A", Needs(Cpus(2)));
+  const Queue queue = stage.Demand(driver, "f", Wants(Cpus(1)), 100);
+  const ObjectId actor = stage.StartActor(driver, "A", Wants(Cpus(2)));
   stage.RunFor(150ms);
   EXPECT_FALSE(stage.IsAlive(actor)) << "the leases have their quantum";
   stage.RunFor(150ms);
@@ -151,9 +151,9 @@ TEST(Fairness, ALongQueueMakesRoomForAnActorAndForAGroup) {
 TEST(Fairness, JobsGetEqualSharesAndSoDoTheQueuesOfOneAndThenNothingMoves) {
   Stage stage({Cpus(8)});
   const Caller first = stage.StartJob(0);
-  const Queue a = stage.Demand(first, "a", Needs(Cpus(1)), 100);
-  const Queue b = stage.Demand(first, "b", Needs(Cpus(1)), 100);
-  const Queue c = stage.Demand(stage.StartJob(0), "c", Needs(Cpus(1)), 100);
+  const Queue a = stage.Demand(first, "a", Wants(Cpus(1)), 100);
+  const Queue b = stage.Demand(first, "b", Wants(Cpus(1)), 100);
+  const Queue c = stage.Demand(stage.StartJob(0), "c", Wants(Cpus(1)), 100);
   stage.RunFor(1s);
   EXPECT_THAT(stage.LeasesOf(a), SizeIs(2));
   EXPECT_THAT(stage.LeasesOf(b), SizeIs(2));
@@ -166,9 +166,9 @@ TEST(Fairness, JobsGetEqualSharesAndSoDoTheQueuesOfOneAndThenNothingMoves) {
 TEST(Fairness, QueuesTakeTurnsOnOneCpu) {
   Stage stage({Cpus(1)});
   const Caller driver = stage.StartJob(0);
-  const std::vector queues = {stage.Demand(driver, "a", Needs(Cpus(1)), 9),
-                              stage.Demand(driver, "b", Needs(Cpus(1)), 9),
-                              stage.Demand(driver, "c", Needs({{"CPU", 0.75}}), 9)};
+  const std::vector queues = {stage.Demand(driver, "a", Wants(Cpus(1)), 9),
+                              stage.Demand(driver, "b", Wants(Cpus(1)), 9),
+                              stage.Demand(driver, "c", Wants({{"CPU", 0.75}}), 9)};
   std::string order;
   stage.RunFor(100ms);
   for (int turn = 0; turn < 6; ++turn, stage.RunFor(200ms)) {
@@ -180,7 +180,7 @@ TEST(Fairness, QueuesTakeTurnsOnOneCpu) {
 
 TEST(Fairness, AnExperimentGetsItsShareFromALongQueue) {
   Stage stage({Cpus(4)});
-  const Queue queue = stage.Demand(stage.StartJob(0), "f", Needs(Cpus(1)), 100);
+  const Queue queue = stage.Demand(stage.StartJob(0), "f", Wants(Cpus(1)), 100);
   ExperimentState state(Proto<internal::ExperimentRecord>(R"(experiment {
       command { args: "trial" } resources { key: "CPU" value: 1 } search: "grid"
       parameters { name: "x" range { integer: true min: 1 max: 9 step: 1 } } })"));
@@ -194,9 +194,9 @@ TEST(Fairness, ATaskThatNeverEndsDoesNotLetALargeRequestBlockTheRest) {
   Stage stage({Cpus(2)});
   stage.honours_reclaims = false;
   const Caller driver = stage.StartJob(0);
-  stage.Demand(driver, "server", Needs(Cpus(1)), 1);
-  stage.Demand(driver, "large", Needs(Cpus(2)), 1);
-  const Queue small = stage.Demand(driver, "small", Needs(Cpus(1)), 1);
+  stage.Demand(driver, "server", Wants(Cpus(1)), 1);
+  stage.Demand(driver, "large", Wants(Cpus(2)), 1);
+  const Queue small = stage.Demand(driver, "small", Wants(Cpus(1)), 1);
   EXPECT_THAT(stage.core().Describe().owners(0).children(2).wait_reason(),
               HasSubstr("kept for tasks large"));
   stage.RunFor(11s);
@@ -206,14 +206,14 @@ TEST(Fairness, ATaskThatNeverEndsDoesNotLetALargeRequestBlockTheRest) {
 TEST(Lending, AChildGetsItsParentsCpuAtOnceAheadOfNewParentsButNeverItsGpu) {
   Stage stage({{{"CPU", 1}, {"GPU", 1}}});
   const Queue parents =
-      stage.Demand(stage.StartJob(0), "parent", Needs({{"CPU", 1}, {"GPU", 1}}), 1);
+      stage.Demand(stage.StartJob(0), "parent", Wants({{"CPU", 1}, {"GPU", 1}}), 1);
   const LeaseId parent = stage.LeasesOf(parents)[0];
-  const Queue others = stage.Demand(stage.StartJob(0), "other", Needs(Cpus(1)), 9);
+  const Queue others = stage.Demand(stage.StartJob(0), "other", Wants(Cpus(1)), 9);
   stage.Lend(parent);
   EXPECT_EQ(stage.Available(), (Amounts{{"CPU", 1}, {"GPU", 0}}));
   EXPECT_TRUE(stage.core().Describe().owners(0).children(0).leases(0).lent());
 
-  const Queue children = stage.Demand(stage.In(parent), "child", Needs(Cpus(1)), 9);
+  const Queue children = stage.Demand(stage.In(parent), "child", Wants(Cpus(1)), 9);
   EXPECT_THAT(stage.LeasesOf(children), SizeIs(1));
   stage.RunFor(5s);
   EXPECT_THAT(stage.LeasesOf(others), IsEmpty());
@@ -224,9 +224,9 @@ TEST(Lending, TheLenderResumesAtOnceAndTheBorrowerIsReclaimed) {
   Stage stage({Cpus(2)});
   stage.honours_reclaims = false;
   const Caller driver = stage.StartJob(0);
-  const LeaseId parent = stage.LeaseOf(stage.StartActor(driver, "Parent", Needs(Cpus(1))));
+  const LeaseId parent = stage.LeaseOf(stage.StartActor(driver, "Parent", Wants(Cpus(1))));
   stage.Lend(parent);
-  const Queue children = stage.Demand(stage.In(parent), "child", Needs(Cpus(1)), 2);
+  const Queue children = stage.Demand(stage.In(parent), "child", Wants(Cpus(1)), 2);
   const LeaseId borrower = stage.LeasesOf(children)[0];
   stage.Lend(parent, false);
   EXPECT_EQ(stage.Available(), Cpus(0));
@@ -238,7 +238,7 @@ TEST(Lending, TheLenderResumesAtOnceAndTheBorrowerIsReclaimed) {
 
 TEST(Lending, OtherWorkGetsIdleCpusQuicklyThenSlowlyThenNotAtAll) {
   Stage stage({Cpus(1)});
-  const Queue barrier = stage.Demand(stage.StartJob(0), "meet", Needs(Cpus(1)), 100);
+  const Queue barrier = stage.Demand(stage.StartJob(0), "meet", Wants(Cpus(1)), 100);
   const auto block_and_wait = [&](Duration time) {
     stage.Lend(stage.LeasesOf(barrier).back());
     stage.RunFor(time);
@@ -255,14 +255,14 @@ TEST(Lending, OtherWorkGetsIdleCpusQuicklyThenSlowlyThenNotAtAll) {
               HasSubstr("with 64 of those for each CPU, the limit, it goes only to deeper work"));
 
   const Caller inside = stage.In(stage.LeasesOf(barrier)[0]);
-  EXPECT_THAT(stage.LeasesOf(stage.Demand(inside, "child", Needs(Cpus(1)), 1)), SizeIs(1));
+  EXPECT_THAT(stage.LeasesOf(stage.Demand(inside, "child", Wants(Cpus(1)), 1)), SizeIs(1));
 }
 
 TEST(Lending, ManyParentsWithChildrenNeedFewProcesses) {
   Stage stage({Cpus(2)});
-  const Queue parents = stage.Demand(stage.StartJob(0), "parent", Needs(Cpus(1)), 500);
+  const Queue parents = stage.Demand(stage.StartJob(0), "parent", Wants(Cpus(1)), 500);
   const Queue children =
-      stage.Demand(stage.In(stage.LeasesOf(parents)[0]), "child", Needs(Cpus(1)), 0);
+      stage.Demand(stage.In(stage.LeasesOf(parents)[0]), "child", Wants(Cpus(1)), 0);
   for (int round = 0; round < 250; ++round) {
     const std::vector<LeaseId> blocked = stage.LeasesOf(parents);
     ASSERT_THAT(blocked, SizeIs(2));
@@ -280,7 +280,7 @@ TEST(Lending, DeepRecursionGoesDownBeforeItGoesSideways) {
   Stage stage({Cpus(1)});
   Caller caller = stage.StartJob(0);
   for (size_t depth = 1; depth <= 200; ++depth) {
-    const Queue queue = stage.Demand(caller, "half", Needs(Cpus(1)), 2);
+    const Queue queue = stage.Demand(caller, "half", Wants(Cpus(1)), 2);
     ASSERT_THAT(stage.LeasesOf(queue), SizeIs(1));
     ASSERT_THAT(stage.processes(), SizeIs(depth));
     stage.Lend(stage.LeasesOf(queue)[0]);
@@ -290,11 +290,11 @@ TEST(Lending, DeepRecursionGoesDownBeforeItGoesSideways) {
 
 TEST(Lending, ANodeThatItHasOversubscribedKeepsAllItsLeasesThroughARestartOfTheHead) {
   Stage stage({Cpus(1)});
-  const ObjectId parent = stage.StartActor(stage.StartJob(0), "Parent", Needs(Cpus(1)));
+  const ObjectId parent = stage.StartActor(stage.StartJob(0), "Parent", Wants(Cpus(1)));
   stage.Lend(stage.LeaseOf(parent));
-  const ObjectId child = stage.StartActor(stage.In(parent), "Child", Needs(Cpus(1)));
+  const ObjectId child = stage.StartActor(stage.In(parent), "Child", Wants(Cpus(1)));
   stage.Lend(stage.LeaseOf(child));
-  const Queue tasks = stage.Demand(stage.In(child), "f", Needs(Cpus(1)), 1);
+  const Queue tasks = stage.Demand(stage.In(child), "f", Wants(Cpus(1)), 1);
   const std::vector<LeaseId> leases = stage.LeasesOf(tasks);
   stage.RestartHead();
   stage.RunFor(5s);
@@ -305,7 +305,7 @@ TEST(Lending, ANodeThatItHasOversubscribedKeepsAllItsLeasesThroughARestartOfTheH
 
 TEST(Lending, ParentsThatHoldEveryGpuAndWaitForOneMoreAreADeadlock) {
   Stage stage({{{"CPU", 4}, {"GPU", 2}}});
-  const internal::Shape shape = Needs({{"CPU", 1}, {"GPU", 1}});
+  const internal::Shape shape = Wants({{"CPU", 1}, {"GPU", 1}});
   const std::vector<LeaseId> parents =
       stage.LeasesOf(stage.Demand(stage.StartJob(0), "parent", shape, 2));
   const Queue children = stage.Demand(stage.In(parents[0]), "child", shape, 2);

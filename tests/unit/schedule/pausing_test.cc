@@ -8,6 +8,7 @@
 
 #include "head/optimize/sampling.h"
 #include "tests/unit/schedule/sweep.h"
+#include "tests/unit/spec/experiments.h"
 
 namespace covey::head {
 namespace {
@@ -17,7 +18,6 @@ using ::testing::DoubleEq;
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
-using ::testing::Not;
 using ::testing::SizeIs;
 using Kind = TrialScheduler::Order::Kind;
 
@@ -100,25 +100,35 @@ TEST(Population, DoesBetterThanItsBestStartEvenInOneSlot) {
 }
 
 TEST(Population, NoCloneGivesBeforeItHasALossOfItsOwn) {
-  // Once the second has gone, the first is in the top half with the loss of its former self.
-  const std::vector<double> losses = {2, 1, 3};
-  Sweep sweep({.experiment = Pbt("quantile: 0.5"),
-               .trials = 3,
-               .slots = 2,
-               .loss = [&](int64_t id, int64_t, double) { return losses[id - 1]; },
-               .crashes = {{2, 5}}});
-  std::set<int64_t> unproven;
-  for (const std::string& line : sweep.Run().trace()) {
-    const int64_t id = line[0] - '0';
-    const size_t donor = line.find("clone of trial ");
-    if (donor == std::string::npos) {
-      unproven.erase(id);
-      continue;
-    }
-    EXPECT_FALSE(unproven.contains(line[donor + 15] - '0')) << line;
-    unproven.insert(id);
+  // The second becomes a clone of the first, which then ends. By its former loss, the second is
+  // the best that is left when the third reports.
+  struct Three final : TrialScheduler::Trials {
+    const v1::Trial* Find(int64_t id) const override { return &trials.at(id); }
+    bool OthersWait() const override { return false; }
+    bool MoreMayCome() const override { return false; }
+
+    std::map<int64_t, v1::Trial> trials;
+  } three;
+  const auto scheduler = MakeTrialScheduler(
+      Completed("function {} client { prepares: true } objective { minimize: 'loss' } " + Pbt("")),
+      three);
+  // Returns the donor that it gets, or 0.
+  const auto report = [&](int64_t id, int64_t step, double loss) {
+    three.trials[id].mutable_checkpoint()->set_step(step);
+    scheduler->OnReport(three.trials[id], step, loss);
+    const std::vector<TrialScheduler::Order> orders = scheduler->TakeOrders();
+    return orders.empty() ? 0 : orders[0].donor;
+  };
+  for (const int64_t id : {1, 2, 3}) {
+    three.trials[id].set_id(id);
+    scheduler->OnAdded(three.trials[id]);
   }
-  EXPECT_THAT(sweep.Orders(Kind::kClone), Not(IsEmpty()));
+  EXPECT_EQ(report(1, 2, 10), 0);
+  EXPECT_EQ(report(2, 4, 20), 1);
+  scheduler->OnFinished(three.trials[1]);
+  EXPECT_EQ(report(3, 2, 30), 0);
+  EXPECT_EQ(report(2, 4, 5), 0);
+  EXPECT_EQ(report(3, 4, 30), 2);
 }
 
 TEST(Population, NoTrialLosesItsWorkForWantOfACheckpoint) {
