@@ -210,7 +210,11 @@ def _environment_for(settings: Settings) -> Environment:
     # The template must import the driver's Covey and cloudpickle, wherever the driver found them.
     folders = [_errors.PACKAGE_FOLDER, *cloudpickle.__path__]
     homes = [os.path.dirname(folder) for folder in folders if not is_installed(folder)]
-    start = f"import sys; sys.path[:0] = {homes!a}; from covey._template import main; main()"
+    # Imports leave little garbage, so looking for it would only slow the start.
+    start = (
+        f"import gc, sys; gc.disable(); sys.path[:0] = {homes!a};"
+        " from covey._template import main; main()"
+    )
     variables = settings.runtime_env.get("env_vars", {}) | {
         SETTINGS_VARIABLE: json.dumps(settings, sort_keys=True)
     }

@@ -40,6 +40,7 @@ def main() -> NoReturn:
     _rehearse()
     # The collector then leaves these objects alone, so that forks go on sharing their pages.
     gc.freeze()
+    gc.enable()
 
     devices = _native.serve_as_template()
     if devices != usual_devices:
