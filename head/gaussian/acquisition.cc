@@ -18,6 +18,9 @@ constexpr double kBoundDeviations = 2;
 // The probability of improvement asks for this many deviations of the losses, or it would creep.
 constexpr double kLeastImprovement = 0.01;
 
+// Between the labels of success and failure: a little on the safe side of the middle.
+constexpr double kTolerableRisk = 0.4;
+
 double LogDensity(double z) { return -(z * z + std::log(2 * std::numbers::pi)) / 2; }
 double Cumulative(double z) { return std::erfc(-z / std::numbers::sqrt2) / 2; }
 
@@ -51,35 +54,57 @@ Score LogExpectedImprovement(double best, double mean, double deviation) {
   return {value + std::log(deviation), -slope / deviation, (1 - slope * z) / deviation};
 }
 
-Score Promise(Kind kind, double best, double mean, double deviation) {
-  if (kind == Kind::kExpectedImprovement) return LogExpectedImprovement(best, mean, deviation);
-  if (kind == Kind::kLowerBound) return {kBoundDeviations * deviation - mean, -1, kBoundDeviations};
-  return LogProbabilityBelow(best - kLeastImprovement, mean, deviation);
+// Where the doubt is less than the noise, one more trial teaches little. Without this discount
+// (augmented expected improvement), trials would gather around one lucky result.
+Score Discounted(Score score, double deviation, double noise) {
+  const double spread = std::hypot(deviation, noise);
+  score.value += std::log(deviation * deviation / (spread * (spread + noise)));
+  score.by_deviation += 2 / deviation - deviation / spread * (1 / spread + 1 / (spread + noise));
+  return score;
+}
+
+Score Promise(Kind kind, double best, const Prediction& loss, double noise) {
+  if (kind == Kind::kLowerBound) {
+    return {kBoundDeviations * loss.deviation - loss.mean, -1, kBoundDeviations};
+  }
+  return Discounted(kind == Kind::kExpectedImprovement
+                        ? LogExpectedImprovement(best, loss.mean, loss.deviation)
+                        : LogProbabilityBelow(best - kLeastImprovement, loss.mean, loss.deviation),
+                    loss.deviation, noise);
+}
+
+// The logarithm of the chance that a trial does not fail. Failures that strike at random are fitted
+// as noise, and then count the same everywhere.
+Score Safety(const Model& failure, const Prediction& risk) {
+  const Eigen::VectorXd& labels = failure.warped_losses();
+  const double limit = std::lerp(labels.minCoeff(), labels.maxCoeff(), kTolerableRisk);
+  const double spread = std::hypot(risk.deviation, failure.noise());
+  Score safety = LogProbabilityBelow(limit, risk.mean, spread);
+  safety.by_deviation *= risk.deviation / spread;
+  return safety;
+}
+
+Eigen::VectorXd GradientOf(const Score& score, const Prediction& prediction) {
+  return score.by_mean * prediction.mean_gradient +
+         score.by_deviation * prediction.deviation_gradient;
 }
 
 }  // namespace
 
 double Acquisition::Worth(const Eigen::VectorXd& point, Eigen::VectorXd* gradient) const {
   const Prediction expected = loss->Predict(point, gradient != nullptr);
-  const Score promise = Promise(kind, best, expected.mean, daring * expected.deviation);
-  if (gradient != nullptr) {
-    *gradient = promise.by_mean * expected.mean_gradient +
-                daring * promise.by_deviation * expected.deviation_gradient;
-  }
+  const Score promise = Promise(kind, best, expected, loss->noise());
+  if (gradient != nullptr) *gradient = GradientOf(promise, expected);
   if (failure == nullptr) return promise.value;
 
-  // Failures that strike at random are fitted as noise, and then count the same everywhere.
+  // A model that is sure of itself promises next to nothing where trials succeed, and any doubt
+  // left where they fail would outweigh every risk. So the promise is compressed.
   const Prediction risk = failure->Predict(point, gradient != nullptr);
-  const Eigen::VectorXd& labels = failure->warped().values;
-  const double spread = std::hypot(risk.deviation, failure->noise());
-  const Score safety = LogProbabilityBelow(
-      labels.minCoeff() + 0.3 * (labels.maxCoeff() - labels.minCoeff()), risk.mean, spread);
-  const double w = 2;
+  const Score safety = Safety(*failure, risk);
   if (gradient != nullptr) {
-    *gradient += w * (safety.by_mean * risk.mean_gradient +
-                      safety.by_deviation * risk.deviation / spread * risk.deviation_gradient);
+    *gradient = *gradient / std::hypot(1, promise.value) + caution * GradientOf(safety, risk);
   }
-  return promise.value + w * safety.value;
+  return std::asinh(promise.value) + caution * safety.value;
 }
 
 }  // namespace covey::head

@@ -19,8 +19,8 @@ struct Acquisition {
   // Fitted to 1 for each trial that failed and 0 for the others. Null if none failed.
   const Model* failure = nullptr;
 
-  // From 0 to 1: how much of the model's doubt counts as a chance to gain.
-  double daring = 1;
+  // The power to which the chance of success is raised.
+  double caution = 1;
 
   // Higher is better. Improvements and probabilities are in logarithms, so that there is a slope to
   // follow even where they are minute.

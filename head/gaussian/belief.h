@@ -1,3 +1,5 @@
+// A prior on a number.
+
 #pragma once
 
 namespace covey::head {

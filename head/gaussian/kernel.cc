@@ -35,9 +35,16 @@ auto SingleRoot(const MatrixXd& gaps, const VectorXd& weights, Index axis) {
 }  // namespace
 
 std::vector<Belief> Kernel::Beliefs() {
-  const Belief trend{-2, 2.5, -14, 6};
-  return {{-0.5, 2, -14, 7}, {2.5, 1.5, -4, 8}, {-2, 2, -14, 6}, {0, 2, -5, 6},
-          {-1, 2.5, -14, 6}, {0, 2.5, -14, 6},  trend,           trend};
+  return {
+      {.mean = -0.5, .deviation = 2, .low = -14, .high = 7},  // kJointVariance
+      {.mean = 2.5, .deviation = 1.5, .low = -4, .high = 8},  // kJointSharpness
+      {.mean = -2, .deviation = 2, .low = -14, .high = 6},    // kSingleVariance
+      {.mean = 0, .deviation = 2, .low = -5, .high = 6},      // kSingleSharpness
+      {.mean = -1, .deviation = 2.5, .low = -14, .high = 6},  // kLinearVariance
+      {.mean = 0, .deviation = 2.5, .low = -14, .high = 6},   // kBowlVariance
+      {.mean = -2, .deviation = 2.5, .low = -14, .high = 6},  // kSquaresVariance
+      {.mean = -2, .deviation = 2.5, .low = -14, .high = 6},  // kProductsVariance
+  };
 }
 
 Kernel::Kernel(std::span<const Axis> axes)
@@ -110,7 +117,7 @@ VectorXd Kernel::ParameterGradient(const Pairs& pairs, const VectorXd& weights) 
     gradient[kLinearVariance + trend] =
         trend_variances_[trend] * pairs.trends.col(trend).dot(weights);
   }
-  ArrayXd root;
+  ArrayXd root(weights.size());
   for (Index axis = 0; axis < ordered_.size(); ++axis) {
     root = SingleRoot(pairs.gaps, single_weights_, axis);
     const auto terms = single_variance_ * weights.array() * root.square().square();
@@ -133,14 +140,13 @@ MatrixXd Kernel::PointGradients(const VectorXd& x, const MatrixXd& points,
   const ArrayXd bowl =
       share_ * share_ * trend_variances_[kBowl] * (points.cwiseAbs2() * ordered_).array();
   MatrixXd gradients = MatrixXd::Zero(points.rows(), points.cols());
-  ArrayXd root;
   for (Index axis = 0; axis < x.size(); ++axis) {
     if (ordered_[axis] == 0) continue;
     const auto column = points.col(axis).array();
-    root = SingleRoot(pairs.gaps, single_weights_, axis);
-    const auto slopes = joint_weights_[axis] * joint_slopes - 4 * single_variance_ *
-                                                                  single_weights_[axis] *
-                                                                  root.square().square() * root;
+    const ArrayXd root = SingleRoot(pairs.gaps, single_weights_, axis);
+    const double single_slope = -4 * single_variance_ * single_weights_[axis];
+    const auto slopes =
+        joint_weights_[axis] * joint_slopes + single_slope * root.cube() * root.square();
     gradients.col(axis) =
         2 * (x[axis] - column) * slopes + linear * column +
         2 * x[axis] * (bowl + share_ * trend_variances_[kSquares] * column.square());
@@ -157,7 +163,7 @@ double Kernel::Variance(const VectorXd& x) const {
 }
 
 VectorXd Kernel::VarianceGradient(const VectorXd& x) const {
-  const ArrayXd along = x.cwiseProduct(ordered_);
+  const auto along = x.array() * ordered_.array();
   const double length = share_ * along.square().sum();
   return 2 * share_ * along *
          (trend_variances_[kLinear] +

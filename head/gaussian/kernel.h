@@ -20,7 +20,8 @@ namespace covey::head {
 // one in each row.
 class Kernel {
  public:
-  // All are logarithms. One more for each axis follows: how much it matters, beside the others.
+  // All are logarithms. A sharpness is one over a squared length. One more for each axis follows:
+  // how much it matters, beside the others.
   enum Parameter {
     kJointVariance,
     kJointSharpness,

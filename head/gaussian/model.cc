@@ -3,6 +3,7 @@
 #include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -28,11 +29,17 @@ constexpr double kLevelVariance = 4;
 // Keeps a variance positive in spite of rounding.
 constexpr double kLeastVariance = 1e-12;
 
-// How many evaluations of the likelihood a descent can afford: about 25 ms' worth.
+// One more trial moves the parameters little, so a few steps keep up with them.
+constexpr int kWarmEvaluations = 10;
+constexpr int kFreshEvaluations = 30;
+constexpr int kFreshStartEvery = 4;
+
+// How many evaluations of the likelihood a descent can afford: about 25 ms' worth. By estimate and
+// not by the clock, so that proposals can be repeated.
 int AffordableEvaluations(Index points, Index axes) {
   const double pairs = 0.5 * static_cast<double>(points * points);
   const double nanoseconds = pairs * (30 + 4.0 * axes + 0.4 * points);
-  return static_cast<int>(std::clamp(25e6 / nanoseconds, 3.0, 30.0));
+  return static_cast<int>(std::max(25e6 / nanoseconds, 3.0));
 }
 
 // The lower triangle of the inverse of factor × factor'. By blocks, to skip the zeros.
@@ -50,6 +57,13 @@ MatrixXd InverseFromFactor(const MatrixXd& factor) {
   return inverse;
 }
 
+// With that many more rows and columns of zeros.
+MatrixXd Padded(const MatrixXd& matrix, Index rows, Index columns) {
+  MatrixXd padded = MatrixXd::Zero(matrix.rows() + rows, matrix.cols() + columns);
+  padded.topLeftCorner(matrix.rows(), matrix.cols()) = matrix;
+  return padded;
+}
+
 }  // namespace
 
 Model::Model(std::span<const Axis> axes, Data data)
@@ -58,32 +72,38 @@ Model::Model(std::span<const Axis> axes, Data data)
       warp_(data_.losses),
       pairs_(kernel_.PairAll(data_.points)),
       beliefs_(Warp::Beliefs()) {
-  beliefs_.push_back({-7, 4, -18, 1});
-  beliefs_.push_back({-3, 2, -10, 1});
-  for (const Belief& belief : Kernel::Beliefs()) beliefs_.push_back(belief);
-  beliefs_.insert(beliefs_.end(), axes.size(), {0, 0.8, -9, 5});
+  beliefs_.push_back({.mean = -6, .deviation = 4, .low = -18, .high = 1});  // kNoise
+  beliefs_.push_back({.mean = -3, .deviation = 2, .low = -10, .high = 1});  // kRoughNoise
+  std::ranges::copy(Kernel::Beliefs(), std::back_inserter(beliefs_));
+  beliefs_.insert(beliefs_.end(), axes.size(), {.mean = 0, .deviation = 1, .low = -9, .high = 5});
 }
 
-// The likelihood has several peaks, since what is jagged may be noise, or fine detail along each
-// axis. Fresh starts take turns at these readings.
+// The likelihood has a peak for each way to read the data, and a descent stays on the one where it
+// starts. So fresh starts take turns at the readings.
 VectorXd Model::FreshStart(int turn) const {
+  enum Reading { kSmoothWithNoise, kDetailAlongAxes, kExactQuadratic, kReadings };
   VectorXd start(beliefs_.size());
   for (Index i = 0; i < start.size(); ++i) start[i] = beliefs_[i].mean;
   start[kNoise] = -4;
-  if (turn % 2 == 1) {
-    start[kKernel + Kernel::kJointVariance] = -4;
-    start[kKernel + Kernel::kSingleVariance] = -1;
-    start[kKernel + Kernel::kSingleSharpness] = 3.5;
+  auto kernel = start.segment<Kernel::kFirstRelevance>(kKernel);
+  if (turn % kReadings == kDetailAlongAxes) {
+    kernel[Kernel::kJointVariance] = -4;
+    kernel[Kernel::kSingleVariance] = -1;
+    kernel[Kernel::kSingleSharpness] = 3.5;
+  } else if (turn % kReadings == kExactQuadratic) {
+    start.head<Warp::kParameters>() = Warp::Straight();
+    start[kNoise] = kernel[Kernel::kJointVariance] = kernel[Kernel::kSingleVariance] = -10;
+    kernel.tail<Kernel::kFirstRelevance - Kernel::kLinearVariance>().setOnes();
   }
   return start;
 }
 
-void Model::Fit(Memory& memory) {
+bool Model::Fit(Memory& memory) {
   const int affordable = AffordableEvaluations(data_.points.rows(), data_.points.cols());
   Descent descent{.low = VectorXd(beliefs_.size()),
                   .high = VectorXd(beliefs_.size()),
                   .first_step = 0.5,
-                  .evaluations = std::min(affordable, int(10)),
+                  .evaluations = std::min(affordable, kWarmEvaluations),
                   .tolerance = 0.01};
   for (Index i = 0; i < descent.low.size(); ++i) {
     descent.low[i] = beliefs_[i].low;
@@ -95,17 +115,16 @@ void Model::Fit(Memory& memory) {
 
   double least = std::numeric_limits<double>::infinity();
   if (memory.fits > 0) least = Descend(misfit, descent, memory.parameters);
-  const int kFreshEvery = 4;
-  if (memory.fits % kFreshEvery == 0 || std::isinf(least)) {
-    VectorXd fresh = FreshStart(memory.fits / kFreshEvery);
-    descent.evaluations = affordable;
+  if (memory.fits % kFreshStartEvery == 0 || std::isinf(least)) {
+    VectorXd fresh = FreshStart(memory.fits / kFreshStartEvery);
+    descent.evaluations = std::min(affordable, kFreshEvaluations);
     if (Descend(misfit, descent, fresh) <= least) memory.parameters = std::move(fresh);
   }
   ++memory.fits;
 
-  // A fresh start has noise enough to be factorised, and a descent takes no step that cannot be.
-  Adopt(memory.parameters);
+  if (!Adopt(memory.parameters)) return false;
   best_ = (warped_.values - noises_.cwiseProduct(weights_)).minCoeff();
+  return true;
 }
 
 bool Model::Adopt(const VectorXd& parameters) {
@@ -123,7 +142,7 @@ bool Model::Adopt(const VectorXd& parameters) {
   factor_.diagonal() += noises_;
   const Eigen::LLT<Eigen::Ref<MatrixXd>> in_place(factor_);
   weights_ = in_place.solve(warped_.values);
-  return in_place.info() == Eigen::Success;
+  return in_place.info() == Eigen::Success && weights_.allFinite();
 }
 
 double Model::Improbability(const VectorXd& parameters, VectorXd& gradient) const {
@@ -185,11 +204,11 @@ double Model::Expect(const MatrixXd& points) {
 
     // The factor gains a row. The new weight is 0, since a loss that is as predicted moves no mean.
     const Index size = factor_.rows();
-    factor_.conservativeResizeLike(MatrixXd::Zero(size + 1, size + 1));
+    factor_ = Padded(factor_, 1, 1);
     factor_.row(size).head(size) = row;
     factor_(size, size) = std::sqrt(std::max(variance, 0.0) + std::exp(parameters_[kNoise]));
-    weights_.conservativeResizeLike(VectorXd::Zero(size + 1));
-    data_.points.conservativeResize(size + 1, Eigen::NoChange);
+    weights_ = Padded(weights_, 1, 0);
+    data_.points = Padded(data_.points, 1, 0);
     data_.points.row(size) = x;
   }
   return lowest;

@@ -21,7 +21,7 @@ struct Prediction {
   Eigen::VectorXd deviation_gradient;
 };
 
-// Call Fit first.
+// Fit it before asking for predictions.
 class Model {
  public:
   struct Data {
@@ -44,7 +44,8 @@ class Model {
   Model(std::span<const Axis> axes, Data data);
 
   // Finds the most probable parameters of the kernel, the noise and the warp, in bounded time.
-  void Fit(Memory& memory);
+  // False if rounding defeats it, and then the model is of no use.
+  [[nodiscard]] bool Fit(Memory& memory);
 
   // Supposes that the losses at `points` will be as predicted. That removes the doubt which makes
   // their surroundings attractive. Returns the lowest of those losses.
@@ -62,13 +63,17 @@ class Model {
   // How much each axis matters, as a factor on distances along it. They are around 1.
   Eigen::VectorXd Relevances() const;
 
-  // What Fit minimises: minus the logarithm of the posterior density of `parameters`.
+  // What Fit minimises: minus the logarithm of the posterior density of `parameters`. It leaves
+  // the model with those. Not after Expect.
   double Misfit(const Eigen::VectorXd& parameters, Eigen::VectorXd& gradient);
 
-  const Warp::Warped& warped() const { return warped_; }
+  // The losses, as predictions have them.
+  const Eigen::VectorXd& warped_losses() const { return warped_.values; }
 
  private:
   Eigen::VectorXd FreshStart(int turn) const;
+
+  // The prior's part of Misfit. Adds to `gradient`.
   double Improbability(const Eigen::VectorXd& parameters, Eigen::VectorXd& gradient) const;
 
   // Takes `parameters` as the model's. False if rounding defeats the factorisation.

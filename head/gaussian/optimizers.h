@@ -12,7 +12,7 @@ namespace covey::head {
 std::unique_ptr<Optimizer> MakeGaussianProcess(const Domain& domain,
                                                const OptimizerOptions& options);
 
-// Chooses its method by the domain, the budget and the history.
+// The Gaussian processes, until a search is so long that TPE is the better use of time.
 std::unique_ptr<Optimizer> MakeAuto(const Domain& domain, const OptimizerOptions& options);
 
 }  // namespace covey::head

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
+
+#include "head/optimize/sampling.h"
 
 namespace covey::head {
 namespace {
@@ -22,16 +25,16 @@ Region::Region(std::span<const Axis> axes)
   }
 }
 
-Region::Region(std::span<const Axis> axes, const Coordinates& centre, const Eigen::VectorXd& reach)
-    : Region(axes) {
-  for (size_t i = 0; i < axes.size(); ++i) {
+Region::Region(const Domain& domain, const Coordinates& centre, const Eigen::VectorXd& reach)
+    : Region(domain.axes()) {
+  const std::vector<double> spacings = SpacingsNear(centre, domain);
+  for (size_t i = 0; i < axes_.size(); ++i) {
     if (std::isnan(centre[i])) continue;
-    if (!axes[i].ordered) {
+    if (!axes_[i].ordered) {
       low_[i] = high_[i] = centre[i];
       continue;
     }
-    const double step = axes[i].levels == 0 ? 0 : 1.0 / static_cast<double>(axes[i].levels - 1);
-    const double radius = std::clamp(reach[i], std::max(step, kLeastReach), std::max(step, 0.5));
+    const double radius = std::max({std::min(reach[i], 0.5), spacings[i], kLeastReach});
     origin_[i] = centre[i];
     unit_[i] = radius;
     low_[i] = std::max(-1.0, -centre[i] / radius);

@@ -14,8 +14,9 @@ class Region {
   // The whole domain. `axes` must outlive it.
   explicit Region(std::span<const Axis> axes);
 
-  // The points within `reach` of `centre` along each ordered axis, that make the same choices.
-  Region(std::span<const Axis> axes, const Coordinates& centre, const Eigen::VectorXd& reach);
+  // The points within `reach` of `centre` along each ordered axis, that make the same choices. An
+  // integer can always reach its next values.
+  Region(const Domain& domain, const Coordinates& centre, const Eigen::VectorXd& reach);
 
   // `x` as a Kernel takes it: the region is within -1 to 1 on each ordered axis.
   Eigen::VectorXd Embed(const Coordinates& x) const;

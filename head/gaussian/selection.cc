@@ -7,6 +7,16 @@
 namespace covey::head {
 namespace {
 
+// Trials closer than this are taken to lie in one valley. Two at random are about 0.4 apart.
+constexpr double kValleyRadius = 0.12;
+
+// A valley's bottom is known once this many trials agree on its loss, this closely.
+constexpr int kWitnesses = 5;
+constexpr double kAgreement = 0.01;
+
+// A neighbour that is more radii away than this would swamp the trend of those close by.
+constexpr double kFarthestNeighbour = 5;
+
 // The first `head` of `items`, and then others at even steps, up to `count` in all.
 template <typename T>
 std::vector<T> Thin(const std::vector<T>& items, size_t head, size_t count) {
@@ -29,26 +39,25 @@ std::vector<const Sample*> LatestWithin(std::span<const Sample* const> samples,
   return near;
 }
 
-// Whether several trials around outcomes[0] agree with it to about three digits: both of its own
-// loss, and of how much better that is than a poor one. Either alone would end too soon, when the
-// loss has a large constant in it, or spans orders of magnitude.
-bool Settled(std::span<const Outcome> outcomes, double poor_loss, const Metric& metric) {
+// Whether enough trials around outcomes[0] agree with it: to a small share both of its own loss,
+// and of its lead over a fair one. Either alone would be met too soon, the first when the loss has
+// a large constant in it, and the second when it spans orders of magnitude.
+bool Settled(std::span<const Outcome> outcomes, double fair_loss, const Metric& metric) {
   const Sample& centre = *outcomes.front().sample;
   const double loss = centre.losses.front();
-  const double margin = 3e-3 * std::min(std::abs(loss), poor_loss - loss);
-  const auto agreeing = std::ranges::count_if(outcomes, [&](const Outcome& other) {
-    return other.sample->losses.front() - loss <= margin &&
-           metric.Distance(other.sample->x, centre.x) < 0.2;
-  });
-  return agreeing >= 5;
+  const double margin = kAgreement * std::min(std::abs(loss), fair_loss - loss);
+  return std::ranges::count_if(outcomes, [&](const Outcome& other) {
+           return other.sample->losses.front() - loss <= margin &&
+                  metric.Distance(other.sample->x, centre.x) < kValleyRadius;
+         }) >= kWitnesses;
 }
 
 }  // namespace
 
 Evidence Overview(const Evidence& evidence, size_t count) {
-  const size_t running = std::min(evidence.running.size(), count);
+  const size_t running = std::min(evidence.running.size(), count * 2 / 3);
   return {.finished = Thin(evidence.finished, count / 3, count),
-          .failed = Thin(evidence.failed, 1, count / 2),
+          .failed = Thin(evidence.failed, 1, count / 3),
           .running = {evidence.running.end() - running, evidence.running.end()}};
 }
 
@@ -67,9 +76,11 @@ Neighbourhood Surroundings(const Evidence& evidence, const Outcome& centre, cons
 
   std::ranges::sort(nearest);
   nearest.resize(std::min(nearest.size(), count - 1));
-  for (const auto& [distance, i] : nearest)
+  around.radius = nearest[(nearest.size() - 1) / 2].first;
+  while (nearest.back().first > kFarthestNeighbour * around.radius) nearest.pop_back();
+  for (const auto& [distance, i] : nearest) {
     around.evidence.finished.push_back(evidence.finished[i]);
-  around.radius = nearest[size_t((nearest.size() - 1) * 0.5)].first;
+  }
   const double extent = std::max(nearest.back().first, 2 * around.radius);
   around.evidence.failed = LatestWithin(evidence.failed, x, metric, extent, count);
   around.evidence.running = LatestWithin(evidence.running, x, metric, extent, count);
@@ -77,12 +88,12 @@ Neighbourhood Surroundings(const Evidence& evidence, const Outcome& centre, cons
 }
 
 std::optional<Outcome> BestUnsettled(std::span<const Outcome> outcomes, const Metric& metric) {
-  const double poor_loss = outcomes[outcomes.size() * 9 / 10].sample->losses.front();
+  const double fair_loss = outcomes[outcomes.size() / 3].sample->losses.front();
   for (size_t i = 0; i < outcomes.size(); ++i) {
     const bool overshadowed = std::ranges::any_of(outcomes.first(i), [&](const Outcome& better) {
-      return metric.Distance(better.sample->x, outcomes[i].sample->x) < 0.2;
+      return metric.Distance(better.sample->x, outcomes[i].sample->x) < kValleyRadius;
     });
-    if (!overshadowed && !Settled(outcomes.subspan(i), poor_loss, metric)) return outcomes[i];
+    if (!overshadowed && !Settled(outcomes.subspan(i), fair_loss, metric)) return outcomes[i];
   }
   return std::nullopt;
 }

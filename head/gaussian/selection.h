@@ -14,7 +14,7 @@
 
 namespace covey::head {
 
-// At most `count` trials of each kind: the best, and others from all ranks.
+// At most `count` finished trials: the best, and others from all ranks. Fewer of the other kinds.
 Evidence Overview(const Evidence& evidence, size_t count);
 
 struct Neighbourhood {
@@ -26,7 +26,7 @@ struct Neighbourhood {
   double radius = 0;
 };
 
-// The `count` finished trials nearest to `centre` that are no better than it, and at most as many
+// Up to `count` finished trials nearest to `centre` that are no better than it, and at most as many
 // of each other kind from the same surroundings.
 Neighbourhood Surroundings(const Evidence& evidence, const Outcome& centre, const Metric& metric,
                            size_t count);

@@ -45,7 +45,16 @@ Model::Data FailureData(const Region& region, const Evidence& evidence) {
   return data;
 }
 
-// How many evaluations of the acquisition a proposal can afford: about 15 ms' worth.
+// The best point often lies on the edge of where trials fail, as the highest rate that does not
+// diverge does. The more trials have failed, the further back from that edge the next one stands.
+double Caution(const Evidence& evidence) {
+  const double odds =
+      static_cast<double>(evidence.failed.size()) / static_cast<double>(evidence.finished.size());
+  return 6 * std::pow(1 + odds, 3);
+}
+
+// How many evaluations of the acquisition a proposal can afford: about 15 ms' worth, but no more
+// than it has use for.
 int AffordableEffort(const Evidence& evidence, size_t axes) {
   const double points = static_cast<double>(evidence.finished.size() + evidence.failed.size() +
                                             evidence.running.size());
@@ -60,32 +69,32 @@ bool Crowded(const Eigen::VectorXd& point, const Eigen::MatrixXd& running) {
 
 }  // namespace
 
-Surrogate::Surrogate(const Domain& domain, OptimizerOptions::Acquisition acquisition)
+Surrogate::Surrogate(const Domain& domain, OptimizerOptions::Acquisition acquisition,
+                     double most_noise)
     : domain_(domain),
       acquisition_(acquisition),
+      most_noise_(most_noise),
       relevances_(Eigen::VectorXd::Ones(domain.axes().size())) {}
 
 std::optional<Coordinates> Surrogate::Suggest(const Region& region, const Evidence& evidence,
-                                              const Visited& visited, Random& random,
-                                              double daring) {
+                                              const Visited& visited, Random& random) {
   Model::Data data = LossData(region, evidence.finished);
   if (data.losses.minCoeff() == data.losses.maxCoeff()) return std::nullopt;
   Model loss(domain_.axes(), std::move(data));
-  loss.Fit(loss_memory_);
+  if (!loss.Fit(loss_memory_) || loss.noise() > most_noise_) return std::nullopt;
   relevances_ = loss.Relevances();
 
   const Eigen::MatrixXd running = region.Embed(evidence.running);
-  Acquisition acquisition{.kind = acquisition_,
-                          .loss = &loss,
-                          .best = std::min(loss.best(), loss.Expect(running)),
-                          .daring = daring};
+  const double best_running = loss.Expect(running);
+  Acquisition acquisition{
+      .kind = acquisition_, .loss = &loss, .best = std::min(loss.best(), best_running)};
   std::optional<Model> failure;
   if (!evidence.failed.empty()) {
     // Or the doubt that is left wherever trials fail would draw more of them there.
     loss.Expect(region.Embed(evidence.failed));
     failure.emplace(domain_.axes(), FailureData(region, evidence));
-    failure->Fit(failure_memory_);
-    acquisition.failure = &*failure;
+    if (failure->Fit(failure_memory_)) acquisition.failure = &*failure;
+    acquisition.caution = Caution(evidence);
   }
 
   const std::vector<const Sample*> leaders =

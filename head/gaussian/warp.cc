@@ -14,8 +14,14 @@ enum WarpParameter { kPower, kLogOffset, kLogCeiling };
 }  // namespace
 
 std::vector<Belief> Warp::Beliefs() {
-  return {{0.8, 0.6, -1, 2}, {-1, 1.2, -5, 3}, {1, 1.5, -4, 4}};
+  return {
+      {.mean = 0.8, .deviation = 0.6, .low = -1, .high = 2},  // kPower
+      {.mean = -1, .deviation = 1.2, .low = -5, .high = 3},   // kLogOffset
+      {.mean = 1, .deviation = 1.5, .low = -4, .high = 12},   // kLogCeiling
+  };
 }
+
+Warp::Parameters Warp::Straight() { return {1, 0, 8}; }
 
 Warp::Warp(const Eigen::VectorXd& losses)
     : shares_((losses.array() - losses.minCoeff()) / (losses.maxCoeff() - losses.minCoeff())) {
@@ -23,6 +29,7 @@ Warp::Warp(const Eigen::VectorXd& losses)
   std::ranges::copy_if(shares_, std::back_inserter(above), [](double share) { return share > 0; });
   const auto middle = above.begin() + std::ssize(above) / 2;
   std::ranges::nth_element(above, middle);
+  // The floor keeps powers of its inverse finite.
   typical_ = std::max(*middle, 1e-30);
 }
 

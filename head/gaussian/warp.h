@@ -28,6 +28,9 @@ class Warp {
   // One for each parameter.
   static std::vector<Belief> Beliefs();
 
+  // Those that leave the losses in proportion.
+  static Parameters Straight();
+
   // `losses` are finite, and not all the same.
   explicit Warp(const Eigen::VectorXd& losses);
 
