@@ -5,6 +5,22 @@
 #include <numbers>
 
 namespace covey::head {
+namespace {
+
+// Of a kernel's logarithm along one axis, where a flat density has 0 for both.
+struct Shape {
+  double peak;
+  double fall;
+};
+
+Shape ShapeOf(const Axis& axis, double width) {
+  if (axis.ordered)
+    return {-std::log(width * std::sqrt(2 * std::numbers::pi)), 0.5 / (width * width)};
+  const double peak = std::log(width + (1 - width) * static_cast<double>(axis.levels));
+  return {peak, peak - std::log(width)};
+}
+
+}  // namespace
 
 Parzen::Parzen(const std::vector<Axis>& axes, std::span<const size_t> covered,
                std::span<const Kernel> kernels, std::span<const double> widths, double prior_weight)
@@ -14,16 +30,24 @@ Parzen::Parzen(const std::vector<Axis>& axes, std::span<const size_t> covered,
       widths_(widths),
       total_weight_(prior_weight),
       centers_(Eigen::ArrayXXd::Zero(std::ssize(kernels) + 1, std::ssize(covered))),
-      presence_(centers_),
+      peaks_(centers_),
+      falls_(centers_),
       log_weights_(centers_.rows()) {
   for (int row = 0; row < std::ssize(kernels); ++row) {
     total_weight_ += kernels[row].weight;
     log_weights_[row] = std::log(kernels[row].weight);
-    for (int column = 0; column < std::ssize(covered); ++column) {
-      const double center = (*kernels[row].center)[covered[column]];
-      if (std::isnan(center)) continue;
-      centers_(row, column) = center;
-      presence_(row, column) = 1;
+  }
+  for (int column = 0; column < std::ssize(covered); ++column) {
+    const size_t i = covered[column];
+    const Shape usual = ShapeOf(axes[i], widths[i]);
+    for (int row = 0; row < std::ssize(kernels); ++row) {
+      const Kernel& kernel = kernels[row];
+      if (std::isnan((*kernel.center)[i])) continue;
+      const bool widened = axes[i].ordered && kernel.least_width > widths[i];
+      const Shape shape = widened ? ShapeOf(axes[i], kernel.least_width) : usual;
+      centers_(row, column) = (*kernel.center)[i];
+      peaks_(row, column) = shape.peak;
+      falls_(row, column) = shape.fall;
     }
   }
   log_weights_[std::ssize(kernels)] = std::log(prior_weight);
@@ -55,20 +79,12 @@ void Parzen::Draw(const Domain& domain, Random& random, Coordinates& x) const {
 }
 
 double Parzen::LogDensity(const Coordinates& x) const {
-  // Each term is relative to the flat density.
   Eigen::ArrayXd terms = log_weights_;
   for (int column = 0; column < std::ssize(covered_); ++column) {
     const size_t i = covered_[column];
     if (std::isnan(x[i])) continue;
-    const double width = widths_[i];
-    const auto offsets = centers_.col(column) - x[i];
-    if (axes_[i].ordered) {
-      const double peak = -std::log(width * std::sqrt(2 * std::numbers::pi));
-      terms += presence_.col(column) * (peak - offsets.square() * (0.5 / (width * width)));
-    } else {
-      const double same = std::log(width + (1 - width) * static_cast<double>(axes_[i].levels));
-      terms += presence_.col(column) * (same + offsets.abs().min(1) * (std::log(width) - same));
-    }
+    terms +=
+        peaks_.col(column) - falls_.col(column) * (centers_.col(column) - x[i]).square().min(1);
   }
   const double largest = terms.maxCoeff();
   double sum = 0;

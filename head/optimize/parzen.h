@@ -17,6 +17,9 @@ class Parzen {
   struct Kernel {
     const Coordinates* center = nullptr;
     double weight = 1;
+
+    // It has at least this deviation along each ordered axis. Draw ignores it.
+    double least_width = 0;
   };
 
   // `widths` has one number for each axis of the domain: a deviation where that is ordered, and
@@ -37,10 +40,11 @@ class Parzen {
   std::span<const double> widths_;
   double total_weight_ = 0;
 
-  // A row for each kernel and then one for the prior, and a column for each covered axis. Where a
-  // kernel is flat, its center and its presence are 0.
+  // A row for each kernel and then one for the prior, and a column for each covered axis. The
+  // logarithm of a kernel is peak - fall * distance^2, where other choices are at a distance of 1.
   Eigen::ArrayXXd centers_;
-  Eigen::ArrayXXd presence_;
+  Eigen::ArrayXXd peaks_;
+  Eigen::ArrayXXd falls_;
   Eigen::ArrayXd log_weights_;
 };
 

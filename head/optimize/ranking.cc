@@ -49,6 +49,7 @@ void Ranking::Update(std::span<const Sample> history) {
   const auto is_better = [&](size_t a, size_t b) {
     return std::tie(history[a].losses, a) < std::tie(history[b].losses, b);
   };
+  std::sort(ranked_.begin() + sorted, ranked_.end(), is_better);
   for (auto next = ranked_.begin() + sorted; next != ranked_.end(); ++next) {
     if (history[*next].losses.size() > 1) AddToFront(history, *next);
     std::rotate(std::upper_bound(ranked_.begin(), next, *next, is_better), next, next + 1);

@@ -32,6 +32,9 @@ constexpr double kCutShortWeight = 0.5;
 constexpr double kGoodChoiceWidth = 0.3;
 constexpr double kBadChoiceWidth = 0.03;
 
+// Failures come in regions, which narrow kernels would never fill.
+constexpr double kFailureWidth = 0.15;
+
 // Once there are this many results, the good ones tend to lie in one valley. Some proposals then
 // jump from there along one axis, to look for a deeper one.
 constexpr size_t kJumpsAfter = 50;
@@ -65,7 +68,8 @@ Kernels BadKernels(std::span<const Sample> history, std::vector<size_t> best, Ra
     const Sample& sample = history[place];
     if (sample.losses.empty()) weight *= kRunningWeight;
     if (sample.cut_short) weight *= kCutShortWeight;
-    kernels.push_back({&sample.x, weight});
+    const bool failed = !sample.losses.empty() && std::isnan(sample.losses[0]);
+    kernels.push_back({&sample.x, weight, failed ? kFailureWidth : 0});
   };
   const size_t earlier = history.size() - std::min(history.size(), kMostRecent);
   const size_t stride = earlier / kMostEarlier + 1;
