@@ -16,9 +16,11 @@ from typing import Any, NamedTuple, NoReturn, TextIO
 from covey import _calls, _native, _session, util
 from covey._executor import CANCEL_SIGNAL
 from covey._serialization import Step
-from covey.tune import _skeleton, context
+from covey.tune import _nested, _skeleton, context
 from covey.tune._checkpoint import Checkpoint
 from covey.tune.result import DEFAULT_METRIC
+
+_MOST_ITEMS_RECORDED = 10_000
 
 
 class TrialCode(NamedTuple):
@@ -64,7 +66,7 @@ class Attempt:
                 "pid": os.getpid(),
                 "hostname": os.uname().nodename,
                 "node_ip": self.node_ip,
-                "config": self.config,
+                "config": _abridged(self.config),
             }
         )
 
@@ -93,6 +95,23 @@ class Attempt:
                 context.running = None
                 sys.stdout, sys.stderr = streams
                 os.chdir(start)
+
+
+def _abridged(config: dict[str, Any]) -> Any:
+    """Each line of result.json has the config, so data that is in it is only described."""
+    room = _MOST_ITEMS_RECORDED
+
+    def part(key: object, value: Any) -> Any:
+        nonlocal room
+        if isinstance(value, str | bytes):
+            return value[:_MOST_ITEMS_RECORDED]
+        if isinstance(value, dict | list | tuple | set):
+            if len(value) > room:
+                return f"<{type(value).__name__} of {len(value)} items>"
+            room -= len(value)
+        return _nested.mapped(value, part)
+
+    return _nested.mapped(config, part)
 
 
 class _Tee:

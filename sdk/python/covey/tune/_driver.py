@@ -7,7 +7,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from covey import _native
@@ -31,120 +31,135 @@ class Resumption(NamedTuple):
     drop_unfinished: bool = False
 
 
-class Driver:
-    """`restore_advice` says how to go on after an interruption. It has "{folder!r}" in it."""
+def run(
+    plan: Plan, resumption: Resumption | None, how_to_restore: Callable[[str], str]
+) -> tuple[ExperimentAnalysis, bool]:
+    """The results, and whether it was stopped. Whatever it raises, no trial is left running.
 
-    def __init__(self, plan: Plan, resumption: Resumption | None, restore_advice: str) -> None:
+    `how_to_restore` gives a line of code for the experiment's folder.
+    """
+    program = plan.program()
+    _steering.introduce(plan)
+    if resumption is not None:
+        before = _stopped_experiment(resumption.folder)
+    with _Interrupts() as interrupts:
+        if resumption is None:
+            request = {"experiment": plan.experiment, "folder": plan.folder}
+            folder = _start({"submit": request}, program, None)["folder"]
+        else:
+            folder = resumption.folder
+        advice = f"restore it with: {how_to_restore(folder)}"
+        follower = _Follower(plan, folder, Display(plan.run.verbose, bool(resumption), advice))
+        if resumption is not None:
+            follower.resume(resumption, before, program)
+        status = follower.see_through(interrupts)
+    analysis = ExperimentAnalysis._of(follower.archive, status, follower.steering.trials)
+    for callback in plan.callbacks:
+        callback.on_experiment_end(trials=analysis.trials)
+    _raise_if_asked(plan, status, analysis.trials)
+    return analysis, status["state"] == "STOPPED"
+
+
+class _Interrupts:
+    """Notes the first Ctrl-C, and lets any other raise. The user's own handler is left alone."""
+
+    def __init__(self) -> None:
+        self.has_come = False
+        self._is_ours = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+
+    def __enter__(self) -> _Interrupts:
+        if self._is_ours:
+            signal.signal(signal.SIGINT, self._note)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _note(self, number: int, frame: object) -> None:
+        if self.has_come:
+            raise KeyboardInterrupt
+        self.has_come = True
+
+
+class _Follower:
+    def __init__(self, plan: Plan, folder: str, display: Display) -> None:
         self._plan = plan
-        self._resumption = resumption
-        self._restore_advice = restore_advice
+        self._folder = folder
+        self._display = display
+        self._role = plan.experiment["client"]
         self._cursor = 0
         # The view gets its first status at once.
         self._wait_ms = 0
-        self._interrupts = 0
-        self.was_interrupted = False
+        self._is_stopping = False
+        self.archive = Archive(folder, plan.trainable_name, plan.design.space.skeleton)
+        self.steering = _steering.Steering(plan, self.archive)
 
-    def run(self) -> ExperimentAnalysis:
-        """Whatever it raises, no trial is left running."""
-        plan = self._plan
-        program = plan.program()
-        _steering.introduce(plan)
-        with self._counting_interrupts():
-            if self._resumption is None:
-                self._submit(program)
-            else:
-                self._resume(self._resumption, program)
-            with self._display.sharing_terminal():
-                status = self._see_through()
-        analysis = ExperimentAnalysis._of(self._archive, status, self._steering.trials)
-        for callback in plan.callbacks:
-            callback.on_experiment_end(trials=analysis.trials)
-        _raise_if_asked(plan, status, analysis.trials)
-        return analysis
-
-    def _attach(self, folder: str, suggested: _steering.Suggested) -> None:
-        plan = self._plan
-        self._suggested = suggested
-        self._archive = Archive(folder, plan.trainable_name, plan.design.space.skeleton)
-        self._steering = _steering.Steering(plan, self._archive, suggested)
-        advice = "restore it with: " + self._restore_advice.replace("{folder!r}", repr(folder))
-        self._display = Display(plan.run.verbose, self._resumption is not None, advice)
-
-    def _submit(self, program: _native.TrialProgram) -> None:
-        request = {"experiment": self._plan.experiment, "folder": self._plan.folder}
-        self._attach(_start({"submit": request}, program, None)["folder"], {})
-
-    def _resume(self, resumption: Resumption, program: _native.TrialProgram) -> None:
-        folder = resumption.folder
-        old = _wait_until_stopped(folder)["experiment"]
-        if "function" not in old:
-            raise ValueError(f"{old['name']} ran a command; go on with `covey resume {folder}`")
-        self._attach(folder, _manifest.Reader(folder).get(_manifest.SUGGESTED, {}))
-        experiment = self._plan.experiment | {"name": old["name"], "seed": old["seed"]}
-        same = {key: old["function"][key] for key in ("name", "key_prefix")}
-        experiment["function"] = experiment["function"] | same
-        if experiment["client"]["listens"]:
-            self._steering.catch_up()
-        self._cursor = _native.follow({"name": folder, "cursor": -1}, None)[0]["cursor"]
+    def resume(self, how: Resumption, before: Message, program: _native.TrialProgram) -> None:
+        """`before` is the description that it had."""
+        if self._role["listens"]:
+            self.steering.catch_up(_manifest.Reader(self._folder))
+        self._cursor = _native.follow({"name": self._folder, "cursor": -1}, None)[0]["cursor"]
+        experiment = self._plan.experiment | {"name": before["name"], "seed": before["seed"]}
+        names = {key: before["function"][key] for key in ("name", "key_prefix")}
         request = {
-            "name": folder,
-            "failed": resumption.failed,
-            "drop_unfinished": resumption.drop_unfinished,
-            "experiment": experiment,
+            "name": self._folder,
+            "failed": how.failed,
+            "drop_unfinished": how.drop_unfinished,
+            "experiment": experiment | {"function": experiment["function"] | names},
         }
         _start({"resume": request}, program, self._display.view)
 
-    def _see_through(self) -> Message:
+    def see_through(self, interrupts: _Interrupts) -> Message:
         """The last status."""
-        manifest = None
-        try:
-            manifest = _manifest.Writer(self._archive.folder, self._plan.options, self._suggested)
-            status = self._follow(manifest)
-        except BaseException as error:
-            with contextlib.suppress(Exception):
-                self._abandon(force=not isinstance(error, Exception))
-            raise
-        finally:
-            if manifest is not None and self._plan.experiment["client"]["listens"]:
-                manifest.save_state()
-        self.was_interrupted = status["state"] == "STOPPED"
-        return status
+        manifest = _manifest.Writer(self._folder)
+        with self._display.sharing_terminal():
+            try:
+                manifest.save_options(self._plan.options)
+                return self._follow(interrupts, manifest)
+            except BaseException as error:
+                with contextlib.suppress(Exception):
+                    self._abandon(force=not isinstance(error, Exception))
+                raise
+            finally:
+                manifest.save_state(self.steering.state)
 
-    def _follow(self, manifest: _manifest.Writer) -> Message:
-        role = self._plan.experiment["client"]
+    def _follow(self, interrupts: _Interrupts, manifest: _manifest.Writer) -> Message:
         while True:
-            if self._interrupts and not self.was_interrupted:
-                self._display.say(
-                    "stopping; trials get time to save, unless you press Ctrl-C again"
-                )
+            if interrupts.has_come and not self._is_stopping:
+                self._display.say("stopping; trials may save, unless you press Ctrl-C again")
                 self._stop(force=False)
             response, has_ended = self._next_response()
-            if role["listens"] or role["prepares"]:
-                request = self._steering.answer(response)
+            if self._role["listens"] or self._role["prepares"]:
+                request = self.steering.answer(response)
                 # Saved before it is sent, a point is not repeated by a restored searcher.
-                if "preparations" in request and self._plan.design.search.client:
-                    manifest.save_state(if_cheap=True)
+                if self._role["listens"] and (response["events"] or request):
+                    is_urgent = "preparations" in request and self._plan.design.search.client
+                    manifest.save_state_now_and_then(self.steering.state, bool(is_urgent))
                 if request and not has_ended:
-                    _native.call_experiments({"steer": request | {"name": self._archive.folder}})
+                    _native.call_experiments({"steer": request | {"name": self._folder}})
             self._display.draw(at_once=has_ended)
             if has_ended:
                 return dict(response["status"])
 
     def _next_response(self) -> tuple[Message, bool]:
         request = {
-            "name": self._archive.folder,
+            "name": self._folder,
             "cursor": self._cursor,
             "wait_ms": self._wait_ms,
-            "known_proposals": self._steering.deferred,
+            "known_proposals": self.steering.deferred,
         }
         response, has_ended = _native.follow(request, self._display.view)
         self._cursor, self._wait_ms = response["cursor"], int(1000 * self._display.period_s)
         return response, has_ended
 
     def _stop(self, force: bool) -> None:
-        self.was_interrupted = True
+        self._is_stopping = True
         self._display.view.expect_stop()
-        _native.call_experiments({"stop": {"name": self._archive.folder, "force": force}})
+        _native.call_experiments({"stop": {"name": self._folder, "force": force}})
 
     def _abandon(self, force: bool) -> None:
         """Stops the experiment, and waits for its end without running more of the user's code."""
@@ -158,27 +173,6 @@ class Driver:
             self._abandon(force=True)
         self._display.draw(at_once=True)
 
-    @contextlib.contextmanager
-    def _counting_interrupts(self) -> Iterator[None]:
-        """The first Ctrl-C is noted, and any other raises. The user's own handler is left alone."""
-
-        def note(number: int, frame: object) -> None:
-            self._interrupts += 1
-            if self._interrupts > 1:
-                raise KeyboardInterrupt
-
-        is_ours = (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        )
-        if is_ours:
-            signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            if is_ours:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
-
 
 def _start(call: Message, program: _native.TrialProgram, view: _native.LiveView | None) -> Message:
     """The status. A refusal loses the paths of the message's fields, which the user never saw."""
@@ -188,14 +182,16 @@ def _start(call: Message, program: _native.TrialProgram, view: _native.LiveView 
         raise ValueError(re.sub(r"(?m)^experiment\.[\w.\[\]]+: ", "", str(error))) from None
 
 
-def _wait_until_stopped(folder: str) -> Message:
-    """Its GetResponse."""
+def _stopped_experiment(folder: str) -> Message:
+    """Its description, once it can be resumed."""
     deadline = time.monotonic() + _LONGEST_WAIT_TO_RESUME_S
     while (described := _restore.describe(folder))["status"]["state"] in ("RUNNING", "STOPPING"):
         if time.monotonic() > deadline:
             raise RuntimeError(f"the experiment in {folder} is running; stop it with `covey stop`")
         time.sleep(0.05)
-    return described
+    if not described["status"]["runs_function"]:
+        raise ValueError(f"the experiment in {folder} ran a command; use `covey resume`")
+    return dict(described["experiment"])
 
 
 def _raise_if_asked(plan: Plan, status: Message, trials: list[Trial]) -> None:

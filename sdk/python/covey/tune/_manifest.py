@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 import time
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -14,14 +15,12 @@ import cloudpickle
 from covey import _native
 from covey.tune.tune_config import Options
 
-# Each holds a dict of pickles by option. One that could not be pickled is None.
+# Each holds a dict of pickles by name, with None for what could not be pickled. The second has what
+# changes as the experiment runs.
 _OPTIONS_FILE = "tuner.pkl"
 _STATE_FILE = "tuner_state.pkl"
 
-# The options that change as the experiment runs, and are in the second file.
-_STATEFUL = ("search_alg", "stop", "callbacks")
-
-SUGGESTED = "suggested"
+_SECONDS_BETWEEN_SAVES = 1.0
 
 # Saving the state may take this long at a time, and beyond that a tenth of the driver's time.
 _FREE_SECONDS = 0.02
@@ -34,20 +33,23 @@ def has_experiment(folder: str) -> bool:
 class Writer:
     """Does nothing if the folder is on another host, or cannot be written to."""
 
-    def __init__(self, folder: str, options: Options, suggested: dict[str, Any]) -> None:
+    def __init__(self, folder: str) -> None:
         self._folder = folder if has_experiment(folder) else None
+        self._rested_at = time.monotonic()
+
+    def save_options(self, options: Options) -> None:
         values = vars(options) | vars(options.tune_config) | vars(options.run_config)
         del values["tune_config"], values["run_config"]
-        self._state = {name: values.pop(name) for name in _STATEFUL} | {SUGGESTED: suggested}
-        self._next_save = 0.0
-        self.save_state()
         self._write(_OPTIONS_FILE, values)
 
-    def save_state(self, if_cheap: bool = False) -> None:
+    def save_state(self, state: Callable[[], dict[str, Any]]) -> None:
         start = time.monotonic()
-        if not if_cheap or start >= self._next_save:
-            self._write(_STATE_FILE, self._state)
-            self._next_save = start + 10 * (time.monotonic() - start - _FREE_SECONDS)
+        self._write(_STATE_FILE, state())
+        self._rested_at = start + 10 * max(time.monotonic() - start - _FREE_SECONDS, 0)
+
+    def save_state_now_and_then(self, state: Callable[[], dict[str, Any]], is_urgent: bool) -> None:
+        if time.monotonic() >= self._rested_at + (0 if is_urgent else _SECONDS_BETWEEN_SAVES):
+            self.save_state(state)
 
     def _write(self, name: str, values: dict[str, Any]) -> None:
         if self._folder is None:

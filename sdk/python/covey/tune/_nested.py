@@ -9,14 +9,19 @@ from typing import Any
 # The keys and indexes that lead to a value.
 Path = tuple[Any, ...]
 
+# A longer list of plain values is data, which would be slow to walk through for each trial.
+_LONGEST_SETTING = 1000
+_PLAIN_TYPES = {bool, int, float, str, bytes, type(None)}
+
 
 def children(holder: Any) -> Iterable[tuple[Any, Any]] | None:
     """None for anything that is not looked into."""
     if isinstance(holder, dict):
         return holder.items()
-    if type(holder) in (list, tuple) or isinstance(holder, tuple) and hasattr(holder, "_make"):
-        return enumerate(holder)
-    return None
+    if type(holder) in (list, tuple):
+        is_data = len(holder) > _LONGEST_SETTING and set(map(type, holder)) <= _PLAIN_TYPES
+        return None if is_data else enumerate(holder)
+    return enumerate(holder) if isinstance(holder, tuple) and hasattr(holder, "_make") else None
 
 
 def mapped(holder: Any, change: Callable[[Any, Any], Any]) -> Any:

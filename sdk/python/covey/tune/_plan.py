@@ -114,7 +114,7 @@ class Plan:
         retries = _count("max_failures", self.failures.max_failures, -1)
         is_lax = os.environ.get("TUNE_DISABLE_STRICT_METRIC_CHECKING") == "1"
         return {
-            "name": _valid_name(self.name),
+            "name": valid_name(self.name),
             "function": {
                 "name": self.trainable_name,
                 "key_prefix": os.urandom(3).hex()[:5],
@@ -155,10 +155,10 @@ class Plan:
 
 
 def name_of(trainable: Any) -> str:
-    return _valid_name(_calls.name_of(getattr(trainable, "func", trainable)).strip("<>"))
+    return valid_name(_calls.name_of(getattr(trainable, "func", trainable)).strip("<>"))
 
 
-def _valid_name(text: str) -> str:
+def valid_name(text: str) -> str:
     name = re.sub(r"^[.-]|[/:]", "_", printable(text))
     return name.encode()[:_LONGEST_NAME].decode(errors="ignore") or "trainable"
 

@@ -12,7 +12,7 @@ from covey import _native, _session
 from covey.tune import _manifest
 from covey.tune._archive import Archive
 from covey.tune._design import Design
-from covey.tune.search import Searcher
+from covey.tune._plan import valid_name
 from covey.tune.tune_config import Options, RunConfig, TuneConfig, local_path
 
 _StrPath = str | os.PathLike[str]
@@ -26,7 +26,7 @@ def find(path: _StrPath) -> str | None:
     folder = local_path(path)
     if _manifest.has_experiment(folder):
         return _latest(folder, r"run-(\d+)") or folder
-    parent, name = os.path.split(folder)
+    parent, name = os.path.dirname(folder), valid_name(os.path.basename(folder))
     is_name = os.sep not in os.fspath(path) or parent == local_path("~/ray_results")
     if _session.current is None:
         home = local_path(os.environ.get("COVEY_HOME") or "~/.covey")
@@ -87,26 +87,7 @@ def options_of(
             f"to restore the experiment in {folder}, pass {' and '.join(missing)} to Tuner.restore"
             f" again: {'; '.join(dict.fromkeys(missing.values()))}"
         )
-    take_state(folder, tune_config, run_config)
     return options
-
-
-def take_state(folder: str, tune_config: TuneConfig | None, run_config: RunConfig | None) -> None:
-    """A searcher and callbacks that are given anew go on from where the saved ones were."""
-    saved = _manifest.Reader(folder)
-    if searcher := _client_of(tune_config and tune_config.search_alg):
-        old = _client_of(saved.get("search_alg"))
-        vars(searcher).update(vars(old) if old else {})
-    if run_config is not None and run_config.callbacks:
-        for callback, before in zip(
-            run_config.callbacks, saved.get("callbacks") or [], strict=False
-        ):
-            if (state := before.get_state()) is not None:
-                callback.set_state(state)
-
-
-def _client_of(search_alg: object) -> Searcher | None:
-    return search_alg._search().client if isinstance(search_alg, Searcher) else None
 
 
 def archive_of(path: _StrPath) -> tuple[Archive, dict[str, Any]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from typing import Any
 
 from covey import _native
-from covey.tune import _archive, _draft, _nested, _skeleton
+from covey.tune import _archive, _draft, _manifest, _nested, _skeleton
 from covey.tune._archive import Archive, Record
 from covey.tune._draft import Draft
 from covey.tune._plan import Plan
@@ -15,15 +16,12 @@ from covey.tune.execution.placement_groups import resource_dict_to_pg_factory
 from covey.tune.experiment import Trial
 from covey.tune.search import Searcher
 
-# What a searcher has suggested, by the ids of the trials of whose end it has not yet heard.
-Suggested = dict[str, dict[str, Any]]
-
 
 def introduce(plan: Plan) -> None:
     """Tells the user's searcher and callbacks of the experiment, before it starts."""
     design, experiment = plan.design, plan.experiment
     counts = {"num_samples": plan.tune.num_samples, "total_num_samples": experiment["trials"]}
-    if searcher := design.search.client:
+    if (searcher := design.search.client) is not None:
         config = _nested.copied(design.param_space)
         metric, mode = plan.tune.metric, plan.tune.mode
         searcher._metric, searcher._mode = searcher._metric or metric, searcher._mode or mode
@@ -35,11 +33,12 @@ def introduce(plan: Plan) -> None:
 
 
 class Steering:
-    def __init__(self, plan: Plan, archive: Archive, suggested: Suggested) -> None:
+    def __init__(self, plan: Plan, archive: Archive) -> None:
         self._plan = plan
         self._archive = archive
         self._searcher = plan.design.search.client
-        self._suggested = suggested
+        # What it has suggested, by the ids of the trials of whose end it has not yet heard.
+        self._suggested: dict[str, dict[str, Any]] = {}
         self._by_id: dict[int, Trial] = {}
         self._constants: dict[int, dict[str, Any]] = {}
         self._iteration = 0
@@ -47,13 +46,36 @@ class Steering:
         # The proposals for which the searcher has had no point yet.
         self.deferred: list[int] = []
 
-    def catch_up(self) -> None:
-        """Before a resume. The searcher hears of the ends that it had missed when it was saved."""
+    def state(self) -> dict[str, Any]:
+        """What `catch_up` needs. Stoppers have no state apart from themselves."""
+        searcher = self._searcher
+        return {
+            "searcher_state": None if searcher is None else (searcher.get_state(), self._suggested),
+            "callback_states": [callback.get_state() for callback in self._plan.callbacks],
+            "stop": self._plan.run.stop,
+        }
+
+    def catch_up(self, saved: _manifest.Reader) -> None:
+        """Before a resume. The searcher hears of the ends that came after it was saved."""
+        states = saved.get("callback_states", [])
+        for callback, state in zip(self._plan.callbacks, states, strict=False):
+            if state is not None:
+                callback.set_state(state)
+        searcher_state = saved.get("searcher_state") if self._searcher is not None else None
+        if self._searcher is not None and searcher_state:
+            self._searcher.set_state(searcher_state[0])
+            self._suggested = searcher_state[1]
         for record in self._archive.records():
             trial = self._by_id[record["id"]] = Trial(self._archive, record)
             self.trials.append(trial)
             if trial.is_finished():
                 self._tell_of_end(trial)
+        if self._searcher is not None and self.trials and not searcher_state:
+            warnings.warn(
+                f"the state of {type(self._searcher).__name__} was not saved, so it starts anew and"
+                " may repeat points; give it a get_state that returns what can be pickled",
+                stacklevel=1,
+            )
 
     def answer(self, response: Message) -> Message:
         """The fields of the SteerRequest for a FollowResponse. Empty if there is nothing to say."""

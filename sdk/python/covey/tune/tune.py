@@ -8,8 +8,8 @@ from typing import Any
 
 from covey import _calls, _native, _session, _unsupported
 from covey._errors import public
-from covey.tune import _plan, _restore, _wrappers
-from covey.tune._driver import Driver, Resumption
+from covey.tune import _driver, _plan, _restore, _wrappers
+from covey.tune._driver import Resumption
 from covey.tune.analysis import ExperimentAnalysis
 from covey.tune.error import TuneError
 from covey.tune.experiment import Trial
@@ -87,14 +87,12 @@ def run(
         trainable = _wrappers.with_resources(trainable, resources_per_trial)
 
     resumption = _resumption(run_config, resume, resume_config)
-    if resumption is not None:
-        _restore.take_state(resumption.folder, tune_config, run_config)
     given = Options(config, tune_config, run_config, bool(queue_trials), restore)
     plan = _plan.Plan(trainable, given, saves_at_end=False)
-    driver = Driver(plan, resumption, f"tune.run(..., name={plan.name!r}, resume=True)")
-    analysis = driver.run()
+    advice = f"tune.run(..., name={plan.name!r}, resume=True)"
+    analysis, was_stopped = _driver.run(plan, resumption, lambda folder: advice)
     unfinished = [trial for trial in analysis.trials if trial.status != Trial.TERMINATED]
-    if unfinished and raise_on_failed_trial and not driver.was_interrupted:
+    if unfinished and raise_on_failed_trial and not was_stopped:
         raise TuneError("Trials did not complete", unfinished[:_MOST_TRIALS_NAMED])
     return analysis
 

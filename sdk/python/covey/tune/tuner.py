@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from covey._errors import public
-from covey.tune import _plan, _restore, _wrappers
-from covey.tune._driver import Driver, Resumption
+from covey.tune import _driver, _plan, _restore, _wrappers
+from covey.tune._driver import Resumption
 from covey.tune.analysis import ExperimentAnalysis
 from covey.tune.result_grid import ResultGrid
 from covey.tune.tune_config import Options, RunConfig, TuneConfig, refuse_filesystem
@@ -88,8 +88,8 @@ class Tuner:
         Ctrl-C stops the experiment, which can be restored, and returns the results so far.
         """
         plan = _plan.Plan(self._trainable, self._options, saves_at_end=True)
-        advice = "Tuner.restore({folder!r}, trainable=...).fit()"
-        self._results = ResultGrid(Driver(plan, self._resumption, advice).run())
+        advice = "Tuner.restore({!r}, trainable=...).fit()".format
+        self._results = ResultGrid(_driver.run(plan, self._resumption, advice)[0])
         return self._results
 
     @public

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, NoReturn
 
+import cloudpickle
+
 from covey import _native, _unsupported
 from covey._errors import public
 
@@ -29,8 +31,8 @@ class Search(NamedTuple):
 class Searcher:
     """Subclass it to choose the points yourself. It runs in the driver.
 
-    It hears of every result and every end that came before it is asked for another point. It is
-    pickled into the experiment's folder as it goes, for `Tuner.restore`.
+    It hears of every result and every end that came before it is asked for another point. Its
+    `get_state` is pickled into the experiment's folder as it goes, for `Tuner.restore`.
     """
 
     FINISHED = "FINISHED"
@@ -74,6 +76,21 @@ class Searcher:
     ) -> None:
         """`result` is the last one. A trial that has failed has none."""
 
+    def get_state(self) -> Any:
+        """By default, all of its attributes."""
+        return vars(self)
+
+    def set_state(self, state: Any) -> None:
+        vars(self).update(state)
+
+    def save(self, checkpoint_path: str) -> None:
+        with open(checkpoint_path, "wb") as file:
+            cloudpickle.dump(self.get_state(), file)
+
+    def restore(self, checkpoint_path: str) -> None:
+        with open(checkpoint_path, "rb") as file:
+            self.set_state(cloudpickle.load(file))
+
     def _search(self) -> Search:
         return Search("client", client=self)
 
@@ -94,10 +111,10 @@ class HeadsSearcher(Searcher):
         raise _unsupported.refusal(f"calling {type(self).__name__}.suggest; it runs in the head")
 
     @public
-    def save(self, checkpoint_path: str) -> NoReturn:
+    def save(self, checkpoint_path: str) -> None:
         raise _unsupported.refusal("saving a searcher by itself; Tuner.restore goes on with it")
 
-    restore = restore_from_dir = save
+    restore = restore_from_dir = save  # type: ignore[assignment]
 
 
 class BuiltInSearch(HeadsSearcher):
