@@ -11,7 +11,7 @@ namespace covey::head {
 namespace {
 
 // In dimensions and conditions looked at.
-constexpr int64_t kMostCountingEffort = 10'000'000;
+constexpr int64_t kMostCountingEffort = 3'000'000;
 
 // Counting recurses once for each dimension that others depend on, and a fiber's stack is small.
 constexpr int kMostCountingDepth = 200;

@@ -19,8 +19,8 @@ class Grid {
   // Stands for the size of a grid that has at least this many points.
   static constexpr int64_t kCountless = std::numeric_limits<int64_t>::max();
 
-  // Nothing if the space is not finite, or if its conditions are so tangled that to count would
-  // take over a second. That needs dozens of parameters that each depend on several others.
+  // Nothing if the space is not finite, or if its conditions are too tangled to count in a fraction
+  // of a second. That takes dozens of parameters that each depend on several others.
   static std::optional<Grid> Of(
       const google::protobuf::RepeatedPtrField<v1::Parameter>& parameters);
 
