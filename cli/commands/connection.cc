@@ -134,15 +134,20 @@ std::string ApiName(const std::string& name) {
   return fs::canonical(name, ignored);
 }
 
+std::optional<FoundExperiment> FindRunning(const std::string& name) {
+  std::optional<Connection> runner = FindRunner(name);
+  if (!runner) return std::nullopt;
+  // A private cluster may end at any moment.
+  absl::StatusOr<FoundExperiment> found = Ask(*std::move(runner), name);
+  return found.ok() ? std::optional(*std::move(found)) : std::nullopt;
+}
+
 absl::StatusOr<FoundExperiment> FindExperiment(const std::string& name, const std::string& given) {
   const std::string api_name = ApiName(name);
   COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(given));
   if (HeadIsNamed(given)) return Ask(Connection::ToStanding(address, given), api_name);
 
-  if (std::optional<Connection> runner = FindRunner(api_name)) {
-    // A private cluster may end at any moment.
-    if (auto found = Ask(*std::move(runner), api_name); found.ok()) return found;
-  }
+  if (std::optional<FoundExperiment> running = FindRunning(api_name)) return *std::move(running);
   absl::Status unknown;
   if (!address.empty()) {
     auto found = Ask(Connection::ToStanding(address, given), api_name);

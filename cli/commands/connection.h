@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "cli/client/client.h"
@@ -66,6 +67,9 @@ struct FoundExperiment {
   Connection connection;
   v1::ExperimentStatus status;
 };
+
+// At the head on this host that is running it. `name` is from ApiName.
+std::optional<FoundExperiment> FindRunning(const std::string& name);
 
 // Asks the named head alone, if there is one. Otherwise the first that knows it of: the head that
 // is running it, the standing head, a reader.

@@ -41,9 +41,17 @@ bool ChangesDescription(const RunFlags& flags) {
   return !flags.parameters.empty() || (!flags.options.empty() && !only_trials);
 }
 
+// One that lies outside the home folder is known by name only to the head that runs it.
+absl::StatusOr<v1::GetResponse> GetAnywhere(Client& client, const std::string& name) {
+  absl::StatusOr<v1::GetResponse> response = client.Get(name);
+  if (!absl::IsNotFound(response.status())) return response;
+  const std::optional<FoundExperiment> running = FindRunning(name);
+  return running ? running->connection.client().Get(name) : response;
+}
+
 absl::StatusOr<v1::ExperimentStatus> SendResume(Client& client, v1::ResumeRequest request,
                                                 const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(const v1::GetResponse before, client.Get(request.name()));
+  COVEY_ASSIGN_OR_RETURN(const v1::GetResponse before, GetAnywhere(client, request.name()));
   if (before.status().runs_function()) {
     return absl::FailedPreconditionError(HowToResumeFunction(before.status()));
   }

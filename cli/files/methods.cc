@@ -15,6 +15,9 @@
 namespace covey::cli {
 namespace {
 
+// Its rungs are at 1, 3 and 9.
+constexpr double kHyperBandTime = 27;
+
 constexpr auto kSearchHints = std::to_array<KeyHint>({
     {"n_startup_trials n_initial_points initial_points warmup", "did you mean \"startup_trials\"?"},
     {"n_ei_candidates", "did you mean \"candidates\"?"},
@@ -154,8 +157,11 @@ void ReadScheduler(Draft& draft, const Method& method, const std::string& name) 
     v1::Scheduler::HyperBand& hyperband = *scheduler.mutable_hyperband();
     const Fields fields =
         read("max_time reduction_factor finishes", hyperband, "scheduler.hyperband");
-    // A limit that the user did not choose must not cut the best trials short.
-    if (!fields.Get("max_time") && !fields.Get("finishes")) hyperband.set_finishes(true);
+    if (fields.Get("max_time")) return;
+    // The command's length is unknown, so the rungs come early, and the best trials run to their
+    // end.
+    hyperband.set_max_time(kHyperBandTime);
+    if (!fields.Get("finishes")) hyperband.set_finishes(true);
   } else if (name == "median") {
     read("grace_period min_trials min_time_slice pauses", *scheduler.mutable_median(),
          "scheduler.median");

@@ -23,16 +23,21 @@ std::string DescribeIdleResume(const v1::Experiment& experiment, const v1::Exper
       all_ran ? absl::StrCat("all its trials are done (", DescribeCounts(counts), ")")
               : status.state_reason();
   std::vector<Row> ways;
-  if (counts.failed() > 0) {
-    ways.push_back(
-        {"  " + hints.Command("resume", " --retry-failed"), "runs the failed ones again"});
+  const auto offer = [&](const char* arguments, const char* effect) {
+    ways.push_back({"  " + hints.Command("resume", arguments), effect});
+  };
+  if (!all_ran && experiment.objective().has_goal()) offer(" --goal NUMBER", "aims further");
+  if (!all_ran && experiment.has_time_budget()) offer(" --time-budget TIME", "gives it more time");
+  if (counts.failed() > 0) offer(" --retry-failed", "runs the failed ones again");
+  if (experiment.search() == "grid") {
+    offer(" --trials N", "goes on with a grid that was cut short");
+    offer(" -p NAME=VALUES", "runs the points that this adds");
+    offer(" FILE", "runs those that an edited file adds");
+  } else {
+    offer(" --trials N", "extends the search to N trials in all");
+    offer(" --trials N -p NAME=VALUES", "does so with other values");
+    offer(" FILE", "goes on as an edited file says");
   }
-  ways.push_back({"  " + hints.Command("resume", " --trials N"),
-                  experiment.search() == "grid" ? "goes on with a grid that was cut short"
-                                                : "extends the search to N trials in all"});
-  ways.push_back(
-      {"  " + hints.Command("resume", " -p NAME=VALUES"), "runs the points that this adds"});
-  ways.push_back({"  " + hints.Command("resume", " FILE"), "runs those that an edited file adds"});
   return absl::StrCat(status.id(), " has nothing left to run: ", why, "\n",
                       absl::StrJoin(FormatColumns(ways), "\n"));
 }

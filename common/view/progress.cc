@@ -146,8 +146,10 @@ void ProgressView::NoteFailure(const v1::Trial& trial) {
   if (trial.parameters().values_size() > 0) {
     detail("parameters: ", Fit(DescribePoint(trial.parameters()), kWidestNotice));
   }
+  // An exception with no traceback is in the message already.
   if (const absl::string_view output = absl::StripTrailingAsciiWhitespace(error.last_output());
-      !output.empty()) {
+      !output.empty() &&
+      (error.kind() != v1::TrialError::RAISED || !absl::EndsWith(error.message(), output))) {
     for (const absl::string_view line : absl::StrSplit(output, '\n')) {
       detail("| ", Fit(line, kWidestNotice));
     }

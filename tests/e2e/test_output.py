@@ -46,6 +46,9 @@ def test_results_as_a_table_json_and_csv(covey):
         "metrics": {"accuracy": 0.5},
         "attempts": 1,
         "error": None,
+        "reason": None,
+        "step": 1,
+        "checkpoint": None,
     }
 
     assert list(csv.reader(io.StringIO(covey.run("results", "sweep", "--format", "csv").out))) == [

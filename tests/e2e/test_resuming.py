@@ -1,10 +1,12 @@
 """What a resume can add to an experiment that has ended."""
 
 import re
+import sys
 
 import pytest
 
-from harness import START
+from harness import GATE, PACKAGE, START
+from processes import wait_for
 
 
 @pytest.mark.parametrize(("flag", "found"), [("--retry-failed", 1), ("--restart-failed", 0)])
@@ -66,9 +68,50 @@ def test_a_resume_with_nothing_to_do_says_what_would_run_more(covey):
     assert covey.started_trials() == [1, 2]
 
 
+def test_a_further_goal_or_more_time_lets_it_go_on(covey):
+    objective = {"maximize": "y", "goal": 1}
+    covey.run("run", covey.sweep("echo y={x}", count=3, parallel=1, objective=objective))
+    assert "--goal NUMBER" in covey.run("resume", "sweep").err
+    covey.run("resume", "sweep", "--goal", 9)
+    covey.assert_each_point_has_one_result(3)
+
+    covey.run("run", covey.sweep(GATE, count=3, parallel=1, time_budget=1))
+    covey.open_gate()
+    covey.run("resume", "sweep", "--time-budget", "1h")
+    assert covey.trials("state")[-1] == "succeeded"
+
+
 def test_a_change_that_makes_another_experiment_is_refused(covey):
     covey.run("run", covey.sweep("echo y={x}"))
     assert "new experiment" in covey.run("resume", "sweep", "-p", "z=1,2", status=2).err
     covey.sweep("echo y={x}", paralel=2)
     assert covey.run("resume", "sweep.yaml", status=2).err.startswith("sweep.yaml:1: ")
     covey.assert_each_point_has_one_result(1)
+
+
+def test_a_functions_experiment_can_be_read_and_stopped_but_not_resumed(covey):
+    program = """
+        import os, signal
+        from covey import tune
+
+        def train(config):
+            tune.report({"y": config["x"]})
+            open(os.environ["SHARED"] + "/reported", "w").close()
+            signal.pause()
+
+        where = tune.RunConfig(name="fit", storage_path=os.environ["SHARED"])
+        tune.Tuner(train, param_space={"x": tune.choice([7])}, run_config=where).fit()
+    """
+    driver = covey.spawn(
+        sys.executable, covey.write("fit.py", program), env={"PYTHONPATH": PACKAGE}
+    )
+    wait_for((covey.shared / "reported").exists, "the trial to report")
+    wait_for(lambda: covey.trials("metrics", "fit") == [{"y": 7}], "the report to arrive")
+    assert "only its own program" in covey.run("resume", "fit", status=1).err
+
+    assert "Tuner.restore" in covey.run("stop", "fit", "--force").err
+    driver.wait()
+    [trial] = covey.results(covey.shared / "fit")["trials"]
+    assert (trial["parameters"], trial["metrics"]) == ({"x": 7}, {"y": 7})
+    assert trial["folder"] == str(covey.shared / "fit" / trial["name"])
+    assert "only its own program" in covey.run("resume", covey.shared / "fit", status=1).err

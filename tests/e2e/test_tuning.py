@@ -65,17 +65,18 @@ def test_early_stopping_ends_the_trials_that_fall_behind(covey, rule):
 
 
 def test_hyperband_resumes_the_best_of_a_rung_from_its_checkpoint(covey):
+    # Trials 1 and 2 fill the first bracket, which has no rung. The next has one at step 1.
     command = f"""{SAVING}
         echo from $step
-        if [ $step = 0 ]; then save 1 loss={{x}}; {GATE}; fi
+        if [ $step = 0 ]; then save 1 loss={{x}}; [ {{x}} -le 2 ] || {GATE}; fi
         echo loss={{x}}; echo loss=0
     """
     rule = {"name": "hyperband", "max_time": 3}
-    file = covey.sweep(command, count=3, objective=MINIMIZE, early_stopping=rule)
+    file = covey.sweep(command, count=5, objective=MINIMIZE, early_stopping=rule)
     covey.run("run", file, "--cpus", 1)
-    assert covey.trials("state") == ["succeeded", "stopped", "stopped"]
-    assert covey.trials("step") == [3, 1, 1]
-    assert "from 1\n" in covey.log(1)
+    assert covey.trials("state") == ["succeeded"] * 3 + ["stopped"] * 2
+    assert covey.trials("step") == [3, 3, 3, 1, 1]
+    assert "from 1\n" in covey.log(3)
 
 
 def test_a_pbt_clone_has_the_checkpoint_and_nearly_the_settings_of_its_donor(covey):

@@ -41,7 +41,7 @@ TEST(Tuning, ASearchIsANameOrAMapWithItsSettings) {
 
 TEST(Tuning, EarlyStoppingByNameCutsNoTrialShortAtAnUnchosenLimit) {
   EXPECT_EQ(SchedulerOf("asha"), "asha { }");
-  EXPECT_EQ(SchedulerOf("hyperband"), "hyperband { finishes: true }");
+  EXPECT_EQ(SchedulerOf("hyperband"), "hyperband { max_time: 27 finishes: true }");
   EXPECT_EQ(SchedulerOf("{name: hyperband, max_time: 9}"), "hyperband { max_time: 9 }");
   EXPECT_EQ(SchedulerOf("none"), "");
 }

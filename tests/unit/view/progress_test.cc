@@ -67,6 +67,14 @@ TEST(Progress, AFailureShowsAtOnceAndItsEqualsAreOnlyCounted) {
           "  trials 2, 3, 4, 5, 6 and 2 more exited with status 1; the first printed: ValueError"));
 }
 
+TEST(Progress, AnExceptionWithNoTracebackIsShownOnce) {
+  ProgressView view = Open("");
+  EXPECT_THAT(After(view, R"(failures {count: 1 first {id: 1 error {
+                               kind: RAISED message: "raised bad: no" last_output: "bad: no\n"}}})",
+                    1),
+              ElementsAre("trial 1 raised bad: no"));
+}
+
 TEST(Progress, TheEndDoesNotRepeatAFailureAsItsReason) {
   ProgressView view = Open("counts {planned: 1}");
   EXPECT_THAT(

@@ -28,10 +28,10 @@ TEST(Resuming, SaysWhatItAddsToTheWork) {
 TEST(Resuming, WithNothingToDoSaysWhyAndWhatWouldRunMore) {
   EXPECT_EQ(News("", R"(id: "svm/1" state: SUCCEEDED counts {planned: 8 succeeded: 6 failed: 2})"),
             R"(svm/1 has nothing left to run: all its trials are done (6 succeeded, 2 failed)
-  covey resume svm/1 --retry-failed  runs the failed ones again
-  covey resume svm/1 --trials N      extends the search to N trials in all
-  covey resume svm/1 -p NAME=VALUES  runs the points that this adds
-  covey resume svm/1 FILE            runs those that an edited file adds)");
+  covey resume svm/1 --retry-failed             runs the failed ones again
+  covey resume svm/1 --trials N                 extends the search to N trials in all
+  covey resume svm/1 --trials N -p NAME=VALUES  does so with other values
+  covey resume svm/1 FILE                       goes on as an edited file says)");
   EXPECT_THAT(News("", R"(state: SUCCEEDED state_reason: "trial 3 reached the goal"
                           counts {planned: 8 succeeded: 3})"),
               testing::HasSubstr("nothing left to run: trial 3 reached the goal\n"));
