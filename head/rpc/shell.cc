@@ -26,6 +26,7 @@ absl::StatusOr<Reclaimed> Reclaim(const std::string& folder) {
   COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, ExperimentWriter::Open(folder));
   COVEY_ASSIGN_OR_RETURN(ExperimentState state, writer.Load(ExperimentState::Purpose::kToGoOn));
   if (HasEnded(state.progress.state())) {
+    COVEY_RETURN_IF_ERROR(writer.Apply(state.litter));
     COVEY_RETURN_IF_ERROR(writer.Finish());
     return absl::FailedPreconditionError("it has ended");
   }

@@ -46,6 +46,7 @@ void ExperimentState::Load(internal::TrialRecord trial) {
   last_trial = trial.trial().id();
   last_finish_order = std::max(last_finish_order, trial.finish_order());
   if (last_trial > record.trials_of_earlier_spaces()) search_position = trial.search_position();
+  litter.mutable_removals()->MergeFrom(trial.dropped());
   if (trial.finish_order() == 0) return void(unfinished.emplace(last_trial, std::move(trial)));
   tally.Add(trial);
   if (keeps_past) past.push_back(std::move(trial));

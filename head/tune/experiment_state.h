@@ -56,6 +56,9 @@ struct ExperimentState {
   bool keeps_past = false;
   std::vector<internal::TrialRecord> past;
 
+  // Removes the checkpoints that the last head dropped, and may not have lived to delete.
+  internal::ExperimentWrite litter;
+
   // From a resume: failed trials that run again, and unfinished ones that are to be stopped.
   std::vector<int64_t> revived;
   std::vector<int64_t> dropped;

@@ -10,11 +10,8 @@ std::string TrialKey(const v1::Function& function, int64_t id) {
 }
 
 Ledger::Ledger(ExperimentState& state) : state_(state) {
-  for (const auto& [id, record] : state_.unfinished) {
-    changed_.insert(id);
-    // The last head may have died between the commit and the deletion.
-    write_.mutable_removals()->MergeFrom(record.dropped());
-  }
+  for (const auto& [id, record] : state_.unfinished) changed_.insert(id);
+  write_.Swap(&state_.litter);
 }
 
 const Ledger::Record* Ledger::Find(int64_t id) const {

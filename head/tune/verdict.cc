@@ -53,7 +53,7 @@ v1::TrialError MakeError(v1::TrialError::Kind kind, std::string message,
   return error;
 }
 
-// "ValueError: bad": the first line after a traceback's frames, which are indented.
+// "ValueError: bad": the first line after a traceback's title and its frames, which are indented.
 std::string Headline(absl::string_view traceback) {
   constexpr size_t kLongest = 300;
   absl::string_view headline;
@@ -61,6 +61,9 @@ std::string Headline(absl::string_view traceback) {
   for (const absl::string_view line : absl::StrSplit(traceback, '\n', absl::SkipWhitespace())) {
     if (absl::StartsWith(line, "  File ")) follows_frames = true;
     if (!absl::StartsWith(line, " ") && std::exchange(follows_frames, false)) headline = line;
+    if (line.data() == traceback.data() && absl::StrContains(line, " failed (pid=")) {
+      follows_frames = true;
+    }
   }
   return ToUtf8(headline.substr(0, kLongest)) + (headline.size() > kLongest ? "..." : "");
 }

@@ -119,7 +119,11 @@ void SimCluster::StartHead() {
   last_head_tick_ = {};
   for (const auto& [name, folder] : disk_.folders) {
     head::ExperimentState state = folder.Load();
-    if (!head::HasEnded(state.progress.state())) Head().Run({name, name}, std::move(state));
+    if (head::HasEnded(state.progress.state())) {
+      for (const std::string& path : state.litter.removals()) disk_.checkpoints[name].erase(path);
+    } else {
+      Head().Run({name, name}, std::move(state));
+    }
   }
   Head().EndRecovery();
   Settle();

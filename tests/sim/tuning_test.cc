@@ -176,13 +176,8 @@ TEST_P(Tuning, EachGenerationGoesOnFromTheCheckpointsOfTheLast) {
   EXPECT_EQ(cluster.Status("sweep").counts().succeeded(), 12);
 }
 
-// A head that dies just after it has committed the end of a trial leaves the one before the last.
-void ExpectOnlyTheLastCheckpoint(const SimCluster& cluster, const v1::Trial& when_it_died) {
-  std::map<std::string, std::string> saved = cluster.Checkpoints("sweep");
-  if (when_it_died.state() == v1::Trial::SUCCEEDED && saved.begin()->second == "/3_3") {
-    saved.erase(saved.begin());
-  }
-  EXPECT_THAT(saved, ElementsAre(Pair(testing::_, "/4_4")));
+void ExpectOnlyTheLastCheckpoint(const SimCluster& cluster) {
+  EXPECT_THAT(cluster.Checkpoints("sweep"), ElementsAre(Pair(testing::_, "/4_4")));
 }
 
 TEST_P(Tuning, WhereverTheHeadDiesATrialGoesOnFromItsNewestCommittedCheckpoint) {
@@ -208,7 +203,7 @@ TEST_P(Tuning, WhereverTheHeadDiesATrialGoesOnFromItsNewestCommittedCheckpoint) 
     std::vector<int64_t> steps;
     for (const v1::Report& report : cluster.Reports("sweep", 1)) steps.push_back(report.step());
     EXPECT_THAT(steps, ElementsAre(1, 2, 3, 4)) << committed.DebugString();
-    ExpectOnlyTheLastCheckpoint(cluster, committed);
+    ExpectOnlyTheLastCheckpoint(cluster);
   }
   // For each checkpoint it is stored, placed and committed, and the last is removed.
   EXPECT_GE(deaths, 4 * 4 - 1);
@@ -221,12 +216,11 @@ TEST_P(Tuning, WhereverTheHeadDiesARunningTrialLosesNoCheckpoint) {
     Train(cluster, 1, "checkpoints { keep: 1 }", 4);
     cluster.KillHeadAfterWrites(writes);
     cluster.RunToEnd("sweep");
-    const v1::Trial committed = cluster.Trials("sweep").at(0);
     RestartHead(cluster, 2s);
     ExpectSuccess(cluster);
     EXPECT_EQ(cluster.Trials("sweep")[0].attempts(), 1);
     EXPECT_THAT(cluster.Reports("sweep", 1), SizeIs(4));
-    ExpectOnlyTheLastCheckpoint(cluster, committed);
+    ExpectOnlyTheLastCheckpoint(cluster);
   }
 }
 
