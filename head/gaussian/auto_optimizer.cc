@@ -1,4 +1,4 @@
-// Trial for trial, the Gaussian processes beat TPE and CMA-ES on spaces of every kind, also those
+// Trial for trial, the Gaussian processes do better than TPE and CMA-ES on most spaces, even those
 // of choices alone or of hundreds of axes. But a proposal takes a hundred times as long, and they
 // see only a part of a long history. So they start every search, and TPE takes over most of a long
 // one.

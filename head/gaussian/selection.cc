@@ -42,9 +42,10 @@ std::vector<const Sample*> LatestWithin(std::span<const Sample* const> samples,
 // Whether enough trials around outcomes[0] agree with it: to a small share both of its own loss,
 // and of its lead over a fair one. Either alone would be met too soon, the first when the loss has
 // a large constant in it, and the second when it spans orders of magnitude.
-bool Settled(std::span<const Outcome> outcomes, double fair_loss, const Metric& metric) {
+bool Settled(std::span<const Outcome> outcomes, const Metric& metric) {
   const Sample& centre = *outcomes.front().sample;
   const double loss = centre.losses.front();
+  const double fair_loss = outcomes[outcomes.size() / 3].sample->losses.front();
   const double margin = kAgreement * std::min(std::abs(loss), fair_loss - loss);
   return std::ranges::count_if(outcomes, [&](const Outcome& other) {
            return other.sample->losses.front() - loss <= margin &&
@@ -88,12 +89,11 @@ Neighbourhood Surroundings(const Evidence& evidence, const Outcome& centre, cons
 }
 
 std::optional<Outcome> BestUnsettled(std::span<const Outcome> outcomes, const Metric& metric) {
-  const double fair_loss = outcomes[outcomes.size() / 3].sample->losses.front();
   for (size_t i = 0; i < outcomes.size(); ++i) {
     const bool overshadowed = std::ranges::any_of(outcomes.first(i), [&](const Outcome& better) {
       return metric.Distance(better.sample->x, outcomes[i].sample->x) < kValleyRadius;
     });
-    if (!overshadowed && !Settled(outcomes.subspan(i), fair_loss, metric)) return outcomes[i];
+    if (!overshadowed && !Settled(outcomes.subspan(i), metric)) return outcomes[i];
   }
   return std::nullopt;
 }
