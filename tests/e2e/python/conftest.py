@@ -12,6 +12,7 @@ sys.path.insert(0, str(PACKAGE))
 
 from helpers import SHARED_CLUSTER, STORE, Gate, wait_until_all_is_free  # noqa: E402
 from standing import Standing  # noqa: E402
+from tuners import Diary  # noqa: E402
 
 import covey  # noqa: E402
 
@@ -87,3 +88,8 @@ def standing(sandbox):
 @pytest.fixture
 def gate(tmp_path):
     return Gate(tmp_path / "gate")
+
+
+@pytest.fixture
+def diary(tmp_path):
+    return Diary(tmp_path / "diary")
