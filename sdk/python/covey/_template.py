@@ -13,13 +13,18 @@ import io
 import json
 import os
 import pickle
+import signal
 import sys
+import threading
 from typing import NoReturn
 
 import cloudpickle
 
 from covey import _alias, _environment, _executor, _native, _session
 from covey._environment import Settings
+
+# Python specializes a function at its eighth run.
+_REHEARSALS = 10
 
 
 def main() -> NoReturn:
@@ -69,13 +74,21 @@ def _search_path(settings: Settings) -> list[str]:
 
 
 def _rehearse() -> None:
-    """Does once what each fork would otherwise find undone, such as cloudpickle's late imports."""
+    """Does once what each fork would otherwise find undone, such as cloudpickle's late imports.
+
+    Python also rewrites code and fills caches in its first runs, and each page that a fork writes
+    to is copied.
+    """
 
     class Sample:
         def method(self) -> None:
             pass
 
-    pickle.loads(cloudpickle.dumps(Sample))
+    pickled = cloudpickle.dumps(Sample)
+    for _ in range(_REHEARSALS):
+        pickle.loads(pickled)
+        threading._after_fork()  # type: ignore[attr-defined]
+        signal.signal(_executor.CANCEL_SIGNAL, signal.SIG_DFL)
 
 
 def _reseed() -> None:

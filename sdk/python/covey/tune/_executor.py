@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import shutil
 import signal
 import sys
 from typing import Any, NoReturn
@@ -114,7 +113,7 @@ class _Stepper:
             if self._can_save and self._has_news and self._saves_at_end(call):
                 trial.save(self._save())
         finally:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._clear()
 
     def _step(self, call: Call) -> None:
         instance, trial = self._instance, self._attempt.trial
@@ -139,10 +138,17 @@ class _Stepper:
         return self._attempt.code.checkpoint_at_end or call.is_cancelled()
 
     def _save(self) -> bytes:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._clear()
         self._instance.save(self._folder)
         self._has_news = False
         return os.fsencode(self._folder)
+
+    def _clear(self) -> None:
+        if os.path.exists(self._folder):
+            # Its compression libraries would make every fork of the template slower.
+            import shutil
+
+            shutil.rmtree(self._folder)
 
 
 def _overrides(instance: Trainable, method: str) -> bool:
