@@ -156,7 +156,9 @@ void Core::OnPacked(LeaseId id, int upload, const absl::Status& status, Instant 
   const auto asking = std::ranges::find(lease.asking, upload, &Asking::upload);
   if (asking == lease.asking.end()) {
     if (status.ok()) return;
-    Fail(id, lease, status.message(), now);
+    // A command may delete a checkpoint once it has a later one.
+    const bool is_superseded = absl::IsNotFound(status) && upload < lease.last_upload;
+    is_superseded ? OnWarning(id, status.message(), now) : Fail(id, lease, status.message(), now);
     Release(id, lease, upload, Remains::kMetrics);
     return;
   }

@@ -26,6 +26,8 @@ using internal::Exit;
 
 constexpr Duration kMetricsInterval = std::chrono::milliseconds(100);
 
+constexpr Duration kTimeToNameSuccessor = std::chrono::seconds(1);
+
 // For this long after a folder was used, looking at it needs no disk, and so no thread.
 constexpr Duration kStillCached = std::chrono::seconds(1);
 
@@ -174,7 +176,7 @@ absl::Status Attempt::Prepare() {
 Exit Attempt::Execute() {
   absl::StatusOr<Pipe> pipe = MakePipe();
   if (!pipe.ok()) return FailedStart(pipe.status());
-  OutputPipes::Stream output(
+  output_.emplace(
       services_.output, std::move(pipe->reader),
       [this] {
         return services_.closing || (held_output_.empty() && services_.listener.WantsOutput(id_));
@@ -195,7 +197,8 @@ Exit Attempt::Execute() {
 
   // The launcher's report marks the end of the output. The pipe could close early, or never.
   AwaitExit();
-  output.Drain();
+  output_->Drain();
+  output_.reset();
   ReadLastMetrics();
   PassOnOutput();
   return *exit_;
@@ -216,8 +219,11 @@ void Attempt::AwaitExit() {
       PackNext();
     } else if (!metrics_ || services_.closing) {
       wake_.Wait();
-    } else if (!services_.listener.WantsOutput(id_) || ReadMetrics() < FollowedFile::kPiece) {
-      PassOnOutput();
+    } else {
+      // What is printed while the file is read waits for the next round.
+      const bool had_output = !held_output_.empty();
+      if (services_.listener.WantsOutput(id_) && ReadMetrics() >= FollowedFile::kPiece) continue;
+      if (had_output) PassOnOutput();
       wake_.Wait(Clock::now() + kMetricsInterval);
     }
   }
@@ -263,9 +269,8 @@ void Attempt::PackNext() {
   if (services_.closing) return;
   const fs::path source = path == kCheckpointFolderMark ? CheckpointFolder() : directory_ / path;
   const absl::StatusOr<std::string> warning = services_.checkpoints.Save(id_, upload, source);
-  if (warning.ok() && is_command()) {
-    services_.disk.Run([&] { TakeAway(source, workspace_, directory_); });
-  }
+  if (is_command() && warning.ok()) saved_paths_.push_back(source);
+  if (absl::IsNotFound(warning.status())) AwaitSuccessor();
   if (warning.ok() && !warning->empty() && !std::exchange(warned_of_checkpoint_, true)) {
     Warn(*warning);
   }
@@ -276,13 +281,27 @@ void Attempt::PackNext() {
                               WithContext(warning.status(), "cannot save the checkpoint " + name));
 }
 
+// A program may delete a checkpoint just before it names the next.
+void Attempt::AwaitSuccessor() {
+  const Instant deadline = Clock::now() + kTimeToNameSuccessor;
+  while (output_ && unpacked_.empty()) {
+    output_->Drain();
+    PassOnOutput();
+    if (exit_ || Clock::now() >= deadline) return;
+    wake_.Wait(deadline);
+  }
+}
+
 // After the end.
 
 void Attempt::KeepFiles(std::unique_ptr<Workspace> workspace) {
   Tidied tidied = {.clean = !began_ ||
                             (Clock::now() - *began_ < kStillCached && workspace->IsStillEmpty())};
   if (!tidied.clean && !services_.closing) {
-    tidied = services_.disk.Run([&] { return Tidy(*workspace, id_, launch_.keep_files()); });
+    tidied = services_.disk.Run([&] {
+      for (const fs::path& path : saved_paths_) TakeAway(path, workspace_, directory_);
+      return Tidy(*workspace, id_, launch_.keep_files());
+    });
   }
   services_.workspaces.Return(launch_.snapshot_id(), std::move(workspace), tidied.clean);
   if (!tidied.warning.empty()) Warn(tidied.warning);

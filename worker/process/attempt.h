@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/loop.h"
 #include "common/thread_pool.h"
@@ -60,6 +61,7 @@ class Attempt {
   void ReadLastMetrics();
   void PassOnOutput();
   void PackNext();
+  void AwaitSuccessor();
   void KeepFiles(std::unique_ptr<Workspace> workspace);
   void StoreFiles(const std::string& archive);
   void Warn(absl::string_view warning);
@@ -86,12 +88,14 @@ class Attempt {
   uint64_t tree_ = 0;
   std::optional<internal::Exit> exit_;
 
+  std::optional<OutputPipes::Stream> output_;
   std::optional<FollowedFile> metrics_;
   std::string held_output_;
 
   // Checkpoints' numbers and paths.
   std::deque<std::pair<int, std::string>> unpacked_;
   int last_packed_ = 0;
+  std::vector<fs::path> saved_paths_;
   bool warned_of_checkpoint_ = false;
 };
 

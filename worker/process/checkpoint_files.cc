@@ -17,6 +17,8 @@
 namespace covey::worker {
 namespace {
 
+constexpr absl::string_view kMissing = "there is no such file or folder";
+
 // Also if they are the same. Neither may have a link, "." or ".." in it.
 bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
@@ -109,20 +111,27 @@ class CheckpointLister {
 absl::StatusOr<std::string> PackCheckpoint(const fs::path& source, const fs::path& archive) {
   struct stat info{};
   if (stat(source.c_str(), &info) != 0) {
-    return errno == ENOENT ? absl::NotFoundError("there is no such file or folder")
-                           : ErrnoError("cannot read it");
+    return errno == ENOENT ? absl::NotFoundError(kMissing) : ErrnoError("cannot read it");
   }
   const bool is_folder = S_ISDIR(info.st_mode);
   if (!is_folder && !S_ISREG(info.st_mode)) {
     return absl::InvalidArgumentError("it is not a file or a folder");
   }
   const fs::path root = RealPath(is_folder ? source : source.parent_path());
+  if (root.empty()) return absl::NotFoundError(kMissing);
   CheckpointLister lister(root);
   COVEY_RETURN_IF_ERROR(is_folder ? lister.AddAll() : lister.AddFile(source.filename()));
 
   COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(archive, O_WRONLY | O_CREAT | O_TRUNC, 0600));
   absl::Status packed =
       PackArchive(root, lister.paths(), file.get(), Compression::kNone, Links::kFollow);
+  // What was listed while its program was deleting it is only a part of a checkpoint.
+  const auto is_gone = [&](const std::string& path) {
+    return access((root / path).c_str(), F_OK) != 0;
+  };
+  if (is_gone("") || std::ranges::any_of(lister.paths(), is_gone)) {
+    packed = absl::NotFoundError("files were deleted from it while it was being saved");
+  }
   if (packed.ok()) return lister.warning();
   unlink(archive.c_str());
   return packed;

@@ -10,7 +10,8 @@
 namespace covey::worker {
 
 // Packs what the folder `source` holds, or the file `source` under its own name, as the file
-// `archive`. Returns a warning if something was left out.
+// `archive`. Returns a warning if something was left out. NOT_FOUND if `source` is missing, or if
+// any of it is deleted meanwhile.
 //
 // A link would lead nowhere on another node, so what it leads to is packed in its place: any file,
 // but a folder only if that lies within `source` and does not hold the link. Other links, and

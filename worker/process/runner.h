@@ -45,7 +45,8 @@ class Runner {
     // Something of the trial's is not kept.
     virtual void OnWarning(LeaseId lease, absl::string_view text) = 0;
 
-    // Once for each Save, in order and before OnExit.
+    // Once for each Save, in order and before OnExit. NOT_FOUND if the path, or a part of it, is
+    // gone.
     virtual void OnPacked(LeaseId lease, int upload, const absl::Status& status) = 0;
 
     // For each that was packed, in any order, and perhaps after OnExit. NOT_FOUND if the head no
@@ -110,7 +111,7 @@ class Runner {
 
   // Packs the file or folder as the checkpoint with this number, which counts from 1, and uploads
   // it. `path` is relative to where the command started, or is kCheckpointFolderMark. A command's
-  // is then removed from its working directory.
+  // is not among its kept files.
   virtual void Save(LeaseId lease, int upload, std::string path) = 0;
 
   // Once after each OnPrepared: the function's process is gone, or has no more to do with the

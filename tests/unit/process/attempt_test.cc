@@ -17,19 +17,27 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 
+// For a command that says "ready", and goes on once the test has called Continue.
+std::string Pause(const TestWorker& worker) {
+  return absl::StrCat("; echo ready; until [ -e ", worker.scratch.path().native(),
+                      "/go ]; do sleep 0.01; done; ");
+}
+
+void Continue(const TestWorker& worker) { worker.scratch.Write("go", ""); }
+
 // Runs `line`, and saves `path` while the command is still there.
 const TestWorker::Trial& SaveAfter(TestWorker& worker, const std::string& line,
                                    const std::string& path) {
   const LeaseId lease = worker.Start(TestWorker::Shell(line + "; echo ready; sleep 300"));
   worker.AwaitOutput(lease, "ready");
   worker.Save(lease, path);
-  worker.runner->Terminate(lease);
+  worker.runner->Kill(lease);
   const TestWorker::Trial& trial = worker.AwaitExit(lease);
   Await([&] { return !trial.packed.at(0).ok() || !trial.uploaded.empty(); });
   return trial;
 }
 
-TEST(SavedCheckpoints, AFolderOrAFileIsPackedAndTakenAway) {
+TEST(SavedCheckpoints, AFolderOrAFileIsPackedAndIsNoKeptFile) {
   TestWorker worker;
   const auto& folder = SaveAfter(worker, "mkdir -p c/d; echo 1 >c/d/w; echo 2 >other", "c");
   EXPECT_THAT(folder.checkpoints.at(1), ElementsAre(Pair("d/w", "1\n")));
@@ -40,6 +48,17 @@ TEST(SavedCheckpoints, AFolderOrAFileIsPackedAndTakenAway) {
   EXPECT_THAT(file.files, IsEmpty());
 
   EXPECT_THAT(SaveAfter(worker, "mkdir c", "c").checkpoints.at(1), IsEmpty());
+}
+
+TEST(SavedCheckpoints, TheCommandCanStillReadOne) {
+  TestWorker worker;
+  const LeaseId lease =
+      worker.Start(TestWorker::Shell("echo weights >c" + Pause(worker) + "cat c"));
+  const TestWorker::Trial& trial = worker.AwaitOutput(lease, "ready");
+  worker.Save(lease, "c");
+  Await([&] { return !trial.uploaded.empty(); });
+  Continue(worker);
+  EXPECT_EQ(worker.AwaitExit(lease).output, "ready\nweights\n");
 }
 
 TEST(SavedCheckpoints, WhatLiesOutsideTheWorkingDirectoryStays) {
@@ -138,14 +157,13 @@ TEST(FunctionFolders, AreEmptyAtTheStartAndKeptAtTheEnd) {
 
 TEST(MetricsFile, IsReadWhileTheCommandRunsAndAtItsExit) {
   TestWorker worker;
-  internal::Launch launch = TestWorker::Shell(
-      "trap 'printf a=2 >>$FILE; exit' TERM; echo a=1 >$COVEY_METRICS/m; echo ready; "
-      "sleep 300 & wait");
+  internal::Launch launch =
+      TestWorker::Shell("echo a=1 >$COVEY_METRICS/m" + Pause(worker) + "printf a=2 >>$FILE");
   launch.mutable_program()->add_env(absl::StrCat("FILE=", kMetricsFolderMark, "/m"));
   launch.set_metrics_file("m");
   const LeaseId lease = worker.Start(launch);
   EXPECT_EQ(worker.AwaitOutput(lease, "ready").metrics, "a=1\n");
-  worker.runner->Terminate(lease);
+  Continue(worker);
   EXPECT_EQ(worker.AwaitExit(lease).metrics, "a=1\na=2");
 }
 

@@ -88,6 +88,18 @@ TEST(Checkpoints, OneThatIsLostFailsACommandThatExitsWell) {
   EXPECT_THAT(bench.heard[unnamed].exit.value().error(), HasSubstr("with no path"));
 }
 
+TEST(Checkpoints, OneThatIsDeletedForALaterOneIsPassedOver) {
+  Bench bench;
+  const LeaseId lease = bench.StartCommand();
+  bench.Print(lease, "a=1 covey-checkpoint=x\na=2 covey-checkpoint=y\n");
+  bench.Packed(lease, 1, absl::NotFoundError("x is gone"));
+  bench.Uploaded(lease, 2);
+  bench.EndCommand(lease);
+  EXPECT_THAT(Summaries(bench, lease), ElementsAre("a=1", "a=2 upload 2"));
+  EXPECT_EQ(bench.heard[lease].exit.value().error(), "");
+  EXPECT_THAT(bench.heard[lease].log, HasSubstr("[covey] x is gone"));
+}
+
 TEST(Checkpoints, CountInTheGracePeriodButDoNotHoldUpAForcedStop) {
   Bench bench;
   const LeaseId lease = bench.StartCommand();
