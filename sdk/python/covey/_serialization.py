@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
+import io
 import pickle
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
@@ -27,8 +28,26 @@ class Subject(Protocol):
         """What to call `value` in an error, and the parts of it that the user knows."""
 
 
-class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     dispatch_table = collections.ChainMap(_reducers, cloudpickle.CloudPickler.dispatch_table)
+
+    # Older versions rebuild a class with NamedTuple for its base, which then refuses its members.
+    if int(cloudpickle.__version__.partition(".")[0]) < 3:
+
+        def reducer_override(self, obj: Any) -> Any:
+            reduced = super().reducer_override(obj)
+            is_class = reduced is not NotImplemented and isinstance(obj, type)
+            if not is_class or NamedTuple not in getattr(obj, "__orig_bases__", ()):
+                return reduced
+            rebuild, (kind, name, _, *arguments), *rest = reduced
+            return rebuild, (kind, name, obj.__bases__, *arguments), *rest
+
+
+def dumps(value: object) -> bytes:
+    """A plain pickle, for what is kept outside the object store."""
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(value)
+    return buffer.getvalue()
 
 
 def pickle_value(
@@ -38,7 +57,7 @@ def pickle_value(
     chunks: list[bytes] = []
     buffers: list[pickle.PickleBuffer] = []
     try:
-        _Pickler(types.SimpleNamespace(write=chunks.append), 5, buffers.append).dump(value)
+        Pickler(types.SimpleNamespace(write=chunks.append), 5, buffers.append).dump(value)
     except (RayError, MemoryError):
         raise
     except Exception as error:
@@ -59,7 +78,7 @@ def deregister_serializer(cls: type) -> None:
     _reducers.pop(cls, None)
 
 
-class _Tracer(_Pickler):
+class _Tracer(Pickler):
     """Learns at which object pickling fails, and which functions and classes go by value."""
 
     def __init__(self) -> None:

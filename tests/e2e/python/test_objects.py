@@ -4,6 +4,7 @@ import collections
 import copy
 import enum
 import os
+import typing
 
 import numpy as np
 import pytest
@@ -37,6 +38,19 @@ def test_values_come_back_equal_and_of_the_same_type():
         assert [(type(got), repr(got)) for got in covey.get(refs)] == [
             (type(value), repr(value)) for value in values
         ]
+
+
+def test_a_typed_named_tuple_travels_with_its_class():
+    class Pair(typing.NamedTuple):
+        left: int
+        right: int = 2
+
+    class Summed(Pair):
+        def total(self):
+            return self.left + self.right
+
+    task = covey.remote(lambda pair: (pair.total(), Pair(5)))
+    assert covey.get(task.remote(Summed(1))) == (3, Pair(5, 2))
 
 
 def test_values_of_every_size_near_a_power_of_two_pass():

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import cloudpickle
-
+from covey import _serialization
 from covey.tune import _nested, _skeleton
 from covey.tune._nested import Absent, Path
 from covey.tune._skeleton import Drawn, Overrides, Point
@@ -27,7 +26,7 @@ class Draft:
         return _skeleton.config_of(self._space.skeleton, self.point, self._overrides)
 
     def payload(self) -> bytes:
-        return bytes(cloudpickle.dumps(self._overrides)) if self._overrides else b""
+        return _serialization.dumps(self._overrides) if self._overrides else b""
 
     def assign(self, path: Path, value: Any) -> None:
         """The point shows the value too, so that `covey results` does."""

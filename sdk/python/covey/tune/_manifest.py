@@ -10,9 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
-
-from covey import _native
+from covey import _native, _serialization
 from covey.tune.tune_config import Options
 
 # Each holds a dict of pickles by name, with None for what could not be pickled. The second has what
@@ -61,7 +59,7 @@ class Writer:
             os.replace(f"{path}.tmp", path)
 
 
-class _LastingPickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+class _LastingPickler(_serialization.Pickler):
     def reducer_override(self, obj: object) -> object:
         if isinstance(obj, _native.ObjectRef):
             raise pickle.PicklingError("a reference means nothing to another session")

@@ -155,7 +155,10 @@ class Space:
                 scalar = _unique(label_of(value), taken, index + 1)
                 taken.add(scalar)
                 within = _Place(place.path, self._parameters[slot.name], scalar)
-                slot.labelled[scalar] = self._mark(value, within)
+                # The head cannot mutate a label, so the driver puts the repeated value back.
+                is_drawn = key[0] is not None and place.path in self._mutated
+                held = _constant(value) if is_drawn else value
+                slot.labelled[scalar] = self._mark(held, within)
             seen.add(key)
             values.append(scalar)
         return slot
@@ -249,6 +252,10 @@ def _grid(values: Any, place: _Place) -> Categorical:
     if isinstance(values, str | dict) or not isinstance(values, Iterable):
         raise ValueError(f"{place}: grid_search takes a list of values, not {values!r:.80}")
     return Categorical(values).grid()
+
+
+def _constant(value: Any) -> Domain:
+    return sample.Function(lambda: value)
 
 
 def _is_range(value: object) -> bool:

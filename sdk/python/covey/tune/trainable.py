@@ -8,9 +8,7 @@ import pickle
 import time
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from covey import util
+from covey import _serialization, util
 from covey.tune import _nested, context
 from covey.tune._checkpoint import Checkpoint
 from covey.tune.result import DATE_FORMAT
@@ -130,7 +128,7 @@ class Trainable:
         state = self.save_checkpoint(folder)
         if isinstance(state, dict):
             with open(f"{folder}/{_DICT_FILE}", "wb") as file:
-                cloudpickle.dump(state, file)
+                _serialization.Pickler(file).dump(state)
         elif state is not None and os.path.abspath(state) != os.path.abspath(folder):
             raise ValueError(
                 "save_checkpoint() must return a dict, None or the folder that it was given, not"

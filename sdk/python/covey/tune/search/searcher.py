@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 from typing import Any, NamedTuple, NoReturn
 
-import cloudpickle
-
-from covey import _native, _unsupported
+from covey import _native, _serialization, _unsupported
 from covey._errors import public
 
 
@@ -85,11 +84,11 @@ class Searcher:
 
     def save(self, checkpoint_path: str) -> None:
         with open(checkpoint_path, "wb") as file:
-            cloudpickle.dump(self.get_state(), file)
+            file.write(_serialization.dumps(self.get_state()))
 
     def restore(self, checkpoint_path: str) -> None:
         with open(checkpoint_path, "rb") as file:
-            self.set_state(cloudpickle.load(file))
+            self.set_state(pickle.load(file))
 
     def _search(self) -> Search:
         return Search("client", client=self)
