@@ -2,7 +2,18 @@
 
 import pytest
 from helpers import Refusal, wait_until_gone
-from tuners import STEP, Witness, echo, fit, grid, last, report_and_save, state_in, steps_left
+from tuners import (
+    STEP,
+    Witness,
+    echo,
+    fail_if,
+    fit,
+    grid,
+    last,
+    report_and_save,
+    state_in,
+    steps_left,
+)
 
 from covey import tune
 from covey.tune.logger import LoggerCallback
@@ -14,7 +25,7 @@ def test_each_trials_story_is_told_in_order():
     def train(config):
         for step in steps_left(2):
             report_and_save({}, step)
-            assert step not in config["fails_after"]
+            fail_if(step in config["fails_after"])
 
     witness = Witness()
     retry = tune.FailureConfig(max_failures=1)

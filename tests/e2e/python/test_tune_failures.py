@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from helpers import Refusal, die, wait_until_gone
-from tuners import Climber, fit, grid, last
+from tuners import Climber, fail_if, fit, grid, last
 
 from covey import tune
 from covey.exceptions import RayActorError, RayTaskError
@@ -67,7 +67,7 @@ def test_an_exception_that_cannot_be_pickled_keeps_its_traceback():
 def test_retries_are_counted_for_each_trial(diary):
     def train(config):
         diary.note(config["needs"])
-        assert diary.read().count(config["needs"]) >= config["needs"]
+        fail_if(diary.read().count(config["needs"]) < config["needs"])
         return {"attempts": diary.read().count(config["needs"])}
 
     results = fit(train, grid(needs=[1, 2, 3, 4]), failure_config=FailureConfig(max_failures=2))

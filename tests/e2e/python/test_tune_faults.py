@@ -13,6 +13,7 @@ from tuners import (
     STEP,
     Climber,
     Witness,
+    fail_if,
     fit,
     grid,
     history,
@@ -89,7 +90,7 @@ def test_a_class_saves_each_time_that_its_node_is_drained_and_repeats_no_step(st
 def test_with_one_checkpoint_kept_each_attempt_finds_a_whole_one(standing, diary, victim):
     def train(config):
         step, padding = state_in(tune.get_checkpoint(), (0, ""))
-        assert padding == str(step) * 50_000 * bool(step)
+        fail_if(step and padding != str(step) * 50_000)
         while "enough" not in diary.read():
             step += 1
             report_and_save({"step": step}, (step, str(step) * 50_000))

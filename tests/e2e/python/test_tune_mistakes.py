@@ -3,6 +3,7 @@
 import importlib
 import math
 import threading
+from pathlib import Path
 
 import pytest
 from tuners import STEP, echo, fit, grid, last, nothing
@@ -143,3 +144,14 @@ def test_what_is_not_supported_is_refused_by_name(use, name):
     with pytest.raises((NotImplementedError, ImportError, AttributeError), match=name) as refusal:
         use()
     assert "not support" in str(refusal.value)
+
+
+def test_a_trials_folder_overwrites_nothing(tmp_path):
+    def paths(folder):
+        options = {"trial_dirname_creator": lambda trial: folder, "storage_path": tmp_path}
+        return [Path(result.path).name for result in fit(nothing, num_samples=2, **options)]
+
+    assert paths("same") == ["same", "same_2"]
+    for folder in "../outside", "logs":
+        with pytest.raises(ValueError, match=folder):
+            paths(folder)

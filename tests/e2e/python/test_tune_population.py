@@ -4,7 +4,18 @@ import itertools
 import math
 
 import pytest
-from tuners import STEP, Climber, fit, grid, kept_checkpoints, last, report_and_save, state_in
+from tuners import (
+    STEP,
+    Climber,
+    fail_if,
+    fit,
+    grid,
+    history,
+    kept_checkpoints,
+    last,
+    report_and_save,
+    state_in,
+)
 
 from covey import tune
 from covey.tune.schedulers import PopulationBasedTraining
@@ -155,3 +166,27 @@ def test_without_checkpoints_nothing_is_cloned_and_the_experiment_ends(synch):
     scheduler = pbt({"rate": tune.uniform(0, 1)}, synch=synch)
     results = fit(train, grid(rate=[1, 2, 3]), scheduler=scheduler, max_concurrent_trials=2)
     assert last(results, "height") == [5, 10, 15]
+
+
+def test_a_round_does_not_wait_for_a_trial_that_has_crashed_or_finished():
+    class Mixed(Climber):
+        def step(self):
+            fail_if(self.config["fate"] == "crashes" and self.iteration == 1)
+            return super().step() | {"done": self.config["fate"] == "finishes"}
+
+    space = grid(fate=["lasts", "crashes", "finishes", "lasts too"]) | {"rate": 1}
+    scheduler = pbt({"other": [1, 2]})
+    results = fit(Mixed, space, scheduler=scheduler, stop={STEP: 7}, max_concurrent_trials=1)
+    assert (last(results), results.num_errors) == ([7, 1, 1, 7], 1)
+
+
+def test_by_default_the_interval_is_in_seconds():
+    class Timed(Climber):
+        def step(self):
+            return super().step() | {"time_this_iter_s": 25}
+
+    mutations = {"other": [1, 2]}
+    scheduler = PopulationBasedTraining(hyperparam_mutations=mutations, synch=True)
+    goal = {"metric": "height", "mode": "max"}
+    poor, _ = fit(Timed, grid(rate=[1, 10]), scheduler=scheduler, stop={STEP: 4}, **goal)
+    assert history(poor, "height") == [1, 2, 3, 40]

@@ -1,11 +1,16 @@
 """Whole programs that tune, and what they print: the examples, the manual's, and a Ray script."""
 
 import ast
+import contextlib
+import os
 import re
+import sys
+import termios
 
-from standing import run_driver, start_python
+from standing import IMPORT_PATH, run_driver, start_python
 
 from harness import ROOT
+from processes import wait_for
 
 SCREENFUL = 24
 
@@ -109,6 +114,38 @@ def test_a_ray_tune_program_runs_unchanged_and_can_be_silent(sandbox):
     """
     program = start_python(sandbox, "-m", "covey", sandbox.write("old.py", source)).wait()
     assert (program.out, program.err) == ("3 0.25 12\n", "")
+
+
+def test_on_a_terminal_one_view_is_redrawn(sandbox, gate):
+    source = """
+        import sys
+        from helpers import Gate
+        from tuners import fit, grid
+
+        gate = Gate(sys.argv[1])
+        train = lambda config: gate.wait() if config["x"] > 1 else {"y": 1}
+        fit(train, grid(x=range(1, 100)), metric="y", mode="max")
+    """
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (SCREENFUL, 100))
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def shows(pattern):
+        with contextlib.suppress(BlockingIOError):
+            shown.extend(os.read(screen, 1 << 16))
+        return re.search(pattern, shown.decode(errors="replace"))
+
+    args = sys.executable, sandbox.write("main.py", source), gate.stem
+    env = {"PYTHONPATH": IMPORT_PATH, "TERM": "xterm"}
+    driver = sandbox.spawn(*args, env=env, terminal=terminal)
+    for pattern in r"1/99 trials", r"trial 2 .* x=2", "best: y=1 in trial 1", r"\x1b\[\d+A":
+        wait_for(lambda pattern=pattern: shows(pattern), pattern)
+    os.write(screen, b"\x03")
+    wait_for(lambda: shows("restore it with: Tuner.restore"), "the way to restore")
+    driver.wait()
+    os.close(terminal)
+    os.close(screen)
 
 
 def test_in_a_notebook_one_display_is_updated_in_place(sandbox):

@@ -11,9 +11,11 @@ from tuners import (
     Climber,
     configs,
     echo,
+    fail_if,
     fit,
     grid,
     history,
+    in_background,
     last,
     report_and_save,
     steps_left,
@@ -65,7 +67,7 @@ def test_failed_trials_stay_failed_or_go_on_or_start_again(cluster, tmp_path, di
         for step in steps_left(3):
             diary.note([config["x"], step])
             report_and_save({}, step)
-            assert step != config["x"] or (tmp_path / "mended").exists()
+            fail_if(step == config["x"] and not (tmp_path / "mended").exists())
 
     def steps_after_restoring(name, **how):
         (tmp_path / "mended").unlink(missing_ok=True)
@@ -113,7 +115,7 @@ def test_early_stopping_remembers_the_trials_from_before(cluster):
 
 def test_run_resumes_by_name(cluster, tmp_path, gate):
     def train(config):
-        assert gate.arrive() != 1
+        fail_if(gate.arrive() == 1)
 
     options = {"name": "again", "storage_path": tmp_path, "raise_on_failed_trial": False}
     for resume, status in ("AUTO", "ERROR"), (True, "ERROR"), ("AUTO+ERRORED", "TERMINATED"):
@@ -171,6 +173,22 @@ def test_an_interrupted_search_resumes_from_its_checkpoints_and_repeats_no_point
     assert sandbox.trials("state") == ["succeeded"] * 12
     if searcher == "own":
         assert points == list(range(1, 13))
+
+
+def test_after_covey_stop_the_interrupted_trials_may_be_left_where_they_are(sandbox, gate):
+    def train(config):
+        if config["x"] == 2:
+            gate.wait()
+        return config
+
+    covey.init(num_cpus=1)
+    fitting = in_background(fit, train, grid(x=[1, 2, 3]), name="sweep")
+    gate.wait_for_arrivals(1)
+    sandbox.run("stop", "sweep")
+    assert fitting.result().num_terminated == 1
+    assert "Tuner.restore" in sandbox.run("resume", "sweep", status=1).err
+    results = tune.Tuner.restore("~/ray_results/sweep", train, resume_unfinished=False).fit()
+    assert (last(results, "x"), len(gate.arrivals())) == ([1, None, 3], 1)
 
 
 def test_at_ctrl_c_a_class_saves_and_a_second_one_kills_what_resists(sandbox, gate):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from standing import run_driver
-from tuners import STEP, echo, fit, grid, in_background, last, report_and_save, state_in
+from tuners import STEP, echo, fail_if, fit, grid, in_background, last, report_and_save, state_in
 
 import covey
 from covey import tune
@@ -44,7 +44,7 @@ def test_the_best_is_chosen_by_the_last_report_unless_a_scope_is_given(cluster):
 def test_the_first_of_equals_wins_even_if_it_failed_afterwards(cluster):
     def train(config):
         tune.report({"score": config["score"]})
-        assert config["score"] != 5
+        fail_if(config["score"] == 5)
 
     results = fit(train, grid(score=[1, 5, 5.0, 2]), metric="score", mode="max")
     assert results.get_best_result() == results[1]
@@ -137,7 +137,7 @@ def test_results_outlive_their_cluster(sandbox):
     def train(config):
         for step in 1, 2:
             report_and_save({"score": config["x"] / step}, step)
-        assert config["x"] != 1
+        fail_if(config["x"] == 1)
 
     results = fit(train, grid(x=[1, 4]), metric="score", mode="max")
     covey.shutdown()

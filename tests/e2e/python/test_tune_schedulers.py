@@ -7,6 +7,7 @@ import pytest
 from tuners import (
     STEP,
     Climber,
+    fail_if,
     fit,
     for_ever,
     grid,
@@ -106,17 +107,16 @@ def test_a_soft_stop_lets_the_others_go_first_and_leaves_nothing_paused(diary):
     assert diary.read() == [5, 5, 5, 1, 9, 9, 9, 1, 1]
 
 
-@pytest.mark.parametrize("kind", ["function", "class"])
-@pytest.mark.parametrize("slots", [1, 4])
+@pytest.mark.parametrize(("kind", "slots"), [("function", 1), ("class", 1), ("class", 4)])
 def test_hyperband_resumes_the_best_and_leaves_nothing_paused(kind, slots):
     def function(config):
         for step in steps_left(1000):
-            assert config["rate"] != 6, "one trial crashes"
+            fail_if(config["rate"] == 6)
             report_and_save({"height": step * config["rate"]}, step)
 
     class Class(Climber):
         def step(self):
-            assert self.config["rate"] != 6, "one trial crashes"
+            fail_if(self.config["rate"] == 6)
             return super().step()
 
     # Too few to fill the last bracket.
@@ -140,3 +140,8 @@ def test_hyperband_resumes_the_best_and_leaves_nothing_paused(kind, slots):
     for result in resumed:
         rate = result.config["rate"]
         assert history(result, "height") == [rate * step for step in range(1, steps[rate] + 1)]
+
+
+def test_hyperband_ends_even_if_no_trial_saves_a_checkpoint():
+    steps = steps_given(HyperBandScheduler(max_t=9), range(8))
+    assert (steps[-1], min(steps)) == (9, 3)

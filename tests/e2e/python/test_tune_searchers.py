@@ -7,7 +7,7 @@ import statistics
 import sys
 
 import pytest
-from tuners import STEP, echo, fit, for_ever, in_background, last
+from tuners import STEP, echo, fail_if, fit, for_ever, in_background, last
 
 from covey import tune
 from covey.tune.schedulers import ASHAScheduler
@@ -50,7 +50,7 @@ class Listed(Searcher):
 @pytest.mark.parametrize("searcher", LEARNERS)
 def test_a_searcher_learns_in_a_mixed_space_despite_failures_and_outliers(searcher):
     def loss(config):
-        assert config["depth"] != 9
+        fail_if(config["depth"] == 9)
         if config["rate"] > 0.3:
             return 1e30 if config["depth"] % 2 else math.nan
         wrong_kind = config["kind"] != "b"

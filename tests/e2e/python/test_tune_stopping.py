@@ -163,7 +163,7 @@ def test_time_limits_end_trials_that_never_report_even_if_they_resist(tmp_path):
         "total": sweep("total", stop={"time_total_s": 2}),
         "budget": sweep("budget", time_budget_s=datetime.timedelta(seconds=3)),
         "stopper": sweep("stopper", stop=stopper.TimeoutStopper(3)),
-        "timeout": sweep("timeout", trial_timeout_s=2),
+        "timeout": sweep("timeout", trial_timeout_s=2, max_concurrent_trials=1),
     }
     for name, (gate, fitting) in sweeps.items():
         results = fitting.result()

@@ -76,6 +76,12 @@ def steps_left(last_step):
     return range(state_in(tune.get_checkpoint(), 0) + 1, last_step + 1)
 
 
+def fail_if(condition):
+    """For trials, since one that has an `assert` would import pytest."""
+    if condition:
+        raise AssertionError("the trial fails")
+
+
 def nothing(config):
     pass
 
