@@ -66,10 +66,11 @@ std::string Recap(const v1::TrialError& error) {
     case v1::TrialError::UNPLACEABLE:
       return "fit on no node";
     default: {
+      std::string text = error.message();
+      if (text.starts_with("was ")) text.replace(0, 3, "were");
       // The group's last lines may differ in their numbers.
       const std::string detail = DescribeError(error).substr(error.message().size());
-      return detail.empty() ? error.message()
-                            : absl::StrCat(error.message(), "; the first printed", detail);
+      return detail.empty() ? text : absl::StrCat(text, "; the first printed", detail);
     }
   }
 }
@@ -118,6 +119,9 @@ void ProgressView::Update(v1::ExperimentStatus status, Instant now) {
 }
 
 Lines ProgressView::TakeNotices(Instant now) {
+  if (!status_.notice().empty() && shown_messages_.insert(status_.notice()).second) {
+    notices_.push_back({status_.notice(), Tone::kWarning});
+  }
   if (!HasEnded(status_)) {
     if (options_.detail == Detail::kNotices) NoteProgress(now);
     NoteWait(now);

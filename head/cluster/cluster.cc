@@ -155,10 +155,22 @@ void Cluster::Refresh(const Node& node) {
     table_.AddNode(node.id(), node.name(), Resources::FromProto(node.record.info().total()));
   } else if (node.draining) {
     reclaimer_.Vacate(*pool);
+    StopReservers(*pool);
     TellReclaimed();
   }
   table_.SetClosed(node.id(), std::move(closed_reason));
   scheduler_.MarkChanged();
+}
+
+// A trial whose children are about to end gets the time to save, as those on the node itself do.
+void Cluster::StopReservers(const Pool& node) {
+  for (const LeaseId id : node.leases) {
+    const Lease& bundle = *table_.FindLease(id);
+    if (!bundle.is_bundle || bundle.tenure != Tenure::kToItsEnd) continue;
+    for (const LeaseId beside : tree_.Find(bundle.owner)->leases) {
+      if (!table_.FindLease(beside)->is_bundle) Stop(beside, false);
+    }
+  }
 }
 
 void Cluster::OnNodeLost(const Node& node) {

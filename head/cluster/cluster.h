@@ -31,9 +31,6 @@ struct ClusterOptions {
   std::vector<internal::RuntimeRow> rows;
 };
 
-// How long a request that fits no node of a standing cluster waits, unless its user says.
-inline constexpr Duration kDefaultPlacementTimeout = std::chrono::minutes(5);
-
 // Grants leases to tenants and keeps each worker's processes in step with them. It does no I/O.
 // Not thread-safe: owned by the head's core.
 class Cluster {
@@ -159,6 +156,7 @@ class Cluster {
 
   // Brings the table up to date with the node's state. Call it only once for each loss.
   void Refresh(const Node& node);
+  void StopReservers(const Pool& node);
   void OnNodeLost(const Node& node);
 
   void RunRound();

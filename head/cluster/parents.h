@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
+#include "common/clock.h"
 #include "common/ids.h"
 #include "covey/internal/work.pb.h"
 #include "head/cluster/ownership_tree.h"
@@ -16,6 +18,14 @@ struct Parent {
   // As in Scope.
   OwnerId reserve{};
 };
+
+// How long a request of this job, or of none, waits on a standing cluster if it fits no node.
+inline Duration PlacementTimeoutOf(const internal::Job& job) {
+  constexpr Duration kLongest = std::chrono::years(100);
+  if (!job.has_placement_timeout_ms()) return std::chrono::minutes(5);
+  return std::chrono::milliseconds(
+      std::clamp<int64_t>(job.placement_timeout_ms(), 0, ToMillis(kLongest)));
+}
 
 // Knows all that an Origin can name as its owner.
 class Parents {

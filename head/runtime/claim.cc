@@ -18,7 +18,6 @@ using namespace std::chrono_literals;
 constexpr Duration kQuietWithoutNode = 250ms;
 constexpr Duration kQuietWhileBusy = 15s;
 
-constexpr Duration kLongestTimeout = 24h * 365 * 100;
 constexpr size_t kMostCustomResources = 64;
 
 }  // namespace
@@ -67,10 +66,7 @@ Duration Claim::PlacementTimeout() const {
   const Scope& scope = context_.cluster.scheduler().RequestOf(owner_).scope;
   // No node that joins will have that id.
   if (context_.is_private || (scope.node != NodeId{} && !scope.soft)) return {};
-  const internal::Job& job = origin().job();
-  if (!job.has_placement_timeout_ms()) return kDefaultPlacementTimeout;
-  return std::chrono::milliseconds(
-      std::clamp<int64_t>(job.placement_timeout_ms(), 0, ToMillis(kLongestTimeout)));
+  return PlacementTimeoutOf(origin().job());
 }
 
 std::string Claim::WaitReason() const {
@@ -126,22 +122,43 @@ std::optional<Starved> Claim::Starves(const DeadlockDetector::Leases& stuck) con
   std::vector<Site> sites = SitesFor(table, request, [](const Pool& pool) { return pool.total; });
   if (!Arrange(request, sites)) return std::nullopt;
 
-  Starved starved;
+  const auto take = [&](const Allocation& kept) {
+    const auto is_needed = [&](const auto& entry) { return request.amounts.Get(entry.first) > 0; };
+    const auto site = std::ranges::find_if(sites, [&](const Site& some) {
+      const Pool& pool = *some.pool;
+      return pool.node == kept.node && (pool.bundle == LeaseId{} || pool.bundle == kept.bundle);
+    });
+    if (site == sites.end() || std::ranges::none_of(kept.amounts.entries(), is_needed))
+      return false;
+    site->room.Take(kept);
+    return true;
+  };
+
+  // A trial's reservation is never lent, and lasts as long as the trial does.
+  absl::btree_set<LeaseId> holders;
+  absl::btree_set<LeaseId> reserved;
+  for (const LeaseId id : stuck) {
+    const Lease* lease = table.FindLease(id);
+    if (!lease || lease->tenure != Tenure::kToItsEnd) continue;
+    for (const LeaseId beside : context_.cluster.tree().Find(lease->owner)->leases) {
+      const Lease& bundle = *table.FindLease(beside);
+      if (bundle.is_bundle && reserved.insert(beside).second && take(bundle.allocation)) {
+        holders.insert(id);
+      }
+    }
+  }
   for (const LeaseId id : stuck) {
     const Lease* lease = table.FindLease(id);
     if (!lease) continue;
     Allocation kept = lease->allocation;
     kept.amounts.Set(kCpu, 0);
-    const auto is_needed = [&](const auto& entry) { return request.amounts.Get(entry.first) > 0; };
-    if (std::ranges::none_of(kept.amounts.entries(), is_needed)) continue;
-    const auto site = std::ranges::find_if(sites, [&](const Site& some) {
-      const Pool& pool = *some.pool;
-      return pool.node == kept.node && (pool.bundle == LeaseId{} || pool.bundle == kept.bundle);
-    });
-    if (site == sites.end()) continue;
-    site->room.Take(kept);
-    starved.holders.push_back(id);
+    const auto is_its_bundle = [&](const Site& site) { return site.pool->bundle == kept.bundle; };
+    const bool is_counted =
+        reserved.contains(kept.bundle) && std::ranges::none_of(sites, is_its_bundle);
+    if (!is_counted && take(kept)) holders.insert(id);
   }
+  Starved starved;
+  starved.holders.assign(holders.begin(), holders.end());
   if (starved.holders.empty() || Arrange(request, std::move(sites))) return std::nullopt;
   starved.what = absl::StrCat(Title(), ", which needs ", FormatResources(request.amounts.ToMap()));
   return starved;

@@ -122,8 +122,10 @@ class MedianRule : public NotingScheduler<internal::MedianNote> {
     return Check{.time = time, .wants_checkpoint = settings_.pauses() || may_yield};
   }
 
+  // Each time costs a restart, so it is done only for those who ask.
   bool MayYield(double time, const Record& note) const {
-    return time - note.yield_time() >= settings_.min_time_slice() && trials_.OthersWait();
+    return settings_.min_time_slice() > 0 &&
+           time - note.yield_time() >= settings_.min_time_slice() && trials_.OthersWait();
   }
 
   const RunningQuantile* EnoughAt(uint32_t mark) const {

@@ -43,6 +43,8 @@ class Population : public NotingScheduler<internal::PopulationNote> {
 
   // One that runs again may do so from the beginning.
   void Admit(int64_t id, bool /*is_new*/, Record& note) override {
+    Unrank(id, note);
+    waiting_.erase(id);
     note.Clear();
     training_.insert(id);
   }

@@ -247,6 +247,11 @@ void LimitTrials(v1::Experiment& experiment, int64_t count, Problems& problems) 
   experiment.set_trials(count);
 }
 
+void NoteLength(absl::string_view why, int64_t trials, Problems& problems) {
+  problems.Notice("trials", absl::StrCat(why, ", so ", trials,
+                                         " trials will run; set trials for another number"));
+}
+
 }  // namespace
 
 void CheckSearch(const v1::Experiment& experiment, Problems& problems) {
@@ -264,9 +269,13 @@ void CompleteSearch(v1::Experiment& experiment, Problems& problems) {
   CompleteSpace(experiment);
   const std::optional<int64_t> count = NaturalLength(experiment);
   const bool runs_out = count && RepeatsNoPoint(experiment);
+  const int64_t usual = std::max<int64_t>(kDefaultTrials, experiment.points_size());
 
   if (experiment.has_trials()) {
     if (runs_out) LimitTrials(experiment, *count, problems);
+  } else if (runs_out && Learns(experiment) && !experiment.endless() && *count > usual) {
+    experiment.set_trials(usual);
+    NoteLength("the search learns from its results", usual, problems);
   } else if (count == Grid::kCountless) {
     if (experiment.endless()) return;
     problems.Notice("trials",
@@ -274,15 +283,11 @@ void CompleteSearch(v1::Experiment& experiment, Problems& problems) {
                     "experiment when it has done enough");
     experiment.set_endless(true);
   } else if (runs_out || !experiment.endless()) {
-    experiment.set_trials(
-        count.value_or(std::max<int64_t>(kDefaultTrials, experiment.points_size())));
+    experiment.set_trials(count.value_or(usual));
     experiment.clear_endless();
     if (count) return;
     const bool continuous = std::ranges::any_of(experiment.parameters(), IsContinuous);
-    problems.Notice(
-        "trials",
-        absl::StrCat(continuous ? "the space is continuous" : "the search has no end", ", so ",
-                     experiment.trials(), " trials will run; set trials for another number"));
+    NoteLength(continuous ? "the space is continuous" : "the search has no end", usual, problems);
   }
 }
 

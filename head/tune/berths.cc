@@ -105,6 +105,7 @@ class Berths::Lane final : public Tenant {
     }
     const int64_t trial = queue_.begin()->trial;
     berths_.Unqueue(trial);
+    berths_.hosts_.insert(allocation.node);
     placing_ = {trial, berths_.AddAttempt(trial, lease, needs_)};
     bundles_to_come_ = needs_.bundles.size() - 1;
     internal::AttemptRecord attempt;
@@ -202,10 +203,10 @@ void Berths::SetOpen(bool open) {
   for (const auto& lane : lanes_) lane->Reconsider();
 }
 
-Berths::Wait Berths::FirstWait() const {
+Berths::Wait Berths::FirstWait(bool only_unplaceable) const {
   const Lane* first = nullptr;
   for (const auto& lane : lanes_) {
-    if (lane->queue().empty()) continue;
+    if (lane->queue().empty() || (only_unplaceable && !lane->unplaceable())) continue;
     if (!first || *lane->queue().begin() < *first->queue().begin()) first = lane.get();
   }
   if (!first) return {};
@@ -229,6 +230,7 @@ bool Berths::Restore(int64_t trial, const Needs& needs, const internal::AttemptR
   const LeaseId own{attempt.lease()};
   if (owner_has_ended() || berths_.contains(own)) return false;
   Lane& lane = LaneFor(needs);
+  hosts_.insert(NodeId{attempt.node()});
   const OwnerId owner = AddAttempt(trial, own, needs);
   const auto restore_bundle = [&](const internal::BundleRecord& bundle) {
     const LeaseId lease{bundle.lease()};
@@ -257,6 +259,14 @@ void Berths::OnLeaseGone(LeaseId lease, absl::FunctionRef<void(int64_t trial)> t
   }
   --running_;
   tell(gone.trial);
+}
+
+bool Berths::LostItsReservation(const internal::AttemptRecord& attempt) const {
+  const auto& nodes = context_.cluster.members().nodes();
+  return std::any_of(attempt.bundles().begin(), attempt.bundles().end(), [&](const auto& bundle) {
+    const auto node = nodes.find(NodeId{bundle.node()});
+    return node == nodes.end() || node->second.draining;
+  });
 }
 
 std::vector<LeaseId> Berths::RunningLeases() const {
@@ -288,13 +298,22 @@ void Berths::Sweep() {
   }
 }
 
+void Berths::SayFarewell(const internal::Launch& launch) {
+  if (owner_has_ended()) return;
+  for (const NodeId node : std::exchange(hosts_, {})) {
+    farewells_.push_back(std::make_unique<Farewell>(context_.cluster, owner_, node, launch));
+  }
+}
+
 bool Berths::IsVacant() const {
+  if (!std::ranges::all_of(farewells_, &Farewell::is_over)) return false;
   const OwnershipTree& tree = context_.cluster.tree();
   return berths_.empty() && (!tree.Find(owner_) || tree.LeasesBelow(owner_).empty());
 }
 
 void Berths::Leave() {
   for (const auto& lane : std::exchange(lanes_, {})) lane->Leave();
+  for (const auto& farewell : std::exchange(farewells_, {})) farewell->Leave();
   queued_.clear();
   if (owner_ != OwnerId{}) context_.cluster.RemoveTenant(owner_);
 }

@@ -12,6 +12,7 @@
 
 #include "covey/internal/store.pb.h"
 #include "head/tune/context.h"
+#include "head/tune/farewell.h"
 
 namespace covey::head {
 
@@ -90,6 +91,9 @@ class Berths final : private Tenant {
   bool Restore(int64_t trial, const Needs& needs, const internal::AttemptRecord& attempt,
                internal::Launch launch);
 
+  // A node that has a part of its reservation is shutting down, and so ends its children.
+  bool LostItsReservation(const internal::AttemptRecord& attempt) const;
+
   size_t running() const { return running_; }
   std::vector<LeaseId> RunningLeases() const;
 
@@ -102,12 +106,15 @@ class Berths final : private Tenant {
     std::string reason;
     bool needs_another_node = false;
   };
-  Wait FirstWait() const;
+  Wait FirstWait(bool only_unplaceable = false) const;
 
   bool OthersWantRoom() const { return context_.cluster.scheduler().OthersWait(owner_); }
 
   // Forgets needs that no trial has any more. Call it outside of the cluster's calls.
   void Sweep();
+
+  // Gives each node that has run a trial a Farewell with `launch`, unless it has had one.
+  void SayFarewell(const internal::Launch& launch);
 
   // No process of a trial or of its children is left.
   bool IsVacant() const;
@@ -158,6 +165,9 @@ class Berths final : private Tenant {
   absl::flat_hash_map<int64_t, std::pair<Lane*, Turn>> queued_;
   std::map<LeaseId, Berth> berths_;
   size_t running_ = 0;
+
+  absl::btree_set<NodeId> hosts_;
+  std::vector<std::unique_ptr<Farewell>> farewells_;
 };
 
 }  // namespace covey::head

@@ -94,7 +94,7 @@ Duration Experiment::PlacementTimeout() const {
   if (spec().waits_for_nodes()) return Duration::max();
   if (context_.is_private) return {};
   return spec().has_placement_timeout() ? FromProto(spec().placement_timeout())
-                                        : kDefaultPlacementTimeout;
+                                        : PlacementTimeoutOf(record().program().origin().job());
 }
 
 void Experiment::OnRefused(int64_t trial, const Refusal& refusal, Duration waited,
@@ -212,9 +212,12 @@ void Experiment::Stop(bool force, const std::string& reason) {
 void Experiment::OnOwnerEnded(const std::string& why) { Stop(true, why); }
 
 void Experiment::EndEarly(std::string reason) {
-  if (!running()) return;
-  state_.progress.set_ranks_stopped(true);
-  WindDown(v1::ExperimentStatus::SUCCEEDED, std::move(reason), true);
+  internal::ExperimentProgress& progress = state_.progress;
+  if (progress.interrupt()) return;
+  progress.set_ranks_stopped(true);
+  // One that waits for its last trials keeps its verdict.
+  running() ? WindDown(v1::ExperimentStatus::SUCCEEDED, std::move(reason), true)
+            : WindDown(progress.outcome(), progress.reason(), true);
 }
 
 void Experiment::Settle() {
@@ -224,7 +227,11 @@ void Experiment::Settle() {
   }
   Advance();
   berths_.Sweep();
-  if (!running() && berths_.IsVacant()) End();
+  if (running() || berths_.running() > 0) return;
+  if (spec().function().reuses_processes() && !state_.progress.force()) {
+    berths_.SayFarewell(trials_.launches().FarewellLaunch());
+  }
+  if (berths_.IsVacant()) End();
 }
 
 void Experiment::Advance() {
@@ -261,7 +268,7 @@ void Experiment::JudgeProgress() {
         absl::StrCat("it reached its failure limit of ", Plural(spec().failure_limit(), "trial")),
         spec().fails_fast());
   } else if (points_.ended() && state_.unfinished.empty()) {
-    const bool any = tally.failed() < tally.finished() || tally.finished() == 0;
+    const bool any = !tally.HasOnlyFailures();
     WindDown(any ? v1::ExperimentStatus::SUCCEEDED : v1::ExperimentStatus::FAILED,
              any ? "every point has a result" : "no trial succeeded", false);
   }
@@ -283,8 +290,17 @@ void Experiment::WindDown(State outcome, std::string reason, bool interrupt) {
 
 void Experiment::End() {
   internal::ExperimentProgress& progress = state_.progress;
-  while (progress.outcome() == v1::ExperimentStatus::SUCCEEDED && !state_.unfinished.empty()) {
-    trials_.Drop(ledger_.Change(state_.unfinished.begin()->first), progress.ranks_stopped());
+  if (progress.outcome() == v1::ExperimentStatus::SUCCEEDED) {
+    // Those that have never run keep their points, in case the experiment is extended.
+    std::vector<int64_t> begun;
+    for (const auto& [id, record] : state_.unfinished) {
+      if (record.trial().attempts() > 0) begun.push_back(id);
+    }
+    for (const int64_t id : begun) trials_.DropAtEnd(ledger_.Change(id));
+    if (state_.tally.HasOnlyFailures()) {
+      progress.set_outcome(v1::ExperimentStatus::FAILED);
+      progress.set_reason(progress.reason() + ", and no trial succeeded");
+    }
   }
   if (progress.has_deadline()) {
     const absl::Duration left = FromProto(progress.deadline()) - context_.date;
@@ -301,6 +317,10 @@ void Experiment::End() {
 v1::ExperimentStatus Experiment::Status() const {
   v1::ExperimentStatus status = state_.Describe();
   status.set_wait_reason(WaitReason());
+  // It is told at once, since other trials may run for all the time that this one has.
+  if (const Berths::Wait wait = berths_.FirstWait(true); wait.trial > 0) {
+    status.set_notice(Explain(wait));
+  }
   Locate(key_, status);
   return status;
 }
@@ -319,11 +339,15 @@ std::string Experiment::WaitReason() const {
     if (points_.is_thinking()) return trial + "waits for the search to choose its point";
     return HasOpenProposal() ? trial + "waits for its program to choose or prepare it" : "";
   }
+  return Explain(wait);
+}
+
+std::string Experiment::Explain(const Berths::Wait& wait) const {
   if (wait.reason.empty()) return "";
-  if (!wait.needs_another_node) return trial + wait.reason;
-  if (spec().waits_for_nodes())
-    return absl::StrCat(trial, wait.reason, "; it waits for one to join");
-  return absl::StrCat(trial, wait.reason, "; it fails unless a worker that fits joins within ",
+  std::string reason = absl::StrCat("trial ", wait.trial, " ", wait.reason);
+  if (!wait.needs_another_node) return reason;
+  if (spec().waits_for_nodes()) return reason + "; it waits for one to join";
+  return absl::StrCat(reason, "; it fails unless a worker that fits joins within ",
                       FormatDuration(PlacementTimeout()));
 }
 

@@ -69,6 +69,7 @@ class Experiment final : private Berths::Listener {
   bool AtParallelLimit() const;
   bool HasOpenProposal() const;
   Duration PlacementTimeout() const;
+  std::string Explain(const Berths::Wait& wait) const;
 
   // The record of a trial in the queue, where the next point stands without one.
   Record& RecordOf(int64_t trial);

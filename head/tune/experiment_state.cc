@@ -1,9 +1,11 @@
 #include "head/tune/experiment_state.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include <absl/strings/str_cat.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 #include "head/search/searcher.h"
 #include "head/spec/amend.h"
@@ -20,12 +22,20 @@ bool NeedsPast(const internal::ExperimentRecord& record) {
          record.trials_of_earlier_spaces() > 0;
 }
 
+// All that can make an experiment longer.
+auto LimitsOf(const internal::ExperimentRecord& record) {
+  const v1::Experiment& spec = record.experiment();
+  return std::tuple(spec.trials(), record.trials_of_earlier_spaces(), FromProto(spec.time_budget()),
+                    spec.objective().has_goal(), spec.objective().goal());
+}
+
 }  // namespace
 
 void MakePending(v1::Trial& trial) {
+  const bool was_paused = trial.state() == v1::Trial::PAUSED;
   trial.set_state(v1::Trial::PENDING);
   trial.clear_error();
-  if (trial.has_checkpoint() || trial.has_last_report()) return;
+  if (was_paused || trial.has_checkpoint() || trial.has_last_report()) return;
   trial.clear_metrics();
   trial.clear_step();
 }
@@ -83,16 +93,20 @@ absl::Status ExperimentState::Change(const v1::ResumeRequest& request) {
   return absl::OkStatus();
 }
 
-void ExperimentState::Revive(bool start_again) {
-  const auto failed = std::ranges::stable_partition(past, [](const internal::TrialRecord& trial) {
-    return trial.trial().state() != v1::Trial::FAILED;
+void ExperimentState::Revive(v1::ResumeRequest::Failed wish) {
+  const auto failed = std::ranges::stable_partition(past, [&](const internal::TrialRecord& trial) {
+    return trial.trial().error().kind() != v1::TrialError::UNPLACEABLE &&
+           (trial.trial().state() != v1::Trial::FAILED || wish == v1::ResumeRequest::STAY_FAILED);
   });
   for (internal::TrialRecord& trial : failed) {
     trial.clear_finish_order();
     trial.clear_failed_attempts();
     trial.clear_lost_attempts();
     trial.mutable_trial()->clear_end_time();
-    if (start_again) trial.mutable_trial()->clear_checkpoint();
+    if (wish == v1::ResumeRequest::START_AGAIN) {
+      trial.mutable_trial()->clear_checkpoint();
+      trial.clear_standing();
+    }
     revived.push_back(trial.trial().id());
     unfinished.emplace(revived.back(), std::move(trial));
   }
@@ -112,26 +126,23 @@ absl::StatusOr<bool> ExperimentState::Resume(const v1::ResumeRequest& request,
     record_changed = true;
   }
   const bool has_succeeded = progress.state() == v1::ExperimentStatus::SUCCEEDED;
-  const int64_t trials_before = spec().trials();
-  const int64_t earlier_spaces = record.trials_of_earlier_spaces();
+  const auto before = LimitsOf(record);
   if (request.has_trials() || request.has_experiment()) COVEY_RETURN_IF_ERROR(Change(request));
-  const bool has_grown = request.has_trials() || spec().trials() != trials_before ||
-                         record.trials_of_earlier_spaces() != earlier_spaces;
+  const bool has_grown = request.has_trials() || LimitsOf(record) != before;
   // One that has succeeded, as at its time budget, gets no new points unless they are asked for.
   const bool exhausted = !has_grown && (has_succeeded || progress.exhausted());
 
   for (const auto& [id, trial] : unfinished) {
     if (request.drop_unfinished() && trial.trial().attempts() > 0) dropped.push_back(id);
   }
-  if (request.failed() != v1::ResumeRequest::STAY_FAILED) {
-    Revive(request.failed() == v1::ResumeRequest::START_AGAIN);
-  }
+  Revive(request.failed());
   tally = Tally(spec());
   for (const internal::TrialRecord& trial : past) tally.Add(trial);
 
   const bool has_points = !exhausted && (!spec().has_trials() || last_trial < spec().trials());
   const bool has_verdict = has_succeeded || progress.state() == v1::ExperimentStatus::FAILED;
   if (has_verdict && !has_points && unfinished.empty()) return false;
+  if (has_succeeded && !has_grown && revived.empty()) return false;
   if (const v1::Trial* best = tally.AtGoal(); best && has_succeeded) {
     return absl::FailedPreconditionError(
         absl::StrCat("trial ", best->id(), " has reached its goal of ",
@@ -150,9 +161,11 @@ absl::StatusOr<bool> ExperimentState::Resume(const v1::ResumeRequest& request,
     unfinished[id] = std::move(trial);
   }
   progress.set_exhausted(exhausted);
-  if (has_succeeded) {
+  if (has_succeeded) progress.set_forgiven_failures(tally.failed());
+  // A budget that is used up would end it again at once, so it counts anew.
+  if (progress.seconds_used() >=
+      std::chrono::duration<double>(FromProto(spec().time_budget())).count()) {
     progress.clear_seconds_used();
-    progress.set_forgiven_failures(tally.failed());
   }
   return true;
 }
@@ -204,6 +217,15 @@ v1::ExperimentStatus ExperimentState::Describe() const {
     } else {
       counts.set_pending(counts.pending() + 1);
     }
+  }
+  const auto has_checkpoint = [](const auto& entry) {
+    return entry.second.trial().has_checkpoint();
+  };
+  if (spec().scheduler().has_population() && tally.succeeded() > 0 && !tally.has_checkpoint() &&
+      std::ranges::none_of(unfinished, has_checkpoint)) {
+    status.set_notice(
+        absl::StrCat("no trial has saved a checkpoint, so none can be cloned",
+                     spec().has_function() ? "" : "; save one, and print covey-checkpoint=PATH"));
   }
   return status;
 }

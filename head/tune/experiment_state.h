@@ -69,7 +69,7 @@ struct ExperimentState {
 
  private:
   absl::Status Change(const v1::ResumeRequest& request);
-  void Revive(bool start_again);
+  void Revive(v1::ResumeRequest::Failed wish);
 };
 
 // Forgets why the latest attempt failed, and what a command reported if it is to start anew.

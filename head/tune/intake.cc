@@ -47,11 +47,6 @@ void ApplyFunctionReport(const v1::MetricRules& rules, const std::vector<std::st
       ApplyMetric(rules, metric.name(), metric.value(), trial);
     }
   }
-  for (const std::string& name : judged) {
-    if (const std::optional<double> value = FindMetric(report, name)) {
-      ApplyMetric(rules, name, *value, trial);
-    }
-  }
   v1::Report& last = *trial.mutable_last_report();
   std::string constants = std::move(*last.mutable_constants());
   last = report;
@@ -60,22 +55,60 @@ void ApplyFunctionReport(const v1::MetricRules& rules, const std::vector<std::st
   last.clear_waits();
 }
 
-}  // namespace
-
-void Rewind(internal::TrialRecord& record) {
-  v1::Trial& trial = *record.mutable_trial();
+// Gives `trial` the results that were saved with a checkpoint, and no others.
+void StandAt(const v1::Report& saved, v1::Trial& trial) {
   trial.clear_metrics();
   trial.clear_last_report();
-  trial.clear_step();
-  if (!trial.has_checkpoint()) return;
-
-  const v1::Report& saved = trial.checkpoint();
   for (const v1::Metric& metric : saved.metrics()) {
-    if (metric.kind() != v1::Metric::OTHER)
-      (*trial.mutable_metrics())[metric.name()] = metric.value();
+    if (metric.kind() == v1::Metric::OTHER) continue;
+    (*trial.mutable_metrics())[metric.name()] = metric.value();
   }
   if (!saved.json().empty()) *trial.mutable_last_report() = saved;
   trial.set_step(saved.step());
+}
+
+void CopyPoint(const v1::Trial& from, v1::Trial& to) {
+  *to.mutable_parameters() = from.parameters();
+  to.set_payload(from.payload());
+}
+
+void CopyResults(const v1::Trial& from, v1::Trial& to) {
+  *to.mutable_metrics() = from.metrics();
+  to.set_step(from.step());
+  to.clear_last_report();
+  if (from.has_last_report()) *to.mutable_last_report() = from.last_report();
+}
+
+}  // namespace
+
+void KeepStanding(internal::TrialRecord& record) {
+  if (record.has_standing()) return;
+  CopyPoint(record.trial(), *record.mutable_standing());
+  CopyResults(record.trial(), *record.mutable_standing());
+}
+
+void BorrowStanding(const v1::Trial& donor, internal::TrialRecord& record) {
+  CopyPoint(donor, *record.mutable_standing());
+  StandAt(record.trial().checkpoint(), *record.mutable_standing());
+}
+
+void FallBackOnStanding(v1::Trial::State state, internal::TrialRecord& record) {
+  v1::Trial& trial = *record.mutable_trial();
+  // One that fails in its own steps, or as a clone, does so with its own parameters.
+  const bool fails_as_itself = state == v1::Trial::FAILED &&
+                               (trial.step() > 0 || PointJson(trial.parameters()) !=
+                                                        PointJson(record.standing().parameters()));
+  if (!record.has_standing() || fails_as_itself) return;
+  CopyPoint(record.standing(), trial);
+  if (state != v1::Trial::SUCCEEDED || record.has_clone() || !record.has_attempt()) {
+    CopyResults(record.standing(), trial);
+  }
+  record.clear_standing();
+}
+
+void Rewind(internal::TrialRecord& record) {
+  const v1::Report& saved = record.trial().checkpoint();
+  StandAt(saved, *record.mutable_trial());
   internal::AttemptRecord& attempt = *record.mutable_attempt();
   attempt.set_checkpoint(saved.checkpoint());
   attempt.set_first_step(saved.step());
@@ -122,11 +155,19 @@ void ApplyReport(const v1::Experiment& experiment, const std::vector<std::string
                  const v1::Report& report, v1::Trial& trial) {
   if (report.only_checkpoint()) return;
   trial.set_step(report.step());
+  const v1::MetricRules& rules = experiment.metrics();
   if (experiment.has_function()) {
-    return ApplyFunctionReport(experiment.metrics(), judged, report, trial);
+    ApplyFunctionReport(rules, judged, report, trial);
+  } else {
+    for (const v1::Metric& metric : report.metrics()) {
+      ApplyMetric(rules, metric.name(), metric.value(), trial);
+    }
   }
-  for (const v1::Metric& metric : report.metrics()) {
-    ApplyMetric(experiment.metrics(), metric.name(), metric.value(), trial);
+  // These count even if they are no number, or are one of the report's own fields.
+  for (const std::string& name : judged) {
+    if (const std::optional<double> value = FindMetric(report, name)) {
+      ApplyMetric(rules, name, *value, trial);
+    }
   }
 }
 

@@ -12,6 +12,14 @@ namespace covey::head {
 // got.
 void Rewind(internal::TrialRecord& record);
 
+// See TrialRecord.standing: notes the trial's own, or its donor's at its latest checkpoint.
+void KeepStanding(internal::TrialRecord& record);
+void BorrowStanding(const v1::Trial& donor, internal::TrialRecord& record);
+
+// For a trial that finishes in `state` with a standing, so that it is ranked by no less than it has
+// shown, and never under parameters that have not run.
+void FallBackOnStanding(v1::Trial::State state, internal::TrialRecord& record);
+
 // Appends to the attempt's log.
 void TakeLog(const std::string& log, internal::TrialRecord& record,
              internal::ExperimentWrite& write);

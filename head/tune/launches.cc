@@ -13,6 +13,7 @@ namespace {
 // A trial that reports often is ended by a report of its own, which is tidier than a signal.
 constexpr double kSecondsToReport = 1;
 
+constexpr Duration kTimeToCleanUp = std::chrono::seconds(30);
 constexpr double kSecondsInACentury = 100 * 365 * 24 * 3600.0;
 
 void AddThreshold(const std::string& name, double value, bool wants_checkpoint,
@@ -109,6 +110,16 @@ std::string Launches::HostingFor(const internal::TrialRecord& record, const Need
   *brief.mutable_directive() = std::move(directive);
   for (const Resources& bundle : needs.bundles) *brief.add_bundles() = bundle.ToProto();
   return hosting.SerializeAsString();
+}
+
+internal::Launch Launches::FarewellLaunch() const {
+  internal::Hosting hosting;
+  *hosting.mutable_origin() = record_.program().origin();
+  hosting.mutable_trial()->set_reuse_key(reuse_key_);
+  internal::Launch launch;
+  launch.set_grace_ms(ToMillis(kTimeToCleanUp));
+  launch.set_hosting(hosting.SerializeAsString());
+  return launch;
 }
 
 internal::Directive Launches::DirectiveFor(

@@ -22,6 +22,9 @@ class Launches {
   internal::Directive DirectiveFor(const internal::TrialRecord& record,
                                    const std::optional<TrialScheduler::Check>& check) const;
 
+  // See Farewell.
+  internal::Launch FarewellLaunch() const;
+
   // Whether an attempt that timed out did so for `stop_at`, which is no failure.
   bool HasStopTime(const internal::AttemptRecord& attempt) const;
 

@@ -59,7 +59,9 @@ Tally::Tally(const v1::Experiment& experiment) : objectives_(ObjectivesOf(experi
 
 void Tally::Add(const internal::TrialRecord& record) {
   const v1::Trial& trial = record.trial();
+  has_checkpoint_ |= trial.has_checkpoint();
   if (trial.state() == v1::Trial::FAILED) return AddFailure(record);
+  has_result_ |= trial.state() == v1::Trial::SUCCEEDED || trial.step() > 0;
   if (trial.state() == v1::Trial::STOPPED) {
     counts_.set_stopped(counts_.stopped() + 1);
   } else {

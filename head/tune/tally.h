@@ -23,6 +23,11 @@ class Tally {
   int64_t failed() const { return counts_.failed(); }
   int64_t finished() const { return succeeded() + failed() + counts_.stopped(); }
 
+  // Some trial has failed, and none has a result.
+  bool HasOnlyFailures() const { return failed() > 0 && !has_result_; }
+
+  bool has_checkpoint() const { return has_checkpoint_; }
+
   // The best trial, if it meets the objective's goal.
   const v1::Trial* AtGoal() const;
 
@@ -45,6 +50,8 @@ class Tally {
 
   std::vector<v1::Objective> objectives_;
   v1::TrialCounts counts_;
+  bool has_result_ = false;
+  bool has_checkpoint_ = false;
   std::optional<v1::Trial> best_;
   double best_loss_ = 0;
   std::vector<Contender> front_;

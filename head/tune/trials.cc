@@ -155,9 +155,9 @@ void Trials::OnPrepared(Record& record) {
 void Trials::OnExit(Record& record, const internal::Exit& exit) {
   const Attempt& attempt = record.attempt();
   std::optional<v1::TrialError> error = Judge(spec_, record.trial(), exit);
-  const bool interrupted = exit.cause() == internal::Exit::STOPPED ||
-                           exit.cause() == internal::Exit::DRAINED ||
-                           exit.cause() == internal::Exit::NODE_FAULT;
+  const bool interrupted =
+      exit.cause() == internal::Exit::STOPPED || exit.cause() == internal::Exit::DRAINED ||
+      exit.cause() == internal::Exit::NODE_FAULT || (error && berths_.LostItsReservation(attempt));
   if (attempt.fate() != Attempt::OPEN) {
     // A command may have come to an end of its own before it could be told. A function that throws
     // while it ends may not have saved its last checkpoint.
@@ -171,7 +171,7 @@ void Trials::OnExit(Record& record, const internal::Exit& exit) {
   if (interrupted) {
     // Whatever its exit status, an interrupted attempt has no result.
     if (state_.progress.outcome() != v1::ExperimentStatus::SUCCEEDED) return Requeue(record);
-    return Drop(record, state_.progress.ranks_stopped());
+    return DropAtEnd(record);
   }
   if (exit.cause() == internal::Exit::TIMED_OUT && launches_.HasStopTime(attempt)) {
     record.mutable_trial()->set_reason(
@@ -189,6 +189,7 @@ void Trials::OnFailedAttempt(Record& record, v1::TrialError error) {
   if (!may_do_better || record.failed_attempts() > spec_.retries()) {
     return Fail(record, std::move(error));
   }
+  if (record.trial().has_last_report()) KeepStanding(record);
   // Only a client that listens ever sees a pending trial's error.
   v1::Trial& trial = *record.mutable_trial();
   trial.set_state(v1::Trial::PENDING);
@@ -219,12 +220,14 @@ void Trials::OnLost(Record& record, const std::string& why) {
 void Trials::MeetFate(Record& record) {
   switch (record.attempt().fate()) {
     case Attempt::SUCCEEDED:
+      if (auto error = Judge(spec_, record.trial(), {})) return Fail(record, *std::move(error));
       return Finish(record, v1::Trial::SUCCEEDED);
     case Attempt::STOPPED:
       return record.trial().has_error() ? Fail(record, record.trial().error()) : Drop(record, true);
     case Attempt::PAUSED:
       return Pause(record);
     default:
+      KeepStanding(record);
       return Requeue(record);
   }
 }
@@ -246,6 +249,7 @@ void Trials::Requeue(Record& record) {
 }
 
 void Trials::Pause(Record& record) {
+  KeepStanding(record);
   record.clear_attempt();
   record.mutable_trial()->set_state(v1::Trial::PAUSED);
   berths_.Unqueue(record.trial().id());
@@ -265,9 +269,16 @@ void Trials::Drop(Record& record, bool ranked) {
   Finish(record, v1::Trial::STOPPED);
 }
 
+void Trials::DropAtEnd(Record& record) {
+  record.mutable_trial()->set_reason("was stopped with its experiment: " +
+                                     state_.progress.reason());
+  Drop(record, state_.progress.ranks_stopped() || record.has_standing());
+}
+
 void Trials::Finish(Record& record, v1::Trial::State state) {
   v1::Trial& trial = *record.mutable_trial();
   const int64_t id = trial.id();
+  FallBackOnStanding(state, record);
   trial.set_state(state);
   *trial.mutable_end_time() = ToProto(context_.date);
   if (state != v1::Trial::FAILED && trial.has_last_report()) {

@@ -38,6 +38,8 @@ class Trials final : private TrialScheduler::Trials {
   // Those of a trial that has none of its own.
   const Needs& usual_needs() const { return usual_needs_; }
 
+  const Launches& launches() const { return launches_; }
+
   // See Berths::Listener.
   internal::Launch Start(Record& record, internal::AttemptRecord attempt, const std::string& node);
   void OnReport(Record& record, const internal::LeaseReport& report);
@@ -55,9 +57,9 @@ class Trials final : private TrialScheduler::Trials {
 
   // For a trial that does not run. They destroy `record`.
   void Fail(Record& record, v1::TrialError error);
-  void Drop(Record& record, bool ranked);
+  void DropAtEnd(Record& record);
 
-  // Carries out what the scheduler has ordered. Call it after Add, Fail and Drop.
+  // Carries out what the scheduler has ordered. Call it after Add and Fail.
   void FollowOrders();
 
   // Why the experiment cannot go on, if a report has shown that.
@@ -81,7 +83,7 @@ class Trials final : private TrialScheduler::Trials {
   // In trials_reports.cc.
   void Take(Record& record, v1::Report& report);
   bool LacksMetric(Record& record, const v1::Report& report);
-  void Decide(Record& record, v1::Report& report, bool is_step);
+  void Decide(Record& record, v1::Report& report);
   void Answer(Record& record);
   void Carry(Order& order, Record& record);
   void Clone(Order& order, Record& record);
@@ -92,9 +94,10 @@ class Trials final : private TrialScheduler::Trials {
   void OnFailedAttempt(Record& record, v1::TrialError error);
   void MeetFate(Record& record);
 
-  // Each ends the present attempt, if there is one. Finish destroys `record`.
+  // Each ends the present attempt, if there is one. The last two destroy `record`.
   void Requeue(Record& record);
   void Pause(Record& record);
+  void Drop(Record& record, bool ranked);
   void Finish(Record& record, v1::Trial::State state);
 
   TuneContext& context_;

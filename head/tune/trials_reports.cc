@@ -17,13 +17,22 @@
 namespace covey::head {
 namespace {
 
-bool MeetsStoppingRule(const v1::Experiment& experiment, const v1::Report& report) {
-  return report.done() || std::any_of(experiment.stop_at().begin(), experiment.stop_at().end(),
-                                      [&](const auto& rule) {
-                                        const std::optional<double> value =
-                                            FindMetric(report, rule.first);
-                                        return value && *value >= rule.second;
-                                      });
+// A command may print the metrics of one step on several lines, so its earlier ones count too.
+std::optional<double> LatestValue(const v1::Trial& trial, const v1::Report& report,
+                                  const std::string& name) {
+  if (const std::optional<double> value = FindMetric(report, name)) return value;
+  const auto earlier = trial.metrics().find(name);
+  return earlier == trial.metrics().end() ? std::nullopt : std::optional(earlier->second);
+}
+
+bool MeetsStoppingRule(const v1::Experiment& experiment, const v1::Trial& trial,
+                       const v1::Report& report) {
+  const auto is_met = [&](const auto& rule) {
+    const std::optional<double> value = LatestValue(trial, report, rule.first);
+    return value && *value >= rule.second;
+  };
+  return report.done() ||
+         std::any_of(experiment.stop_at().begin(), experiment.stop_at().end(), is_met);
 }
 
 bool AwaitsAnswer(const internal::AttemptRecord& attempt) {
@@ -58,6 +67,7 @@ void Trials::Take(Record& record, v1::Report& report) {
   // A command prints on until the signal comes. Its result stays the one that met the rule.
   if (attempt.fate() != Attempt::SUCCEEDED && !record.has_clone()) {
     ApplyReport(spec_, judged_, report, *record.mutable_trial());
+    if (report.step() > record.standing().step() && is_step) record.clear_standing();
   }
   if (report.upload() > 0 && record.has_clone()) {
     ledger_.write().add_removals(IncomingPath(LeaseId{attempt.lease()}, report.upload()));
@@ -65,11 +75,11 @@ void Trials::Take(Record& record, v1::Report& report) {
     CommitCheckpoint(spec_.checkpoints(), record, report, ledger_.write());
   }
   if (report.waits() && is_step) attempt.set_waited(report.number());
-  if (attempt.fate() != Attempt::OPEN || report.only_checkpoint() || LacksMetric(record, report)) {
+  if (attempt.fate() != Attempt::OPEN || !is_step || LacksMetric(record, report)) {
     return Answer(record);
   }
   if (spec_.client().rules() && AwaitsAnswer(attempt)) return;
-  Decide(record, report, is_step);
+  Decide(record, report);
 }
 
 bool Trials::LacksMetric(Record& record, const v1::Report& report) {
@@ -91,15 +101,15 @@ void Trials::OnRuling(const v1::Ruling& ruling) {
   Record& record = ledger_.Change(ruling.trial());
   v1::Report report = record.trial().last_report();
   report.set_done(report.done() || ruling.stop());
-  record.attempt().fate() == Attempt::OPEN ? Decide(record, report, true) : Answer(record);
+  record.attempt().fate() == Attempt::OPEN ? Decide(record, report) : Answer(record);
 }
 
-void Trials::Decide(Record& record, v1::Report& report, bool is_step) {
-  if (MeetsStoppingRule(spec_, report)) {
+void Trials::Decide(Record& record, v1::Report& report) {
+  if (MeetsStoppingRule(spec_, record.trial(), report)) {
     SetFate(record, Attempt::SUCCEEDED);
-  } else if (scheduler_ && is_step) {
+  } else if (scheduler_) {
     const v1::Scheduler& settings = spec_.scheduler();
-    if (const std::optional<double> time = FindMetric(report, settings.clock())) {
+    if (const auto time = LatestValue(record.trial(), report, settings.clock())) {
       const auto value = FindMetric(report, ObjectiveMetric(settings.objective()));
       scheduler_->OnReport(record.trial(), *time, LossOf(settings.objective(), value));
     }
@@ -183,6 +193,7 @@ void Trials::Clone(Order& order, Record& record) {
   *clone.mutable_parameters() = std::move(order.parameters);
   clone.mutable_to_resample()->Assign(order.to_resample.begin(), order.to_resample.end());
   CopyCheckpoint(spec_.checkpoints(), donor->trial().checkpoint(), record, ledger_.write());
+  BorrowStanding(donor->trial(), record);
   record.has_attempt() ? SetFate(record, Attempt::REQUEUED) : Requeue(record);
 }
 

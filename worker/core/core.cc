@@ -180,7 +180,7 @@ void Core::OnDeadline(LeaseId id, Lease& lease, Instant now) {
   if (IsHeldUp(lease)) return SetDeadline(id, lease, now + heartbeat_interval_);
   const bool is_running = lease.phase == Lease::Phase::kRunning;
   if (is_running && lease.told_to_stop) {
-    Fail(id, lease, "it was told to stop, and was still running 5 min later", now);
+    Fail(id, lease, "it was told to stop, and did not end in time", now);
     return Stop(id, lease, internal::Exit::FINISHED, true, now);
   }
   Stop(id, lease, internal::Exit::TIMED_OUT, !is_running, now);

@@ -26,8 +26,9 @@ constexpr size_t kBacklogBytesWithoutHead = 96 << 20;
 // How many checkpoints a trial may be ahead of a head that is there.
 constexpr size_t kBacklogUploads = 2;
 
-// For a trial's last checkpoint and its cleaning up.
+// For a trial's last checkpoint and its cleaning up. Its own timeout makes that shorter.
 constexpr Duration kTimeToFinish = std::chrono::minutes(5);
+constexpr Duration kLeastTimeToFinish = std::chrono::seconds(30);
 
 // One spelling for "a", "./a" and "a/".
 std::string NormalPath(const std::string& path) {
@@ -239,7 +240,8 @@ void Core::OnDirective(LeaseId id, const internal::Directive& directive, Instant
   *asking->reply.mutable_directive() = directive;
   if (directive.stop()) {
     lease.told_to_stop = true;
-    SetDeadline(id, lease, now + kTimeToFinish);
+    SetDeadline(id, lease,
+                std::clamp(lease.deadline, now + kLeastTimeToFinish, now + kTimeToFinish));
   }
   Answer(id, lease);
 }

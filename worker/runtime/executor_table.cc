@@ -51,7 +51,7 @@ ProcessId ExecutorTable::Take(LeaseId lease, const internal::Origin& origin,
   executor.origin = origin;
   executor.lease = lease;
   executor.key = std::move(key);
-  executor.is_for_tasks = reuse_key == kForTasks;
+  executor.reuse_key = reuse_key;
   return process;
 }
 
@@ -137,7 +137,7 @@ void ExecutorTable::Tidy() {
   for (const Idle& idle : std::vector(idle_.begin(), idle_.end())) {
     const Executor& executor = executors_.at(idle.process);
     const bool is_spare = idle_.size() > most_idle_;
-    if (!is_spare && executor.is_for_tasks && !jobs_.at(executor.job()).ended) continue;
+    if (!is_spare && executor.reuse_key == kForTasks && !jobs_.at(executor.job()).ended) continue;
     const Duration life = is_spare ? kSpareLife : kShortLife;
     if (timers_.now() - idle.since >= life) Quit(idle.process, kTimeToQuit);
   }

@@ -23,7 +23,7 @@ struct Executor {
 
   // Processes with the same key can stand in for each other. Empty for one that serves one lease.
   std::string key;
-  bool is_for_tasks = false;
+  std::optional<uint64_t> reuse_key;
 
   // 0 until it has said hello.
   int pid = 0;

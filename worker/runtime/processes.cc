@@ -175,6 +175,8 @@ void Processes::OnExit(ProcessId id, internal::Exit exit) {
   } else if (const HostedLease* lease = parts_.leases.Find(executor.lease)) {
     if (lease->hosting.has_actor()) parts_.caller.OnOwnerGone(Raw(executor.lease));
     parts_.host.OnExit(executor, std::move(exit), last_output);
+  } else {
+    parts_.trials.OnIdleExit(id);
   }
   parts_.executors.Remove(id);
   LetGo(id, processes_.at(id));

@@ -55,6 +55,7 @@ bool Runtime::Perform(Action& action) {
     parts_.trials.Answer(action.lease, action.reply);
     return false;
   }
+  if (action.kind == Action::Kind::kKill) parts_.trials.Hurry(action.lease);
   const HostedLease* lease = parts_.leases.Find(action.lease);
   if (!lease || action.kind == Action::Kind::kSave) return true;
   const bool kill = action.kind == Action::Kind::kKill;
@@ -74,6 +75,11 @@ bool Runtime::Start(Action& action) {
   }
   if (!hosting.has_trial()) {
     parts_.host.Start(action.lease, std::move(hosting), action.grant);
+    return false;
+  }
+  if (!hosting.trial().has_program()) {
+    parts_.trials.Retire(action.lease, hosting,
+                         std::chrono::milliseconds(action.launch.grace_ms()));
     return false;
   }
   parts_.trials.Expect(action.lease, std::move(hosting), std::move(action.grant));

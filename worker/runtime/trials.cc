@@ -81,6 +81,32 @@ void Trials::Stop(LeaseId id, bool kill) {
   trials_.at(id).call.WriteTo(mail_.ToProcess(lease.process).add_cancels()->mutable_object());
 }
 
+// The processes that are kept.
+
+void Trials::Retire(LeaseId id, const internal::Hosting& hosting, Duration grace) {
+  std::vector<ProcessId> kept = executors_.OfJob(JobId{hosting.origin().job().id()});
+  std::erase_if(kept, [&](ProcessId process) {
+    const Executor& executor = *executors_.Find(process);
+    return executor.lease != LeaseId{} || executor.reuse_key != hosting.trial().reuse_key();
+  });
+  if (kept.empty()) return core_.OnExit(id, {});
+  for (const ProcessId process : kept) executors_.Quit(process, grace);
+  retiring_[id] = std::move(kept);
+}
+
+void Trials::Hurry(LeaseId id) {
+  const auto found = retiring_.find(id);
+  if (found == retiring_.end()) return;
+  for (const ProcessId process : found->second) executors_.Kill(process);
+}
+
+void Trials::OnIdleExit(ProcessId process) {
+  for (auto& [id, kept] : retiring_) {
+    if (std::erase(kept, process) > 0 && kept.empty()) core_.OnExit(id, {});
+  }
+  std::erase_if(retiring_, [](const auto& entry) { return entry.second.empty(); });
+}
+
 // Reports.
 
 void Trials::OnReport(LeaseId id, v1::Report& report) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,12 @@ class Trials {
   void Expect(LeaseId id, internal::Hosting hosting, internal::Grant grant);
   void Stop(LeaseId id, bool kill);
   void Answer(LeaseId id, internal::Reply& reply);
+
+  // For a lease with no program: ends it once the processes that are kept under its key are gone.
+  // Hurry does nothing for any other lease.
+  void Retire(LeaseId id, const internal::Hosting& hosting, Duration grace);
+  void Hurry(LeaseId id);
+  void OnIdleExit(ProcessId process);
 
   // For the runner.
   std::vector<Action> TakeEnds() { return std::exchange(ends_, {}); }
@@ -84,6 +91,7 @@ class Trials {
   Printing& printing_;
   Timers& timers_;
   absl::node_hash_map<LeaseId, Trial> trials_;
+  std::map<LeaseId, std::vector<ProcessId>> retiring_;
   std::vector<Action> ends_;
   uint64_t calls_made_ = 0;
 };

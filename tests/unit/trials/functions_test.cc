@@ -189,7 +189,7 @@ TEST(FunctionTrial, HasFiveMinutesAfterADirectiveToStop) {
   EXPECT_TRUE(bench.ProcessOf(stuck).killed);
   bench.Exit(stuck);
   EXPECT_EQ(bench.heard[stuck].exit->cause(), Exit::FINISHED);
-  EXPECT_THAT(bench.heard[stuck].exit->error(), HasSubstr("still running 5 min later"));
+  EXPECT_THAT(bench.heard[stuck].exit->error(), HasSubstr("did not end in time"));
 }
 
 TEST(FunctionTrial, UsesNoTimeWaitingForAHeadThatIsAway) {

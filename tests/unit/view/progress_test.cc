@@ -75,6 +75,14 @@ TEST(Progress, AnExceptionWithNoTracebackIsShownOnce) {
               ElementsAre("trial 1 raised bad: no"));
 }
 
+TEST(Progress, AGroupOfFailuresIsSummedUpInThePlural) {
+  ProgressView view = Open("");
+  EXPECT_THAT(After(view, R"(state: FAILED failures {count: 2 ids: [1, 2]
+                               first {id: 1 error {message: "was killed by SIGKILL"}}})",
+                    1),
+              testing::Contains("  trials 1 and 2 were killed by SIGKILL"));
+}
+
 TEST(Progress, TheEndDoesNotRepeatAFailureAsItsReason) {
   ProgressView view = Open("counts {planned: 1}");
   EXPECT_THAT(
