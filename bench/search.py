@@ -31,7 +31,7 @@ def valley(x: list[float], _: list[int]) -> float:
 def funnel(x: list[float], _: list[int]) -> float:
     """Ackley's."""
     waves = statistics.fmean(math.cos(math.tau * v) for v in x)
-    return 20 * (1 - math.exp(-0.2 * math.hypot(*x) / len(x) ** 0.5)) + math.e - math.exp(waves)
+    return 20 * (1 - math.exp(-0.2 * math.hypot(*x) / math.sqrt(len(x)))) + math.e - math.exp(waves)
 
 
 def ripples(x: list[float], _: list[int]) -> float:
@@ -46,7 +46,7 @@ def ridge(x: list[float], _: list[int]) -> float:
 
 def mixed(x: list[float], picks: list[int]) -> float:
     """The best first number depends on the first choice."""
-    rest = sum(abs(v) ** 1.5 / 4 for v in x[1:])
+    rest = sum(math.pow(abs(v), 1.5) / 4 for v in x[1:])
     return math.log1p((x[0] - picks[0]) ** 2) + rest + 0.2 * picks[0] + 0.15 * picks[1]
 
 

@@ -35,7 +35,7 @@ def timed_sweep(
     return seconds, last
 
 
-def trials(package: str, count: int, **options: object) -> float:
+def trials(package: str, count: int, **options: Any) -> float:
     return count / timed_sweep(package, lambda config: {"n": config["n"]}, count, **options)[0]
 
 

@@ -38,9 +38,8 @@ def main() -> None:
         tune_config=tune.TuneConfig(metric="profit", mode="max"),
     ).fit()
     print(f"stock {results.get_best_result().config['stock']} earns most")
-    print(
-        f"{covey.available_resources()['CPU']:g} of {covey.cluster_resources()['CPU']:g} CPUs are free"
-    )
+    free, total = covey.available_resources()["CPU"], covey.cluster_resources()["CPU"]
+    print(f"{free:g} of {total:g} CPUs are free")
 
 
 if __name__ == "__main__":

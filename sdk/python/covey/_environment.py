@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
@@ -32,6 +33,13 @@ _FORK_SAFE_THROUGHOUT = ("numpy", "scipy", "pandas", "sklearn")
 
 # Worth having in a template, but not worth a new one.
 _STANDARD_PRELOADS = ("asyncio",)
+
+# Each takes longer to import than a trial takes to start, so it is worth a new template.
+_SLOW_STANDARD = {
+    *("argparse", "asyncio", "csv", "ctypes", "datetime", "decimal", "fractions", "gzip"),
+    *("hashlib", "pathlib", "random", "socket", "sqlite3", "statistics", "subprocess"),
+    *("tarfile", "tempfile", "urllib.request", "uuid", "zipfile"),
+}
 
 _TRIALS_PRELOAD = "covey.tune._executor"
 
@@ -138,12 +146,7 @@ class DriverSource(Source):
 
     def _current_preloads(self) -> list[str]:
         """They change only with a whole package, since packages import their parts as they go."""
-        packages = [
-            name
-            for name in _FORK_SAFE_THROUGHOUT + _FORK_SAFE
-            # A module of the user's own may have the same name.
-            if is_installed(getattr(sys.modules.get(name), "__file__", None) or "")
-        ]
+        packages = _installed(_FORK_SAFE_THROUGHOUT + _FORK_SAFE)
         if packages != self._packages:
             parts = [
                 name
@@ -171,6 +174,18 @@ class InheritedSource(Source):
         return self._inherited._replace(
             path=added + self._inherited.path, preloads=_with_trials(self._inherited.preloads)
         )
+
+
+def _installed(names: Sequence[str]) -> list[str]:
+    """Those that have been imported, unless a module of the user's own has taken the name."""
+    files = (getattr(sys.modules.get(name), "__file__", None) or "" for name in names)
+    return [name for name, file in zip(names, files, strict=True) if is_installed(file)]
+
+
+def with_standard(settings: Settings, modules: set[str]) -> Settings:
+    """For processes that will each import `modules`."""
+    added = _installed(sorted(modules & _SLOW_STANDARD - set(settings.preloads)))
+    return settings._replace(preloads=settings.preloads + added) if added else settings
 
 
 def _with_trials(preloads: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
+from covey import _native
 from covey.exceptions import RayError
 
 # A step from an object to one that it holds. The step has no name if it is Covey's own doing.
@@ -76,6 +77,24 @@ def register_serializer(
 
 def deregister_serializer(cls: type) -> None:
     _reducers.pop(cls, None)
+
+
+def modules_named_in(value: object) -> set[str]:
+    """Those that unpickling `value` would import, leaving out what its references lead to."""
+    names: set[str] = set()
+
+    class Lister(Pickler):
+        def reducer_override(self, obj: object) -> object:
+            if isinstance(obj, _native.ObjectRef):
+                return object, ()
+            if isinstance(obj, types.ModuleType):
+                names.add(obj.__name__)
+            elif isinstance(obj, type | types.FunctionType):
+                names.add(obj.__module__)
+            return super().reducer_override(obj)
+
+    Lister(types.SimpleNamespace(write=id), 5, lambda buffer: None).dump(value)
+    return names
 
 
 class _Tracer(Pickler):

@@ -9,7 +9,7 @@ import re
 import time
 from typing import Any
 
-from covey import _api, _calls, _native, _session
+from covey import _api, _calls, _environment, _native, _serialization, _session
 from covey.tune import _wrappers
 from covey.tune._attempt import TrialCode
 from covey.tune._checkpoint import Checkpoint
@@ -82,6 +82,7 @@ class Plan:
         )
         stored = _native.put(code, code, True)
         settings = session.context(look_for_edits=True).settings
+        settings = _environment.with_standard(settings, _serialization.modules_named_in(code))
         environment = session.source.environment(settings, None)
         return _native.TrialProgram(self.trainable_name, stored, environment)
 
