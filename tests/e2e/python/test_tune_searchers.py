@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import statistics
 import sys
 
@@ -148,7 +147,7 @@ def test_optunas_wrapper_needs_no_optuna_and_starts_with_the_given_points():
 def test_a_searcher_that_has_tried_every_point_ends_early_and_says_so(searcher, capsys):
     results = minimize(lambda c: c["x"], {"x": tune.randint(0, 3)}, searcher, 10)
     assert sorted(last(results, "loss")) == [0, 1, 2]
-    assert re.search("(every|all 3|only 3) points?", capsys.readouterr().err)
+    assert "num_samples is 10, but the space has only 3 points" in capsys.readouterr().err
 
 
 def test_a_searcher_takes_settings():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -45,7 +46,9 @@ def run(
     with _Interrupts() as interrupts:
         if resumption is None:
             request = {"experiment": plan.experiment, "folder": plan.folder}
-            folder = _start({"submit": request}, program, None)["folder"]
+            started = _start({"submit": request}, program, None)
+            folder = started["folder"]
+            _note_small_space(plan, started["counts"].get("planned"))
         else:
             folder = resumption.folder
         advice = f"restore it with: {how_to_restore(folder)}"
@@ -180,6 +183,15 @@ def _start(call: Message, program: _native.TrialProgram, view: _native.LiveView 
         return dict(_native.call_experiments(call, program, view)["status"])
     except ValueError as error:
         raise ValueError(re.sub(r"(?m)^experiment\.[\w.\[\]]+: ", "", str(error))) from None
+
+
+def _note_small_space(plan: Plan, planned: int | None) -> None:
+    if planned and planned < (plan.experiment["trials"] or 0) and plan.run.verbose != 0:
+        print(
+            f"num_samples is {plan.tune.num_samples}, but the space has only {planned}"
+            f" point{'s' * (planned > 1)}, and this searcher repeats none",
+            file=sys.stderr,
+        )
 
 
 def _stopped_experiment(folder: str) -> Message:
