@@ -105,6 +105,24 @@ def test_a_pbt_clone_has_the_checkpoint_and_nearly_the_settings_of_its_donor(cov
     assert "trial 1" in covey.trials("reason")[1]
 
 
+def test_a_failed_trial_that_runs_again_is_no_rival_of_its_former_self(covey):
+    command = f"""{SAVING}
+        if [ $COVEY_ATTEMPT = 1 ]; then save 1 loss=1; exit 1; fi
+        for step in 2 3 4; do save $step loss=5; done
+    """
+    covey.run("run", covey.sweep(command, objective=MINIMIZE, early_stopping="pbt"), status=1)
+    covey.run("resume", "sweep", "--retry-failed")
+    [trial] = covey.results()["trials"]
+    assert (trial["state"], trial["attempts"]) == ("succeeded", 2)
+
+
+def test_median_stopping_restarts_no_command_to_make_room(covey):
+    command = f"{SAVING}\nfor step in 1 2 3; do save $step loss=1; sleep 0.05; done"
+    file = covey.sweep(command, count=4, objective=MINIMIZE, early_stopping="median")
+    covey.run("run", file, "--cpus", 1)
+    assert (covey.trials("attempts"), covey.trials("step")) == ([1] * 4, [3] * 4)
+
+
 def test_a_checkpoint_follows_its_trial_to_another_worker(covey):
     command = f"{SAVING}\n[ $step = 1 ] || {{ save 1 loss=9; {GATE}; }}; echo loss=$step"
     covey.head()

@@ -78,6 +78,16 @@ def test_retries_are_counted_for_each_trial(diary):
     assert last(fit(train, {"needs": 12}, failure_config=unlimited), "attempts") == [12]
 
 
+def test_a_retry_that_fails_before_it_reports_leaves_the_earlier_result(gate):
+    def train(config):
+        if gate.arrive() == 1:
+            tune.report({"score": 7})
+        fail_if(True)
+
+    [result] = fit(train, failure_config=FailureConfig(max_failures=1))
+    assert (len(gate.arrivals()), result.metrics["score"]) == (2, 7)
+
+
 def test_fit_does_not_raise_even_if_all_fail_but_run_raises_at_the_end(diary):
     def train(config):
         diary.note(config["x"])

@@ -86,6 +86,23 @@ def test_a_class_saves_each_time_that_its_node_is_drained_and_repeats_no_step(st
     assert history(result, "height") == list(range(1, result.metrics[STEP] + 1))
 
 
+def test_draining_the_node_of_a_trials_children_does_not_fail_it(standing, gate):
+    def train(config):
+        child = Counter.options(num_cpus=1).remote()
+        return {"node": in_actor(child, lambda: gate.wait() or node_id())}
+
+    standing.add("own", cpus=1)
+    standing.add("drained", cpus=1)
+    bundles = tune.PlacementGroupFactory([{"CPU": 1, "own": 1}, {"CPU": 1}], "STRICT_SPREAD")
+    fitting = in_background(fit, tune.with_resources(train, bundles))
+    gate.wait_for_arrivals(1)
+    spare = standing.add("spare", cpus=1)
+    standing.workers["drained"].send(signal.SIGTERM)
+    gate.wait_for_arrivals(2)
+    gate.open()
+    assert last(fitting.result(), "node") == [spare]
+
+
 @pytest.mark.parametrize("victim", ["worker", "head"])
 def test_with_one_checkpoint_kept_each_attempt_finds_a_whole_one(standing, diary, victim):
     def train(config):

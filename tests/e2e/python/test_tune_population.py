@@ -15,6 +15,7 @@ from tuners import (
     last,
     report_and_save,
     state_in,
+    steps_left,
 )
 
 from covey import tune
@@ -136,6 +137,16 @@ def test_the_users_function_has_the_last_word():
     mutations = {"rate": tune.uniform(0, 1)}
     scheduler = pbt(mutations, perturbation_factors=(2, 2), custom_explore_fn=explore)
     assert clone_of_the_better({}, scheduler) == {"rate": 20.5, "added": "yes"}
+
+
+def test_settings_that_never_ran_are_not_given_their_donors_score():
+    def train(config):
+        for step in steps_left(2):
+            report_and_save({"height": config["rate"]}, step)
+
+    results = fit(train, grid(rate=[1, 2, 3, 4]), scheduler=pbt({"rate": tune.uniform(0, 9)}))
+    assert [result.config["rate"] for result in results] == last(results, "height")
+    assert results.get_best_result().config == {"rate": 4}
 
 
 def test_nothing_is_cloned_during_the_burn_in():

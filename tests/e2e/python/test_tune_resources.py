@@ -12,7 +12,9 @@ from tuners import Climber, echo, fit, grid, in_background, last, nothing
 
 import covey
 from covey import tune
+from covey.exceptions import DeadlockError
 from covey.tune.schedulers import ASHAScheduler
+from covey.util import placement_group
 from processes import wait_for
 
 
@@ -94,6 +96,20 @@ def test_children_use_the_reservation_first_and_then_the_cluster(cluster):
 
     reserved = tune.with_resources(train, tune.Resources(cpu=1, extra_cpu=2))
     assert fit(reserved).errors == []
+
+
+@pytest.mark.parametrize(
+    "need",
+    [
+        lambda: in_task(os.getpid, num_cpus=2),
+        lambda: covey.get(placement_group([{"CPU": 1}] * 2).ready()),
+    ],
+    ids=["task", "group"],
+)
+def test_a_child_that_its_own_trials_reservation_starves_is_a_deadlock(cluster, need):
+    bundles = tune.PlacementGroupFactory([{"CPU": 1}] * 4)
+    [result] = fit(tune.with_resources(lambda config: need(), bundles))
+    assert isinstance(result.error, DeadlockError)
 
 
 @pytest.mark.parametrize("reuse", [False, True])

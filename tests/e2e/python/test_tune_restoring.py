@@ -106,6 +106,18 @@ def test_a_search_that_is_extended_is_the_one_that_would_have_run(cluster, searc
     assert last(results, "x") == last(fit(echo, space, num_samples=20, **options), "x")
 
 
+def test_points_that_a_budget_left_unrun_do_run_with_a_larger_one(cluster, gate):
+    def train(config):
+        gate.wait()
+        return config
+
+    space = grid(x=range(6)) | {"drawn": tune.sample_from(lambda: 1)}
+    path = fit(train, space, time_budget_s=0.5, max_concurrent_trials=1).experiment_path
+    gate.open()
+    results = tune.Tuner.restore(path, train, tune_config=tune.TuneConfig(time_budget_s=600)).fit()
+    assert last(results, "x")[1:] == [1, 2, 3, 4, 5]
+
+
 def test_early_stopping_remembers_the_trials_from_before(cluster):
     asha = tune.schedulers.ASHAScheduler(metric="height", mode="max", max_t=4)
     path = fit(Climber, grid(rate=[5]), scheduler=asha).experiment_path
@@ -173,6 +185,15 @@ def test_an_interrupted_search_resumes_from_its_checkpoints_and_repeats_no_point
     assert sandbox.trials("state") == ["succeeded"] * 12
     if searcher == "own":
         assert points == list(range(1, 13))
+
+
+def test_a_trial_that_did_not_fit_runs_on_a_larger_cluster(sandbox):
+    sized = tune.with_resources(echo, lambda config: config)
+    covey.init(num_cpus=1)
+    assert last(fit(sized, grid(cpu=[1, 3]), name="sweep"), "cpu") == [1, None]
+    covey.shutdown()
+    covey.init(num_cpus=3)
+    assert last(tune.Tuner.restore("sweep", sized).fit(), "cpu") == [1, 3]
 
 
 def test_after_covey_stop_the_interrupted_trials_may_be_left_where_they_are(sandbox, gate):
