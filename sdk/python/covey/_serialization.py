@@ -79,13 +79,13 @@ def deregister_serializer(cls: type) -> None:
     _reducers.pop(cls, None)
 
 
-def modules_named_in(value: object) -> set[str]:
-    """Those that unpickling `value` would import, leaving out what its references lead to."""
+def modules_named_in(value: object, but: type) -> set[str]:
+    """Those that unpickling `value` would import, apart from references and instances of `but`."""
     names: set[str] = set()
 
     class Lister(Pickler):
         def reducer_override(self, obj: object) -> object:
-            if isinstance(obj, _native.ObjectRef):
+            if isinstance(obj, (_native.ObjectRef, but)):
                 return object, ()
             if isinstance(obj, types.ModuleType):
                 names.add(obj.__name__)

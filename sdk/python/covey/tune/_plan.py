@@ -82,7 +82,8 @@ class Plan:
         )
         stored = _native.put(code, code, True)
         settings = session.context(look_for_edits=True).settings
-        settings = _environment.with_standard(settings, _serialization.modules_named_in(code))
+        modules = _serialization.modules_named_in(code, but=_wrappers.Parameters)
+        settings = _environment.with_standard(settings, modules)
         environment = session.source.environment(settings, None)
         return _native.TrialProgram(self.trainable_name, stored, environment)
 
