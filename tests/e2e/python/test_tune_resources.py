@@ -7,7 +7,18 @@ import threading
 from pathlib import Path
 
 import pytest
-from helpers import MIB, Counter, at, available, die, in_actor, in_task, node_id, wait_until_gone
+from helpers import (
+    MIB,
+    Counter,
+    after,
+    at,
+    available,
+    die,
+    in_actor,
+    in_task,
+    node_id,
+    wait_until_gone,
+)
 from tuners import Climber, echo, fit, grid, in_background, last, nothing
 
 import covey
@@ -96,6 +107,22 @@ def test_children_use_the_reservation_first_and_then_the_cluster(cluster):
 
     reserved = tune.with_resources(train, tune.Resources(cpu=1, extra_cpu=2))
     assert fit(reserved).errors == []
+
+
+def test_a_child_takes_the_reservation_even_while_its_trial_lends_its_cpu(cluster, gate):
+    def hire():
+        wait_for(lambda: available() == 2, "the trial to lend its CPU")
+        child = Counter.options(num_cpus=1).remote()
+        free = in_actor(child, available)
+        gate.open()
+        return {"free": free}
+
+    def train(config):
+        hiring = in_background(hire)
+        covey.get(after.options(num_cpus=0).remote(gate))
+        return hiring.result()
+
+    assert last(fit(tune.with_resources(train, tune.Resources(cpu=1, extra_cpu=2))), "free") == [2]
 
 
 @pytest.mark.parametrize(
