@@ -196,6 +196,14 @@ Placement Place(const ResourceTable& table, const Request& request,
 std::optional<Allocation> PlaceOnLoan(const ResourceTable& table, const Request& request) {
   if (!request.bundles.empty() || request.amounts.Get(kCpu) == 0) return std::nullopt;
   std::vector<const Pool*> pools = table.PoolsFor(request);
+  // What is reserved for it comes first, or it would keep the lender's CPUs beside an empty bundle.
+  const auto has_room = [&](const Pool* pool) {
+    return request.scope.reserve != OwnerId{} && pool->bundle != LeaseId{} &&
+           !FindObstacle(table, *pool, request, {});
+  };
+  if (std::ranges::any_of(pools, has_room)) {
+    std::erase_if(pools, [](const Pool* pool) { return pool->bundle == LeaseId{}; });
+  }
   std::erase_if(pools, [&](const Pool* pool) { return pool->loans.IdleAbove(request.depth) == 0; });
   Placement placed = PlaceOne(table, request, pools, {});
   if (std::holds_alternative<Refusal>(placed)) return std::nullopt;

@@ -19,27 +19,22 @@ constexpr size_t kLongestIdempotencyKey = 200;
 // The message travels in a header, and clients take only 8 KiB of those by default.
 constexpr size_t kLongestFaultList = 2000;
 
-// Returns its first notice, if it has one.
-absl::StatusOr<std::string> CheckRequest(const v1::SubmitRequest& request,
-                                         const internal::TrialProgram* program) {
+absl::Status CheckRequest(const v1::SubmitRequest& request, const internal::TrialProgram* program) {
   if (request.experiment().has_function() != (program != nullptr)) {
     return absl::InvalidArgumentError(
         program ? "experiment.function: is missing, though a program came with it"
                 : "experiment.function: only the Python and C++ SDKs can set it; give a command");
   }
   std::string faults;
-  std::string notice;
   for (const Problem& problem : CheckExperiment(request.experiment())) {
-    if (problem.notice && notice.empty()) notice = problem.message;
     if (problem.notice) continue;
     absl::StrAppend(&faults, faults.empty() ? "" : "\n", "experiment.", problem.field, ": ",
                     problem.message);
   }
   if (!faults.empty()) return absl::InvalidArgumentError(faults.substr(0, kLongestFaultList));
-  if (request.snapshot().archive().empty()) return notice;
-  COVEY_RETURN_IF_ERROR(
-      WithContext(CheckArchive(request.snapshot().archive(), kSnapshotLimits), "snapshot.archive"));
-  return notice;
+  if (request.snapshot().archive().empty()) return absl::OkStatus();
+  return WithContext(CheckArchive(request.snapshot().archive(), kSnapshotLimits),
+                     "snapshot.archive");
 }
 
 internal::ExperimentRecord MakeRecord(v1::SubmitRequest& request,
@@ -146,9 +141,8 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& reques
   const std::set<std::string> in_use = shell_.folders().All();
   ExperimentKey key;
   internal::ExperimentRecord record;
-  std::string notice;
   const auto create = [&]() -> absl::StatusOr<ExperimentWriter> {
-    COVEY_ASSIGN_OR_RETURN(notice, CheckRequest(request, program));
+    COVEY_RETURN_IF_ERROR(CheckRequest(request, program));
     record = MakeRecord(request, program);
     const Catalog& catalog = shell_.catalog();
     COVEY_ASSIGN_OR_RETURN(key, request.folder().empty()
@@ -163,11 +157,7 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Submit(v1::SubmitRequest& reques
     return writer;
   };
   COVEY_ASSIGN_OR_RETURN(ExperimentWriter writer, shell_.pool().Run(create));
-  absl::StatusOr<v1::ExperimentStatus> status =
-      Run(key, std::move(writer), ExperimentState(std::move(record)), idempotency_key);
-  // The command line checks an experiment itself, and has told of this already.
-  if (status.ok() && program && !notice.empty()) status->set_notice(notice);
-  return status;
+  return Run(key, std::move(writer), ExperimentState(std::move(record)), idempotency_key);
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Stop(const v1::StopRequest& request) {

@@ -32,6 +32,7 @@ void Prune(const v1::CheckpointRules& rules, internal::TrialRecord& record,
            internal::ExperimentWrite& write) {
   const v1::Report& latest = record.trial().checkpoint();
   const std::string& metric = ObjectiveMetric(rules.rank_by());
+  if (record.kept().empty()) record.set_first_ruled(record.checkpoints() - 1);
   internal::KeptCheckpoint& added = *record.add_kept();
   added.set_path(latest.checkpoint());
   const double loss = metric.empty() ? 0 : LossOf(rules.rank_by(), FindMetric(latest, metric));
@@ -43,12 +44,9 @@ void Prune(const v1::CheckpointRules& rules, internal::TrialRecord& record,
   std::ranges::sort(order, {}, [&](int i) { return std::pair(record.kept(i).loss(), -i); });
   order.erase(order.begin(), order.begin() + std::min(rules.keep(), record.kept_size()));
   std::erase(order, record.kept_size() - 1);
-  if (order.empty()) return;
 
-  record.clear_dropped();
   std::ranges::sort(order, std::greater());
   for (const int index : order) {
-    record.add_dropped(record.kept(index).path());
     write.add_removals(record.kept(index).path());
     record.mutable_kept()->DeleteSubrange(index, 1);
   }
@@ -63,7 +61,7 @@ void Place(const v1::CheckpointRules& rules, v1::Report standing, std::string fr
   placement.set_to(standing.checkpoint());
   placement.set_copy(copy);
   *record.mutable_trial()->mutable_checkpoint() = std::move(standing);
-  if (rules.has_keep()) Prune(rules, record, write);
+  rules.has_keep() ? Prune(rules, record, write) : record.clear_kept();
 }
 
 }  // namespace
@@ -75,6 +73,17 @@ void CommitCheckpoint(const v1::CheckpointRules& rules, internal::TrialRecord& r
   v1::Trial& trial = *record.mutable_trial();
   report.set_checkpoint(trial.checkpoint().checkpoint());
   if (trial.has_last_report()) trial.mutable_last_report()->set_checkpoint(report.checkpoint());
+}
+
+void RemoveDroppedCheckpoints(const internal::TrialRecord& record,
+                              internal::ExperimentWrite& write) {
+  if (record.kept().empty()) return;
+  const auto& kept = record.kept();
+  for (int index = record.first_ruled(); index < record.checkpoints(); ++index) {
+    std::string path = CheckpointPath(record.trial(), index);
+    const auto is_it = [&](const internal::KeptCheckpoint& some) { return some.path() == path; };
+    if (std::none_of(kept.begin(), kept.end(), is_it)) write.add_removals(std::move(path));
+  }
 }
 
 void CopyCheckpoint(const v1::CheckpointRules& rules, const v1::Report& original,

@@ -13,6 +13,10 @@ namespace covey::head {
 void CommitCheckpoint(const v1::CheckpointRules& rules, internal::TrialRecord& record,
                       v1::Report& report, internal::ExperimentWrite& write);
 
+// Deletes again all that the trial has dropped, since a head may not have lived to.
+void RemoveDroppedCheckpoints(const internal::TrialRecord& record,
+                              internal::ExperimentWrite& write);
+
 // Gives the trial a copy of another's as its latest. So the other may be dropped at any later time.
 void CopyCheckpoint(const v1::CheckpointRules& rules, const v1::Report& original,
                     internal::TrialRecord& record, internal::ExperimentWrite& write);

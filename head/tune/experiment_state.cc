@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "head/search/searcher.h"
 #include "head/spec/amend.h"
+#include "head/tune/checkpoints.h"
 
 namespace covey::head {
 namespace {
@@ -48,7 +49,8 @@ ExperimentState::ExperimentState(internal::ExperimentRecord submitted, Purpose p
     : record(std::move(submitted)),
       tally(spec()),
       keeps_past(purpose == Purpose::kToResume ||
-                 (purpose == Purpose::kToGoOn && NeedsPast(record))) {
+                 (purpose == Purpose::kToGoOn && NeedsPast(record))),
+      purpose_(purpose) {
   progress.set_state(v1::ExperimentStatus::RUNNING);
 }
 
@@ -56,7 +58,10 @@ void ExperimentState::Load(internal::TrialRecord trial) {
   last_trial = trial.trial().id();
   last_finish_order = std::max(last_finish_order, trial.finish_order());
   if (last_trial > record.trials_of_earlier_spaces()) search_position = trial.search_position();
-  litter.mutable_removals()->MergeFrom(trial.dropped());
+  if (purpose_ == Purpose::kToGoOn ||
+      (purpose_ == Purpose::kToResume && !HasEnded(progress.state()))) {
+    RemoveDroppedCheckpoints(trial, litter);
+  }
   if (trial.finish_order() == 0) return void(unfinished.emplace(last_trial, std::move(trial)));
   tally.Add(trial);
   if (keeps_past) past.push_back(std::move(trial));

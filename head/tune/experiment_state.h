@@ -70,6 +70,8 @@ struct ExperimentState {
  private:
   absl::Status Change(const v1::ResumeRequest& request);
   void Revive(v1::ResumeRequest::Failed wish);
+
+  Purpose purpose_;
 };
 
 // Forgets why the latest attempt failed, and what a command reported if it is to start anew.
