@@ -99,6 +99,7 @@ absl::StatusOr<v1::FollowResponse> ExperimentCalls::Follow(const v1::FollowReque
 
 absl::Status ExperimentCalls::FollowRunning(const Experiment& experiment,
                                             v1::FollowResponse& response) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlast `experiment`.
   const ExperimentKey key = experiment.key();
   const bool listens = Listens(experiment.record());
   std::vector<v1::Proposal> proposals = experiment.Proposals();

@@ -104,8 +104,8 @@ class NotingScheduler : public TrialScheduler {
   Record& RecordOf(int64_t id) { return records_.find(id)->second; }
   const Wording& wording() const { return wording_; }
 
-  void Tell(int64_t id, Order::Kind kind, std::string reason = "") {
-    Give({.kind = kind, .trial = id, .reason = std::move(reason)});
+  void Tell(int64_t id, Order::Kind kind, const std::string& reason = "") {
+    Give({.kind = kind, .trial = id, .reason = reason});
   }
 
  private:

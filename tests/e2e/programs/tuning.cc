@@ -112,6 +112,7 @@ TEST(Tune, AnErrorFailsThatTrialAlone) {
       .objective = tune::Maximize("y")};
   const tune::Results results = tune::Run<FailInSomeWay>(experiment).value();
   std::vector<std::string> errors;
+  errors.reserve(results.trials.size());
   for (const tune::Result& result : results.trials) {
     errors.push_back(result.trial().error().last_output());
   }
@@ -185,6 +186,7 @@ TEST(Tune, ATrialsTasksAndActorsRunInWhatItHasReserved) {
                                        .reuse_processes = true};
   const tune::Results results = tune::Run<UseChildren>(experiment).value();
   std::vector<double> values;
+  values.reserve(results.trials.size());
   for (const tune::Result& result : results.trials) values.push_back(result.Metric("y").value());
   EXPECT_THAT(values, ElementsAre(6, 12, 18));
 }

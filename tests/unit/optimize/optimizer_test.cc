@@ -191,8 +191,8 @@ int ProposalsOnTheLeft(const std::vector<Sample>& more) {
 }
 
 TEST(Tpe, KeepsAwayFromRunningTrials) {
-  std::vector<Sample> running;
-  for (int i = 0; i < 200; ++i) running.push_back({.x = {i / 400.0}});
+  std::vector<Sample> running(200);
+  for (int i = 0; i < 200; ++i) running[i].x = {i / 400.0};
   EXPECT_GT(ProposalsOnTheLeft({}), 180);
   EXPECT_LT(ProposalsOnTheLeft(running), 100);
 }

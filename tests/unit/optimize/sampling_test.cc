@@ -31,7 +31,7 @@ TEST(Random, DrawsNormalNumbers) {
   }
   EXPECT_NEAR(sum / kCount, 0, 0.02);
   EXPECT_NEAR(squares / kCount, 1, 0.03);
-  EXPECT_NEAR(far, kCount / 20, 100);
+  EXPECT_NEAR(far, kCount / 20.0, 100);
 }
 
 TEST(Sobol, PutsOnePointInEachPartOfEveryAxis) {
