@@ -23,6 +23,7 @@
 
 namespace covey::client {
 
+class Replica;
 class Reporter;
 
 absl::Status ToStatus(const internal::Failure& failure);
@@ -95,6 +96,9 @@ struct Incoming {
 
   // Null unless the call is a trial.
   std::shared_ptr<Reporter> reporter;
+
+  // Null unless the call is the constructor of a replica. It lasts as long as the client.
+  Replica* replica = nullptr;
 };
 
 class Client {

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/status.h"
+#include "covey/internal/http.pb.h"
+#include "covey/v1/deployment.pb.h"
+
+namespace covey::worker {
+
+// A worker's HTTP port, with a fiber for each connection. It reads a request whole before it passes
+// it on, so a slow client, or one that hangs up in mid-body, costs no replica anything. Used on one
+// loop, which it never blocks.
+class HttpServer {
+ public:
+  // Called on a connection's fiber. The server chooses tickets, and never uses one again.
+  class Backend {
+   public:
+    virtual ~Backend() = default;
+
+    // Before a body is read: the whole response, if the request is not worth reading.
+    virtual std::optional<internal::HttpPiece> Screen(const internal::HttpRequest& request) = 0;
+
+    // It may wait. OnPiece or OnBroken follow, perhaps before it returns.
+    virtual void Submit(uint64_t ticket, internal::HttpRequest request, std::string body) = 0;
+
+    // The client has gone before the last piece came. No more will.
+    virtual void Abandon(uint64_t ticket) = 0;
+
+    // So many more bytes of the pieces' bodies have been written. Only before the last piece.
+    virtual void Credit(uint64_t ticket, uint64_t bytes) = 0;
+  };
+
+  // `backend` must outlive this. It does not listen yet.
+  static std::unique_ptr<HttpServer> Create(Backend& backend);
+
+  // Closes every connection, and waits for their fibers.
+  virtual ~HttpServer() = default;
+
+  // Returns HOST:PORT, or an error for users. It may wait, to look the host up. `options` have their
+  // defaults filled in. If it listens already, only a new host or port makes it move; connections
+  // that are open stay so.
+  virtual absl::StatusOr<std::string> Listen(const v1::HttpOptions& options) = 0;
+
+  // Frees the port at once. Each connection is closed once its present request is answered.
+  virtual void StopListening() = 0;
+
+  // These two never wait, and ignore a ticket that is not there.
+  virtual void OnPiece(uint64_t ticket, internal::HttpPiece piece, bool is_last) = 0;
+
+  // The response has begun and will not be finished. The client sees it cut short.
+  virtual void OnBroken(uint64_t ticket) = 0;
+};
+
+}  // namespace covey::worker
