@@ -93,3 +93,23 @@ def gate(tmp_path):
 @pytest.fixture
 def diary(tmp_path):
     return Diary(tmp_path / "diary")
+
+
+@pytest.fixture
+def marks(tmp_path):
+    from serving import Marks
+
+    return Marks(tmp_path / "marks")
+
+
+@pytest.fixture
+def server(cluster, request):
+    """HTTP on a free port of the shared cluster. A test's applications end with it."""
+    from serving import Server
+
+    from covey import serve
+
+    failures = request.session.testsfailed
+    yield Server.start()
+    if request.session.testsfailed == failures:
+        serve.shutdown()
