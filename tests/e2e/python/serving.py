@@ -97,6 +97,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def on_another_host(sandbox):
+    """The environment of a driver that finds no worker beside it, and so starts one for itself."""
+    return {"COVEY_HOME": sandbox.shared / "another-home", "COVEY_TOKEN": sandbox.token}
+
+
 def status_of(deployment, application="default"):
     return serve.status().applications[application].deployments[deployment]
 
