@@ -9,6 +9,8 @@
 #include "common/protocol.h"
 #include "sdk/cpp/client/calls.h"
 #include "sdk/cpp/client/output_queue.h"
+#include "sdk/cpp/client/poller.h"
+#include "sdk/cpp/client/replica_state.h"
 #include "sdk/cpp/client/reporter.h"
 
 namespace covey::client {
@@ -173,12 +175,16 @@ class Session final : public Client, public Connection::Handler {
   std::optional<Incoming> NextCall(const Patience& patience) override {
     if (!connection_->status().ok()) return std::nullopt;
     std::optional<Incoming> next = inbox_.Next(patience);
-    if (!next) return next;
-    SetCurrentCall(ObjectId::Of(next->call.id()), 1);
-    if (next->assignment->has_trial()) {
-      next->reporter = std::make_shared<Reporter>(*next, *connection_, requests_, inbox_);
-    }
+    if (next) Start(*next);
     return next;
+  }
+
+  absl::StatusOr<Poller*> StartPolling(int descriptor) override {
+    COVEY_RETURN_IF_ERROR(connection_->status());
+    if (poller_) return absl::FailedPreconditionError("this process has an event loop already");
+    const auto start = [this](Incoming& incoming) { Start(incoming); };
+    COVEY_ASSIGN_OR_RETURN(poller_, Poller::Open(*connection_, inbox_, descriptor, start));
+    return poller_.get();
   }
 
   void SetCurrentCall(ObjectId call, uint32_t slots) override {
@@ -191,15 +197,18 @@ class Session final : public Client, public Connection::Handler {
   }
 
   absl::Status Yield(ObjectId call, const Payload& item) override {
+    replica_.OnYield(call);
     return calls_.Yield(call, item);
   }
 
   void Finish(ObjectId call, absl::Span<const Payload> results) override {
+    replica_.OnFinish(call);
     calls_.Finish(call, results);
   }
 
   void Fail(ObjectId call, const internal::Failure& failure, const Payload& exception,
             bool retry) override {
+    replica_.OnFinish(call);
     calls_.Fail(call, failure, exception, retry);
   }
 
@@ -213,10 +222,23 @@ class Session final : public Client, public Connection::Handler {
     message.set_leaving(true);
     connection_->sender().Tell(message, Sender::Haste::kNow);
     Errands errands;
-    inbox_.Stop(errands);
+    Stop(errands);
   }
 
  private:
+  void Start(Incoming& incoming) {
+    SetCurrentCall(ObjectId::Of(incoming.call.id()), 1);
+    if (incoming.assignment->has_trial()) {
+      incoming.reporter = std::make_shared<Reporter>(incoming, *connection_, requests_, inbox_);
+    }
+    replica_.OnStart(incoming);
+  }
+
+  void Stop(Errands& errands) {
+    inbox_.Stop(errands);
+    replica_.Stop();
+  }
+
   void OnMessage(internal::ToProcess& message, Errands& errands) override {
     if (message.has_welcome() && !welcomed_.woken()) {
       welcome_ = message.welcome();
@@ -228,16 +250,20 @@ class Session final : public Client, public Connection::Handler {
     if (!message.ready().empty()) references.OnReady(*message.mutable_ready(), errands);
     if (!message.outputs().empty()) output_.Add(*message.mutable_outputs());
     for (internal::Reply& reply : *message.mutable_replies()) requests_.OnReply(reply, errands);
-    for (const internal::Cancel& cancel : message.cancels()) inbox_.OnCancel(cancel, errands);
-    if (message.recall()) inbox_.GiveBack(errands);
+    for (const internal::Cancel& cancel : message.cancels()) {
+      inbox_.OnCancel(cancel, errands);
+      replica_.OnCancel(cancel, errands);
+    }
+    if (message.recall()) inbox_.GiveBack(Inbox::Occasion::kRecall, errands);
     for (const auto& failed : message.failed_waits()) references.OnFailedWait(failed, errands);
-    if (message.quit()) inbox_.Stop(errands);
+    if (message.quit()) Stop(errands);
+    if (message.has_replica()) replica_.OnMessage(message.replica(), errands);
   }
 
   void OnEnd(Errands& errands) override {
     welcomed_.Wake(errands);
     requests_.OnEnd(errands);
-    inbox_.Stop(errands);
+    Stop(errands);
     output_.Close();
   }
 
@@ -257,6 +283,8 @@ class Session final : public Client, public Connection::Handler {
   Inbox inbox_{*connection_};
   Objects objects_{*connection_, requests_, is_driver_ ? nullptr : &inbox_};
   Calls calls_{*connection_, requests_, objects_, is_driver_ ? nullptr : &inbox_};
+  ReplicaState replica_{*connection_, inbox_, calls_};
+  std::unique_ptr<Poller> poller_;
   OutputQueue output_;
 };
 

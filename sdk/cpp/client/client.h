@@ -23,6 +23,7 @@
 
 namespace covey::client {
 
+class Poller;
 class Replica;
 class Reporter;
 
@@ -199,6 +200,10 @@ class Client {
   // see also SetCurrentCall.
   virtual std::optional<Incoming> NextCall(const Patience& patience) = 0;
   std::optional<Incoming> NextCall() { return NextCall({}); }
+
+  // For an event loop, in place of NextCall. `descriptor` is readable when the loop has events of
+  // its own. Call it once. The poller lasts as long as the client.
+  virtual absl::StatusOr<Poller*> StartPolling(int descriptor) = 0;
 
   // For a thread that runs calls which another has taken. Its waits block `slots` of the process's
   // concurrent calls.

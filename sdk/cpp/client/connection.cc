@@ -18,7 +18,7 @@
 namespace covey::client {
 namespace {
 
-enum Source : uint32_t { kSocket, kBell, kAlarm, kStop };
+enum Source : uint32_t { kSocket, kBell, kAlarm, kStop, kLoop };
 
 bool AddTo(const Fd& set, int fd, uint32_t flags, Source source) {
   epoll_event interest = {.events = EPOLLIN | flags, .data = {.u32 = source}};
@@ -143,32 +143,67 @@ bool Connection::Lead(Waiter& waiter, Instant until, bool may_spin) {
     has_leader_ = false;
     return false;
   }
+  const Role role = may_spin ? Role::kSpinningLeader : Role::kLeader;
+  return Poll(leader_set_, TimeoutMs(until), role, [&] { waiter.EndPolling(); }).signalled;
+}
+
+// The background thread's set is put last again.
+absl::StatusOr<Fd> Connection::MakeLoopSet(const Fd& bell, int descriptor) {
+  Fd set(epoll_create1(EPOLL_CLOEXEC));
+  if (!bell.valid() || !set.valid() || !AddTo(set, socket_.fd(), EPOLLEXCLUSIVE, kSocket) ||
+      !AddTo(set, bell.get(), EPOLLET, kBell) || !AddTo(set, descriptor, 0, kLoop)) {
+    return ErrnoError("cannot watch the connection to the worker");
+  }
+  epoll_ctl(background_set_.get(), EPOLL_CTL_DEL, socket_.fd(), nullptr);
+  AddTo(background_set_, socket_.fd(), EPOLLEXCLUSIVE, kSocket);
+  return set;
+}
+
+bool Connection::PollForLoop(const Fd& set, Instant until, absl::FunctionRef<void()> awake) {
   const int timeout_ms = TimeoutMs(until);
+  if (timeout_ms != 0) sender_->Pause();
+  const bool leads = timeout_ms != 0 && !has_leader_.exchange(true);
+  return Poll(set, timeout_ms, leads ? Role::kSpinningLeader : Role::kFollower, awake)
+      .loop_has_events;
+}
+
+void Connection::TellLater(internal::FromProcess message, Errands& errands) {
+  errands.Add([this, message = std::move(message)] {
+    if (status().ok()) sender_->Tell(message, Sender::Haste::kBatched);
+  });
+}
+
+Connection::Polled Connection::Poll(const Fd& set, int timeout_ms, Role role,
+                                    absl::FunctionRef<void()> awake) {
   // With no thread asleep in the leader's set, the background one would be woken.
-  const bool spins = may_spin && timeout_ms != 0 && spin_policy_.ShouldSpin();
+  const bool spins = role == Role::kSpinningLeader && timeout_ms != 0 && spin_policy_.ShouldSpin();
   if (spins) epoll_ctl(background_set_.get(), EPOLL_CTL_DEL, socket_.fd(), nullptr);
-  std::array<epoll_event, 2> events;
-  int count = spins ? Spin(absl::MakeSpan(events)) : 0;
-  if (count == 0) count = epoll_wait(leader_set_.get(), events.data(), events.size(), timeout_ms);
-  waiter.EndPolling();
+  std::array<epoll_event, 3> events;
+  int count = spins ? Spin(set, absl::MakeSpan(events)) : 0;
+  if (count == 0) count = epoll_wait(set.get(), events.data(), events.size(), timeout_ms);
+  awake();
+  if (role == Role::kFollower && timeout_ms == 0 && count == 0) return {};
+
   // Whatever woke this thread, the background one was not told of what came meanwhile.
   bool more = false;
   {
     Errands errands;
     more = PumpOnce(errands);
     if (spins) AddTo(background_set_, socket_.fd(), EPOLLEXCLUSIVE, kSocket);
-    has_leader_ = false;
+    if (role != Role::kFollower) has_leader_ = false;
   }
   if (more) Pump();
-  return count < 0;
+  Polled polled = {.signalled = count < 0};
+  for (int i = 0; i < count; ++i) polled.loop_has_events |= events[i].data.u32 == kLoop;
+  return polled;
 }
 
-int Connection::Spin(absl::Span<epoll_event> events) {
+int Connection::Spin(const Fd& set, absl::Span<epoll_event> events) {
   const Instant start = Clock::now();
   int count = 0;
   while (count == 0 && Clock::now() - start < SpinPolicy::kLongestSpin) {
     sched_yield();
-    count = epoll_wait(leader_set_.get(), events.data(), events.size(), 0);
+    count = epoll_wait(set.get(), events.data(), events.size(), 0);
   }
   spin_policy_.Report(Clock::now() - start);
   return count;

@@ -55,6 +55,14 @@ class Connection {
   absl::Status Await(Waiter& waiter, const Patience& patience);
   bool has_leader() const { return has_leader_; }
 
+  // For a Poller: a set with the socket, an eventfd and the loop's descriptor, and one wait in it,
+  // which says whether the last is readable. `awake` is called before any message is handled.
+  absl::StatusOr<Fd> MakeLoopSet(const Fd& bell, int descriptor);
+  bool PollForLoop(const Fd& set, Instant until, absl::FunctionRef<void()> awake);
+
+  // Sending may have to wait for room, which the thread that reads the socket must not.
+  void TellLater(internal::FromProcess message, Errands& errands);
+
   // Ends the session for this process, without telling the worker. Safe to repeat.
   void End(const absl::Status& why);
 
@@ -78,8 +86,16 @@ class Connection {
   bool Lead(Waiter& waiter, Instant until, bool may_spin);
   void ReadInBackground();
 
+  // Waits in `set`, handles all that has arrived, and gives up the lead if the caller has it.
+  enum class Role { kFollower, kLeader, kSpinningLeader };
+  struct Polled {
+    bool signalled = false;
+    bool loop_has_events = false;
+  };
+  Polled Poll(const Fd& set, int timeout_ms, Role role, absl::FunctionRef<void()> awake);
+  int Spin(const Fd& set, absl::Span<epoll_event> events);
+
   // Handles all that has arrived.
-  int Spin(absl::Span<epoll_event> events);
   void Pump();
 
   // Whether there may be more to read.

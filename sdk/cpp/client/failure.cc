@@ -20,6 +20,7 @@ absl::StatusCode CodeOf(Failure::Kind kind) {
     case Failure::DEADLOCK:
       return absl::StatusCode::kAborted;
     case Failure::ACTOR_UNAVAILABLE:
+    case Failure::DEPLOYMENT_UNAVAILABLE:
       return absl::StatusCode::kUnavailable;
     case Failure::CANCELLED:
       return absl::StatusCode::kCancelled;
@@ -28,9 +29,13 @@ absl::StatusCode CodeOf(Failure::Kind kind) {
     case Failure::STORE_FULL:
     case Failure::TASK_UNSCHEDULABLE:
     case Failure::ACTOR_UNSCHEDULABLE:
+    case Failure::BACK_PRESSURE:
       return absl::StatusCode::kResourceExhausted;
+    case Failure::EXPIRED:
+      return absl::StatusCode::kDeadlineExceeded;
     case Failure::GROUP_REMOVED:
     case Failure::ENVIRONMENT:
+    case Failure::DEPLOY_FAILED:
       return absl::StatusCode::kFailedPrecondition;
     case Failure::NOT_FOUND:
       return absl::StatusCode::kNotFound;

@@ -38,7 +38,25 @@ std::optional<Incoming> Inbox::Next(Patience patience) {
     lock.unlock();
     return std::nullopt;
   }
-  if (stopped_) return std::nullopt;
+  return stopped_ ? std::nullopt : StartFront();
+}
+
+std::optional<Incoming> Inbox::Take() {
+  const std::lock_guard lock(mutex_);
+  return stopped_ || !Front() ? std::nullopt : StartFront();
+}
+
+size_t Inbox::waiting() {
+  const std::lock_guard lock(mutex_);
+  return stopped_ || !Front() ? 0 : waiting_.size();
+}
+
+void Inbox::SetListener(std::function<void()> listener) {
+  const std::lock_guard lock(mutex_);
+  listener_ = std::move(listener);
+}
+
+std::optional<Incoming> Inbox::StartFront() {
   std::optional<Incoming> next = std::move(waiting_.front());
   PopFront();
   records_[ObjectId::Of(next->call.id())].started = Clock::now();
@@ -60,21 +78,21 @@ Inbox::State Inbox::StateOf(ObjectId call) {
   return found->second.cancelled ? State::kCancelled : State::kRunning;
 }
 
-void Inbox::GiveBack(Errands& errands) {
+void Inbox::GiveBack(Occasion occasion, Errands& errands) {
+  const auto may_go = [occasion](const Incoming& incoming) {
+    const internal::ToProcess::Assignment& assignment = *incoming.assignment;
+    return !assignment.has_actor() ||
+           (occasion == Occasion::kRecall && assignment.has_replica() &&
+            ObjectId::Of(incoming.call.id()) != ObjectId::Of(assignment.actor()));
+  };
   internal::FromProcess message;
   const std::lock_guard lock(mutex_);
-  for (Incoming* next = Front(); next && !next->assignment->has_actor(); next = Front()) {
+  for (Incoming* next = Front(); next && may_go(*next); next = Front()) {
     records_.erase(ObjectId::Of(next->call.id()));
     *message.mutable_give_back()->add_ids() = next->call.id();
     PopFront();
   }
-  if (message.has_give_back()) TellLater(std::move(message), errands);
-}
-
-void Inbox::TellLater(internal::FromProcess message, Errands& errands) {
-  errands.Add([this, message = std::move(message)] {
-    if (connection_.status().ok()) connection_.sender().Tell(message, Sender::Haste::kBatched);
-  });
+  if (message.has_give_back()) connection_.TellLater(std::move(message), errands);
 }
 
 void Inbox::SetInterrupt(std::function<void(ObjectId)> interrupt) {
@@ -99,6 +117,7 @@ void Inbox::OnCalls(internal::ToProcess& message, Errands& errands) {
     idle_.front()->Wake(errands);
     idle_.pop_front();
   }
+  if (listener_) listener_();
 }
 
 void Inbox::OnCancel(const internal::Cancel& cancel, Errands& errands) {
@@ -119,7 +138,7 @@ void Inbox::OnCancel(const internal::Cancel& cancel, Errands& errands) {
   call.WriteTo(message.mutable_finish()->mutable_call());
   *message.mutable_finish()->add_results() =
       FailedValue(internal::Failure::CANCELLED, "the call was cancelled before it started");
-  TellLater(std::move(message), errands);
+  connection_.TellLater(std::move(message), errands);
 }
 
 void Inbox::Stop(Errands& errands) {
@@ -127,6 +146,7 @@ void Inbox::Stop(Errands& errands) {
   stopped_ = true;
   for (Waiter* waiter : idle_) waiter->Wake(errands);
   idle_.clear();
+  if (listener_) listener_();
 }
 
 }  // namespace covey::client

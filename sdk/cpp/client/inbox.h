@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -21,6 +22,12 @@ class Inbox {
   // See Client::NextCall.
   std::optional<Incoming> Next(Patience patience);
 
+  // See Poller. The listener is called, under the lock, when calls have come and at the stop.
+  std::optional<Incoming> Take();
+  size_t waiting();
+  bool is_stopped() const { return stopped_; }
+  void SetListener(std::function<void()> listener);
+
   // Forgets a call that has started. Call it before the worker is told, which may send it again.
   struct Run {
     Duration duration{};
@@ -32,8 +39,9 @@ class Inbox {
   enum class State { kRunning, kCancelled, kFinished };
   State StateOf(ObjectId call);
 
-  // Returns the tasks that have not started to the worker.
-  void GiveBack(Errands& errands);
+  // Returns the tasks that have not started to the worker. A recall takes requests too.
+  enum class Occasion { kBlock, kRecall };
+  void GiveBack(Occasion occasion, Errands& errands);
 
   void SetInterrupt(std::function<void(ObjectId)> interrupt);
 
@@ -52,12 +60,10 @@ class Inbox {
     bool cancelled = false;
   };
 
-  // Null if no call waits. It needs the lock.
+  // These need the lock. The first is null if no call waits, and the last needs one.
   Incoming* Front();
   void PopFront();
-
-  // Sending may have to wait for room, which the thread that reads the socket must not.
-  void TellLater(internal::FromProcess message, Errands& errands);
+  std::optional<Incoming> StartFront();
 
   Connection& connection_;
 
@@ -72,7 +78,8 @@ class Inbox {
 
   std::deque<Waiter*> idle_;
   std::shared_ptr<const std::function<void(ObjectId)>> interrupt_;
-  bool stopped_ = false;
+  std::function<void()> listener_;
+  std::atomic<bool> stopped_ = false;
 };
 
 }  // namespace covey::client

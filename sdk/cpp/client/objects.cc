@@ -198,7 +198,7 @@ absl::Status Objects::Announce(internal::FromProcess::Block block,
   block.set_slots(CurrentCall::Get().slots);
   {
     Errands before_the_block;
-    inbox_->GiveBack(before_the_block);
+    inbox_->GiveBack(Inbox::Occasion::kBlock, before_the_block);
   }
   internal::FromProcess message;
   *message.mutable_block() = std::move(block);

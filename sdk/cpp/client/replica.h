@@ -31,20 +31,30 @@ class Replica {
   // As it was at the start.
   virtual const internal::ReplicaBrief& brief() const = 0;
 
-  // Waits for the next chore of this kind. Nothing once the process is to exit. Each ends with
-  // EndChore, whose `error` is empty if it went well.
+  // Blocks the thread until the next chore of this kind. Nothing once the process is to exit. Each
+  // ends with EndChore, whose `error` is empty if it went well.
   virtual std::optional<Chore> NextChore(Chore::Kind kind) = 0;
   virtual void EndChore(Chore::Kind kind, const std::string& error) = 0;
 
+  // The user has no check, so each succeeds at once and is no chore.
+  virtual void PassChecks() = 0;
+
   // A handler's own running time is the sum of its spans from Run to Pause, or to the end of its
-  // call. Run may be repeated.
+  // call. Run may be repeated. The time starts again with each part of a stream.
   virtual void Run(ObjectId call) = 0;
   virtual void Pause(ObjectId call) = 0;
+
+  // In place of those two, for handlers that share one event loop. A turn lasts until the next, or
+  // until the loop rests. It counts for `call`, which may be none, and also by itself, so that
+  // whatever holds up the loop is found, unless that is the constructor or a `reconfigure`. Rests
+  // count for the handlers that have been cancelled and yet go on.
+  virtual void Turn(ObjectId call) = 0;
+  virtual void Rest() = 0;
 
   // Sends the next part of the response to a call that has `http`, in as many pieces as it takes.
   // `head` has the status, the headers and any length in the first part, and is empty after that.
   // The last part ends the call. It does not wait for the client. An error, which leaves the call
-  // unfinished, if the head is too large.
+  // unfinished, if the head is too large. After a cancel, only the last piece is sent.
   virtual absl::Status Respond(ObjectId call, internal::HttpPiece head, absl::string_view body,
                                bool is_last) = 0;
 

@@ -36,13 +36,14 @@ absl::Status Sender::Send(const internal::FromProcess& message, Haste haste) {
   std::unique_lock lock(mutex_);
   // The caller holds all that its message refers to, so releases may go first too. That way the
   // memory of a blob that was dropped can be used for the next.
-  if (!WriteChanges()) return WorkerGone();
+  if (haste != Haste::kSilent && !WriteChanges()) return WorkerGone();
   if (!AppendFrame(message, kLargestMessage, frame_)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a request of ", FormatBytes(message.ByteSizeLong()), " is over the limit of ",
         FormatBytes(kLargestMessage), "; put what is large in it into an object, or split it"));
   }
   if (!WriteFrame()) return WorkerGone();
+  if (haste == Haste::kSilent) return absl::OkStatus();
 
   bool wake = outbox_.MustWake();
   if (haste != Haste::kNone) {

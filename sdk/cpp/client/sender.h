@@ -18,6 +18,8 @@ inline constexpr size_t kMostReferences = 1'000'000;
 class Sender {
  public:
   enum class Haste {
+    // It matters only if the process dies, and says nothing of objects. It never wakes the worker.
+    kSilent,
     // Nobody waits for it.
     kNone,
     // One of what may be many: the first after a pause wakes the worker, and then one now and then.
