@@ -37,6 +37,10 @@ def executor_for(first: Call) -> Executor:
     if assignment is None:
         return Tasks()
     _, _, interface, concurrency, _ = assignment
+    if (brief := _native.assigned_replica()) is not None:
+        from covey.serve._replica import Replica
+
+        return Replica(concurrency, brief)
     if actor._load_interface(interface).is_async:
         from covey._async_executor import AsyncActor
 
@@ -96,13 +100,13 @@ class Executor:
         """Ends the call that raised `error`. Raises SystemExit if that is to end the process."""
         title = self.title(call)
         if isinstance(error, actor._Exit):
-            _send_failure(call, "ACTOR_DIED", f"the actor exited on purpose, in {title}")
+            send_failure(call, "ACTOR_DIED", f"the actor exited on purpose, in {title}")
             if not error.waits_for_others:
                 raise SystemExit(0)
         elif isinstance(error, SystemExit):
             raise SystemExit(error.code)
         elif call.is_cancelled() and _is_cancellation(error):
-            _send_failure(call, "CANCELLED", f"{title} was cancelled")
+            send_failure(call, "CANCELLED", f"{title} was cancelled")
         else:
             send_exception(call, title, error)
 
@@ -111,12 +115,12 @@ def send_exception(call: Call, title: str, error: BaseException) -> None:
     message, retry = _errors.report(title, error), _may_retry(call, error)
     for details in _errors.details_of(title, error):
         with contextlib.suppress(Exception):
-            _send_failure(call, "RAISED", message, details, retry)
+            send_failure(call, "RAISED", message, details, retry)
             return
-    _send_failure(call, "RAISED", message, None, retry)
+    send_failure(call, "RAISED", message, None, retry)
 
 
-def _send_failure(
+def send_failure(
     call: Call, kind: str, message: str, details: object = None, retry: bool = False
 ) -> None:
     call.fail(kind, message.encode(errors="backslashreplace"), details, retry)

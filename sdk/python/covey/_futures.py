@@ -1,4 +1,4 @@
-"""References as futures. One thread, started at the first need, completes them."""
+"""References as futures, and awaited. One thread, started at the first need, completes futures."""
 
 from __future__ import annotations
 
@@ -13,22 +13,26 @@ from covey import _errors, _native
 from covey.exceptions import RayTaskError
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Executor, Future
 
     _Read = Callable[[_native.ObjectRef[Any]], Any]
 
-# Values that are in shared memory or on another node are read on this many threads.
 _READERS = 8
+
+
+@functools.cache
+def readers() -> Executor:
+    """The threads that read values which are in shared memory or on another node."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_READERS, "covey-reader")
 
 
 class _Resolver:
     def __init__(self) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
         self._ready = _native.ReadyQueue()
         self._tokens = itertools.count()
         self._waiting: dict[int, tuple[_native.ObjectRef[Any], _Read, Future[Any]]] = {}
-        self._readers = ThreadPoolExecutor(_READERS, "covey-reader")
         threading.Thread(target=self._run, name="covey-futures", daemon=True).start()
 
     def watch(self, ref: _native.ObjectRef[Any], read: _Read) -> Future[Any]:
@@ -56,7 +60,7 @@ class _Resolver:
             if _native.is_at_hand(ref):
                 _complete(ref, read, future)
             else:
-                self._readers.submit(_complete, ref, read, future)
+                readers().submit(_complete, ref, read, future)
         except Exception as error:
             future.set_exception(error.with_traceback(None))
 
@@ -80,6 +84,7 @@ def _for_a_future(error: BaseException) -> BaseException:
 
 _resolver = functools.cache(_Resolver)
 os.register_at_fork(after_in_child=_resolver.cache_clear)
+os.register_at_fork(after_in_child=readers.cache_clear)
 
 
 def _value(ref: _native.ObjectRef[Any]) -> Any:
@@ -90,3 +95,21 @@ def _value(ref: _native.ObjectRef[Any]) -> Any:
 def future_of(ref: _native.ObjectRef[Any], read: _Read = _value) -> Future[Any]:
     """A future for `read(ref)`, which is called once the object is ready."""
     return _resolver().watch(ref, read)
+
+
+async def resolve(ref: _native.ObjectRef[Any], read: _Read = _value) -> Any:
+    """Awaits `read(ref)`. An actor's or a replica's own loop needs no thread for a small value."""
+    import asyncio
+
+    try:
+        loop = asyncio.get_running_loop()
+        if hasattr(loop, "until_ready"):
+            await loop.until_ready(ref)
+            if _native.is_at_hand(ref):
+                return read(ref)
+        return await asyncio.wrap_future(future_of(ref, read))
+    except StopIteration as error:
+        raise _for_a_future(error) from None
+    except BaseException as error:
+        _errors.hide_frames(error)
+        raise

@@ -38,11 +38,9 @@ class ObjectRefGenerator(Generic[_T]):
         return self
 
     async def __anext__(self) -> ObjectRef[_T]:
-        import asyncio
-
         while not self._ended:
             link = self._link
-            followed = await asyncio.wrap_future(_futures.future_of(link, _native.follow_link))
+            followed = await _futures.resolve(link, _native.follow_link)
             if item := self._advance(link, *followed):
                 return item
         raise StopAsyncIteration

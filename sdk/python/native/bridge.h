@@ -33,6 +33,9 @@ struct Session {
   // Null unless that call is a trial.
   std::shared_ptr<client::Reporter> reporter;
 
+  // Null unless the process is a replica.
+  client::Replica* replica = nullptr;
+
   // Where calls take turns on a thread, this tells the client which of them is using it.
   std::function<void()> before_use;
 };
@@ -108,9 +111,11 @@ internal::Environment ToEnvironment(py::handle record);
 void BindValues(py::module_& module);
 void BindObjects(py::module_& module);
 void BindCalls(py::module_& module);
+void BindRunningCalls(py::module_& module);
 void BindControl(py::module_& module);
 void BindReports(py::module_& module);
 void BindExperiments(py::module_& module);
 void BindTrials(py::module_& module);
+void BindServing(py::module_& module);
 
 }  // namespace covey::python
