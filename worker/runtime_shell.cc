@@ -15,7 +15,9 @@ RuntimeShell::RuntimeShell(Core& core, std::unique_ptr<Store> store, Executors& 
       peers_(link.peers()),
       changed_(changed),
       runtime_(core, *this, Clock::now(), absl::Uniform<uint64_t>(absl::BitGen())),
-      sessions_(Sessions::Create(*this, store_->fd())) {
+      sessions_(Sessions::Create(*this, store_->fd())),
+      web_(std::make_unique<WebShell>([this]() -> Gateway& { return Change().gateway(); },
+                                      *store_)) {
   executors_.Attach(*this);
 }
 
@@ -23,6 +25,7 @@ void RuntimeShell::Close() {
   closing_ = true;
   replied_.NotifyAll();
   store_->Close();
+  web_.reset();
   peers_.Close();
   executors_.Close();
   fibers_.Join();
@@ -90,6 +93,28 @@ void RuntimeShell::Ask(uint64_t ticket, internal::ExperimentCall call) {
 void RuntimeShell::CancelAsk(uint64_t ticket) {
   unasked_.erase(ticket);
   link_.CancelAsk(ticket);
+}
+
+void RuntimeShell::Listen(uint64_t number, const v1::HttpOptions* options) {
+  if (web_) web_->Listen(number, options);
+}
+
+void RuntimeShell::Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) {
+  if (web_) web_->server().OnPiece(ticket, std::move(piece), is_last);
+}
+
+void RuntimeShell::BreakResponse(uint64_t ticket) {
+  if (web_) web_->server().OnBroken(ticket);
+}
+
+void RuntimeShell::Copy(const internal::ServingOrder::Copy& order) {
+  fibers_.Spawn([this, order] {
+    const auto ignore = [](absl::string_view /*bytes*/) { return absl::OkStatus(); };
+    for (const internal::Id& id : order.objects()) {
+      ReadAttachment(ObjectId::Of(id), ignore).IgnoreError();
+    }
+    if (!closing_) Change().OnCopied(order.number());
+  });
 }
 
 void RuntimeShell::OnMessage(ProcessId process, internal::FromProcess& message) {

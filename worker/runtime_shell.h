@@ -9,9 +9,11 @@
 #include "common/loop.h"
 #include "worker/link/head_link.h"
 #include "worker/process/executors.h"
+#include "worker/replica_log.h"
 #include "worker/runtime/runtime.h"
 #include "worker/session/sessions.h"
 #include "worker/store/store.h"
+#include "worker/web_shell.h"
 
 namespace covey::worker {
 
@@ -59,6 +61,11 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   void Drop(BlobId blob) override { store_->Drop(blob); }
   void Ask(uint64_t ticket, internal::ExperimentCall call) override;
   void CancelAsk(uint64_t ticket) override;
+  void Listen(uint64_t number, const v1::HttpOptions* options) override;
+  void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
+  void BreakResponse(uint64_t ticket) override;
+  void Copy(const internal::ServingOrder::Copy& order) override;
+  void Log(internal::Output output) override { log_.Add(std::move(output)); }
   void WakePeer(const internal::Peer& peer) override { peers_.Wake(peer); }
   void ForgetPeer(NodeId node) override { peers_.Forget(node); }
 
@@ -87,6 +94,10 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   Event& changed_;
   Runtime runtime_;
   const std::unique_ptr<Sessions> sessions_;
+  ReplicaLog log_;
+
+  // Null after Close.
+  std::unique_ptr<WebShell> web_;
 
   // To its own requests, by number.
   absl::flat_hash_map<uint64_t, internal::Reply> replies_;

@@ -100,6 +100,18 @@ void SimWorld::Open(uint64_t ticket, const internal::Blob& blob) {
   });
 }
 
+void SimWorld::Listen(uint64_t number, const v1::HttpOptions* options) {
+  stirred_ = true;
+  store_work_.emplace_back([this, number, address = std::string(options ? "sim:80" : "")] {
+    runtime_.gateway().OnListening(number, address);
+  });
+}
+
+void SimWorld::Copy(const internal::ServingOrder::Copy& order) {
+  stirred_ = true;
+  store_work_.emplace_back([this, number = order.number()] { runtime_.OnCopied(number); });
+}
+
 void SimWorld::Unpin(BlobId blob) {
   Blob& stored = blobs_.at(blob);
   COVEY_CHECK(stored.pins > 0);

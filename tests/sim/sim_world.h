@@ -74,6 +74,11 @@ class SimWorld final : worker::World {
     on_ask(ticket, std::move(call));
   }
   void CancelAsk(uint64_t /*ticket*/) override {}
+  void Listen(uint64_t number, const v1::HttpOptions* options) override;
+  void Respond(uint64_t /*ticket*/, internal::HttpPiece /*piece*/, bool /*is_last*/) override {}
+  void BreakResponse(uint64_t /*ticket*/) override {}
+  void Copy(const internal::ServingOrder::Copy& order) override;
+  void Log(internal::Output /*output*/) override {}
   void WakePeer(const internal::Peer& peer) override { woken_peers_.insert(NodeId{peer.node()}); }
   void ForgetPeer(NodeId /*node*/) override {}
 

@@ -14,6 +14,7 @@ size_t BytesOf(const internal::Call& call) {
   size_t bytes = call.name().size() + call.arguments().size() + call.options().size() +
                  32 * (call.contained_size() + call.dependencies_size());
   for (const auto& dependency : call.dependencies()) bytes += BytesOf(dependency.value());
+  if (call.has_http()) bytes += call.http().ByteSizeLong();
   return bytes;
 }
 
@@ -105,6 +106,13 @@ void CallTable::Send(PendingCall& pending, LeaseId lease, NodeId host) {
   *dispatch.mutable_call() = pending.call;
 }
 
+void CallTable::SendCancel(const PendingCall& pending, internal::Cancel cancel) {
+  *cancel.mutable_object() = pending.call.id();
+  internal::PeerItem::CancelAt& item = *mail_.ToPeer(pending.host).mutable_cancel();
+  item.set_lease(Raw(pending.lease));
+  *item.mutable_cancel() = std::move(cancel);
+}
+
 void CallTable::TakeBack(PendingCall& pending) {
   pending.lease = {};
   pending.repeats = pending.items;
@@ -160,10 +168,14 @@ void CallTable::Finish(PendingCall& pending, internal::Finish& finish) {
 }
 
 void CallTable::Fail(PendingCall& pending, internal::Value failure) {
+  FailResults(pending, std::move(failure));
+  Remove(pending);
+}
+
+void CallTable::FailResults(PendingCall& pending, internal::Value failure) {
   const ObjectId id = ObjectId::Of(pending.call.id());
   for (uint32_t i = 1; i < pending.call.returns(); ++i) SetResult(pending, id.Plus(i), failure);
   SetResult(pending, pending.tail, std::move(failure));
-  Remove(pending);
 }
 
 void CallTable::Remove(PendingCall& pending) {

@@ -8,6 +8,7 @@
 #include <absl/functional/function_ref.h>
 #include <boost/intrusive/list.hpp>
 
+#include "common/clock.h"
 #include "worker/runtime/handover.h"
 #include "worker/runtime/objects.h"
 
@@ -22,7 +23,7 @@ struct TaskKind {
 
 class CallList;
 
-// A call that a process of this worker has made, and that has no result yet.
+// A call that a process or an HTTP client of this worker has made, and that has no result yet.
 struct PendingCall : boost::intrusive::list_base_hook<> {
   // Its `max_retries` counts down.
   internal::Call call;
@@ -31,7 +32,7 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   // As in Origin.
   uint64_t owner = 0;
 
-  // Null for a call to an actor.
+  // Null unless it is a task.
   std::shared_ptr<const TaskKind> kind;
   uint32_t depth = 0;
 
@@ -50,9 +51,17 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   uint64_t items = 0;
   uint64_t repeats = 0;
 
+  // Of a request to a deployment.
+  Instant arrived;
+  Instant deadline = kNever;
+
   CallList* list = nullptr;
 
   uint64_t serial() const { return call.id().serial(); }
+  bool IsRequest() const { return !call.deployment().empty(); }
+
+  // It is a request, and the router has it.
+  bool IsRouted() const { return IsRequest() && list != nullptr; }
 
   // Whether it may run again. If so, that uses a retry.
   bool TakeRetry();
@@ -104,6 +113,7 @@ class CallTable {
   const internal::Value* FindFailedDependency(const PendingCall& pending) const;
 
   void Send(PendingCall& pending, LeaseId lease, NodeId host);
+  void SendCancel(const PendingCall& pending, internal::Cancel cancel);
 
   // It was sent, and is to be sent again.
   static void TakeBack(PendingCall& pending);
@@ -115,9 +125,12 @@ class CallTable {
   void Finish(PendingCall& pending, internal::Finish& finish);
   void Fail(PendingCall& pending, internal::Value failure);
 
+  // The two halves of Fail. Between them, whatever comes of the call is discarded.
+  void FailResults(PendingCall& pending, internal::Value failure);
+  void Remove(PendingCall& pending);
+
  private:
   void SetResult(const PendingCall& pending, ObjectId id, internal::Value value);
-  void Remove(PendingCall& pending);
 
   Mail& mail_;
   Objects& objects_;

@@ -19,13 +19,16 @@ constexpr uint64_t kFirstOwnSerial = uint64_t{1} << 63;
 
 }  // namespace
 
-Caller::Caller(Mail& mail, Objects& objects, Handover& handover, Timers& timers, int64_t node_cpus)
+Caller::Caller(Mail& mail, Objects& objects, Handover& handover, Timers& timers, World& world,
+               int64_t node_cpus)
     : mail_(mail),
       objects_(objects),
       timers_(timers),
       calls_(mail, objects, handover),
       tasks_(calls_, mail, objects, timers, node_cpus),
       actors_(calls_, mail),
+      router_(calls_, mail, objects, timers, world),
+      gateway_(calls_, router_, mail, objects, world),
       lineage_(objects),
       last_serial_(kFirstOwnSerial) {}
 
@@ -50,7 +53,7 @@ void Caller::Submit(ProcessId process, internal::Call call, std::shared_ptr<cons
   pending.kind = std::move(kind);
   pending.owner = origin.owner();
   pending.depth = origin.depth() + 1;
-  if (!pending.kind) actors_.Add(pending);
+  if (pending.call.has_actor()) actors_.Add(pending);
   if (pending.missing == 0) Start(pending);
 }
 
@@ -62,7 +65,7 @@ void Caller::OnDependencyReady(uint64_t serial, ObjectId dependency) {
     return calls_.Fail(*pending, value);
   }
   if (--pending->missing > 0) return;
-  if (!pending->kind) actors_.OnChanged(*pending);
+  if (pending->call.has_actor()) actors_.OnChanged(*pending);
   Start(*pending);
 }
 
@@ -72,6 +75,8 @@ void Caller::Start(PendingCall& pending) {
     calls_.Fail(pending, *failure);
   } else if (pending.kind) {
     tasks_.Add(pending);
+  } else if (pending.IsRequest()) {
+    router_.Add(pending);
   }
 }
 
@@ -80,7 +85,8 @@ void Caller::Enqueue(PendingCall& pending, bool at_front) {
 }
 
 void Caller::OnLeaving(const PendingCall& pending) {
-  pending.kind ? tasks_.OnLeaving(pending) : actors_.OnChanged(pending);
+  if (pending.kind) tasks_.OnLeaving(pending);
+  if (pending.call.has_actor()) actors_.OnChanged(pending);
 }
 
 // What hosts say.
@@ -92,7 +98,9 @@ PendingCall* Caller::FindSent(NodeId host, const internal::Id& id) {
 
 void Caller::OnYield(NodeId host, internal::Yield& yield) {
   PendingCall* pending = FindSent(host, yield.call());
-  if (!pending || !pending->call.streaming()) return objects_.Discard(yield.item());
+  const bool is_wanted = pending && (pending->IsRequest() ? router_.OnItem(*pending, yield.item())
+                                                          : pending->call.streaming());
+  if (!is_wanted) return objects_.Discard(yield.item());
   calls_.AddItem(*pending, std::move(*yield.mutable_item()), last_serial_ += 2);
 }
 
@@ -102,6 +110,7 @@ void Caller::OnFinish(NodeId host, internal::Finish& finish) {
     for (const internal::Value& result : finish.results()) objects_.Discard(result);
     return;
   }
+  if (pending->IsRequest()) return router_.OnFinish(*pending, finish);
   if (pending->kind) tasks_.OnRan(*pending, finish.micros());
   OnLeaving(*pending);
   if (finish.retry() && pending->TakeRetry()) {
@@ -118,6 +127,10 @@ void Caller::OnGiveBack(NodeId host, const internal::PeerItem::GiveBack& give_ba
   for (const internal::Id& id : std::views::reverse(give_back.calls())) {
     PendingCall* pending = FindSent(host, id);
     if (!pending) continue;
+    if (pending->IsRequest()) {
+      router_.OnGiveBack(*pending);
+      continue;
+    }
     OnLeaving(*pending);
     CallTable::TakeBack(*pending);
     pending->cancelled ? calls_.Fail(*pending, Cancellation(pending->call.name()))
@@ -127,6 +140,7 @@ void Caller::OnGiveBack(NodeId host, const internal::PeerItem::GiveBack& give_ba
 
 void Caller::OnEnded(const internal::PeerItem::Ended& ended) {
   actors_.OnLeaseEnded(ended);
+  router_.OnLeaseEnded(ended);
   for (PendingCall* task : tasks_.EndLease(LeaseId{ended.lease()})) {
     const auto is_task = [&](const internal::Id& id) { return id.serial() == task->serial(); };
     if (std::any_of(ended.lost().begin(), ended.lost().end(), is_task)) {
@@ -147,6 +161,7 @@ void Caller::OnHostGone(NodeId host, const std::string& why, bool is_lost) {
     for (PendingCall* task : tasks_.EndLease(lease)) OnTaskLost(*task, FailedValue(kind, why));
   }
   actors_.OnHostGone(host, FailedValue(Failure::ACTOR_UNAVAILABLE, why), is_lost);
+  router_.OnHostGone(host, why, is_lost);
 }
 
 void Caller::OnTaskLost(PendingCall& task, const internal::Value& why) {
@@ -172,16 +187,14 @@ void Caller::Cancel(const internal::Cancel& cancel) {
 }
 
 void Caller::CancelCall(PendingCall& pending, internal::Cancel cancel) {
+  if (pending.IsRouted()) return router_.Cancel(pending);
   pending.cancelled = true;
   if (pending.lease == LeaseId{}) {
     OnLeaving(pending);
     return calls_.Fail(pending, Cancellation(pending.call.name()));
   }
-  *cancel.mutable_object() = pending.call.id();
   if (!pending.kind) cancel.set_force(false);
-  internal::PeerItem::CancelAt& item = *mail_.ToPeer(pending.host).mutable_cancel();
-  item.set_lease(Raw(pending.lease));
-  *item.mutable_cancel() = std::move(cancel);
+  calls_.SendCancel(pending, std::move(cancel));
 }
 
 void Caller::CancelChildren(ObjectId parent, bool force) {
@@ -306,7 +319,7 @@ void Caller::FindBlockers(std::vector<ObjectId> objects,
     } else {
       for (const auto& input : pending->call.dependencies())
         objects.push_back(ObjectId::Of(input.id()));
-      if (pending->kind) continue;
+      if (!pending->call.has_actor()) continue;
       actors.insert(ObjectId::Of(pending->call.actor()));
       objects.push_back(pending->list->front().tail);
     }
@@ -324,11 +337,13 @@ const absl::btree_set<ObjectId>& Caller::AwaitedElsewhere() {
 
 void Caller::Flush() {
   actors_.Flush();
+  router_.Flush();
   tasks_.Flush();
 }
 
 void Caller::Resync() {
   actors_.Resync();
+  router_.Resync();
   tasks_.Resync();
 }
 

@@ -9,7 +9,9 @@
 
 #include "worker/runtime/actor_routes.h"
 #include "worker/runtime/call_table.h"
+#include "worker/runtime/gateway.h"
 #include "worker/runtime/lineage.h"
+#include "worker/runtime/router.h"
 #include "worker/runtime/task_queues.h"
 
 namespace covey::worker {
@@ -18,13 +20,14 @@ namespace covey::worker {
 // dependencies, its queue or its route, retries and cancellation.
 class Caller {
  public:
-  Caller(Mail& mail, Objects& objects, Handover& handover, Timers& timers, int64_t node_cpus);
+  Caller(Mail& mail, Objects& objects, Handover& handover, Timers& timers, World& world,
+         int64_t node_cpus);
 
   // The same object for equal arguments, for as long as it is in use.
   std::shared_ptr<const TaskKind> KindOf(const internal::Origin& origin,
                                          const internal::Profile& profile);
 
-  // `kind` is null for a call to an actor. The process holds the results, and is sent them.
+  // `kind` is null unless it is a task. The process holds the results, and is sent them.
   void Submit(ProcessId process, internal::Call call, std::shared_ptr<const TaskKind> kind,
               const internal::Origin& origin);
   bool HasCall(uint64_t serial) const { return calls_.Find(serial) != nullptr; }
@@ -51,6 +54,9 @@ class Caller {
 
   TaskQueues& tasks() { return tasks_; }
   ActorRoutes& actors() { return actors_; }
+  Router& router() { return router_; }
+  const Router& router() const { return router_; }
+  Gateway& gateway() { return gateway_; }
 
   // A blocked process waits for the object, so all that leads to it may use that process's CPUs.
   void Urge(ObjectId object, uint32_t depth);
@@ -87,6 +93,8 @@ class Caller {
   CallTable calls_;
   TaskQueues tasks_;
   ActorRoutes actors_;
+  Router router_;
+  Gateway gateway_;
   Lineage lineage_;
   absl::flat_hash_map<std::string, std::shared_ptr<const TaskKind>> kinds_;
   absl::btree_set<ObjectId> awaited_elsewhere_;

@@ -9,11 +9,17 @@ void HeadRequests::Ask(Asker asker, internal::Origin origin, internal::Control c
     objects_.Pin(pending.pins.emplace_back(id));
     objects_.Share(id);
   };
-  if (control.has_create_actor()) {
-    const internal::ActorSpec& spec = control.create_actor().spec();
-    share(ObjectId::Of(spec.constructor().id()));
+  const auto share_inputs = [&](const internal::ActorSpec& spec) {
     ForEachInput(spec.constructor(), share);
     ForEachAttachment(spec.environment(), share);
+  };
+  if (control.has_create_actor()) {
+    share(ObjectId::Of(control.create_actor().spec().constructor().id()));
+    share_inputs(control.create_actor().spec());
+  }
+  if (control.serve().has_done()) share(ObjectId::Of(control.serve().done()));
+  for (const auto& deployment : control.serve().deploy().deployments()) {
+    share_inputs(deployment.actor());
   }
   if (control.has_create_group()) share(ObjectId::Of(control.create_group().id()));
   pending.ask.set_number(last_number_);

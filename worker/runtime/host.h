@@ -30,14 +30,22 @@ class Host {
   bool OnCancel(const internal::PeerItem::CancelAt& item);
   void OnRecall(LeaseId id);
   void OnDismiss(LeaseId id);
+  void OnCredit(const internal::PeerItem::Credit& credit);
   void OnOriginGone(NodeId origin, bool is_lost);
 
   // What the lease's process says. Blobs are sealed already.
   void OnHello(LeaseId id);
+  void OnStarted(LeaseId id, ObjectId call);
   void OnYield(LeaseId id, internal::Yield& yield);
   void OnFinish(LeaseId id, internal::Finish& finish);
   void OnGiveBack(LeaseId id, const internal::FromProcess::Ids& calls);
   void OnLeaving(LeaseId id);
+
+  // For a replica: how many requests its process may have at once, from all origins together.
+  void SetLimit(LeaseId id, size_t limit);
+
+  // It takes no more. With `recall`, its process also gives back those that it has not started.
+  void Close(LeaseId id, bool recall);
 
   // The tree of the lease's process is gone.
   void OnExit(const Executor& executor, internal::Exit exit, const std::string& last_output);
@@ -49,6 +57,8 @@ class Host {
   void Terminate(HostedLease& lease);
   void Offer(LeaseId id, const HostedLease& lease);
   void Deliver(const HostedLease& lease, internal::Call& call);
+  void DeliverWaiting(HostedLease& lease);
+  void GiveBack(HostedLease& lease, const google::protobuf::RepeatedPtrField<internal::Id>& calls);
   void Redispatch(HostedLease::Call& hosted, const internal::Call& call);
   void ForceCancel(LeaseId id, ObjectId call);
   void OnConstructed(LeaseId id, HostedLease& lease, internal::Finish& finish);

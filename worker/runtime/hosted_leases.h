@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -23,6 +25,11 @@ struct HostedLease {
     // not been sent again.
     bool orphaned = false;
 
+    // Its process has it. Only a replica says when it has started one.
+    bool delivered = false;
+    bool started = false;
+    bool cancelled = false;
+
     // An origin on this node holds all that itself.
     std::vector<ObjectId> pins;
   };
@@ -35,9 +42,14 @@ struct HostedLease {
   IdMap<Call> calls;
   uint64_t calls_given = 0;
 
-  // An actor's calls wait here for its constructor.
+  // An actor's calls wait here for its constructor, and a replica's for one of its `limit` slots.
+  std::deque<internal::Call> waiting;
   bool constructing = false;
-  std::vector<internal::Call> early_calls;
+  size_t delivered = 0;
+  size_t limit = std::numeric_limits<size_t>::max();
+
+  // A replica that gives back whatever comes.
+  bool closed = false;
 
   // Why its constructor failed.
   std::optional<internal::Value> stillbirth;
@@ -47,6 +59,7 @@ struct HostedLease {
   // By the head, or by a worker that drains.
   bool stopped = false;
 
+  bool is_replica() const { return hosting.actor().has_replica(); }
   uint32_t concurrency() const { return std::max(hosting.actor().max_concurrency(), 1U); }
 
   // The one that has waited longest, and so is running. Null if there is none.

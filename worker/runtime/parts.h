@@ -5,6 +5,7 @@
 #include "worker/runtime/experiment_calls.h"
 #include "worker/runtime/head_requests.h"
 #include "worker/runtime/host.h"
+#include "worker/runtime/replicas.h"
 #include "worker/runtime/trials.h"
 #include "worker/runtime/waits.h"
 
@@ -47,10 +48,11 @@ struct Parts {
   HeadRequests requests{mail, objects};
   ExperimentCalls experiments{mail, objects, world};
   Printing printing{mail, timers, world, [this](ProcessId process) { return LabelOf(process); }};
-  Caller caller{mail, objects, handover, timers, cpus()};
+  Caller caller{mail, objects, handover, timers, world, cpus()};
   ExecutorTable executors;
   HostedLeases leases{core, mail, objects, executors};
   Host host{core, mail, objects, handover, executors, leases, timers};
+  Replicas replicas{mail, executors, leases, host, caller.gateway(), timers};
   Trials trials{core, mail, objects, caller, executors, leases, printing, timers};
   Waits waits{blobs, caller, host, leases, mail, objects, timers};
 };

@@ -65,13 +65,16 @@ void Printing::EndLines(ProcessId process) {
 
 void Printing::Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines) {
   ++printer.emitted;
-  if (printer.home == NodeId{}) return;
+  const bool is_heard =
+      printer.home == mail_.self() ? drivers_.contains(printer.job) : printer.home != NodeId{};
+  if (!is_heard && !printer.kept) return;
   internal::Output output;
   output.set_job(Raw(printer.job));
   output.set_label(label_(process));
   output.set_pid(printer.pid);
   output.set_is_error_stream(is_error_stream);
   output.set_lines(std::move(lines));
+  if (!is_heard) return world_.Log(std::move(output));
   if (printer.home == mail_.self()) return Deliver(std::move(output));
   output.Swap(mail_.ToPeer(printer.home, output.lines().size()).mutable_output());
 }

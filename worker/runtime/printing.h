@@ -23,6 +23,10 @@ class Printing {
 
   void AddProcess(ProcessId process, const internal::Job& job);
   void SetPid(ProcessId process, int pid) { printers_.at(process).pid = pid; }
+
+  // While no driver listens, its lines go to the worker's log.
+  void Keep(ProcessId process) { printers_.at(process).kept = true; }
+
   void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes);
 
   // False while the way to its driver is full, so that the process waits.
@@ -35,7 +39,7 @@ class Printing {
   // Forgets the process, and returns its last lines, as a terminal would have shown them.
   std::string RemoveProcess(ProcessId process);
 
-  // What its processes print from now on goes nowhere.
+  // Nobody listens to its processes from now on.
   void OnJobEnded(JobId job);
 
   // To the job's driver, if that is on this node.
@@ -48,6 +52,7 @@ class Printing {
     // None if nobody listens.
     NodeId home{};
     int pid = 0;
+    bool kept = false;
 
     // Of standard output, and of standard error.
     std::array<std::string, 2> open_lines;

@@ -134,6 +134,7 @@ void Processes::EndJob(ProcessId id, Process& process) {
   drivers_.erase(job);
   parts_.printing.RemoveDriver(job);
   parts_.caller.OnJobEnded(job);
+  parts_.caller.router().OnCallerGone(id);
   parts_.mail.ToHead().set_end_job(Raw(job));
 }
 
@@ -170,6 +171,7 @@ void Processes::OnClosed(ProcessId id, const absl::Status& why) {
 void Processes::OnExit(ProcessId id, internal::Exit exit) {
   const std::string last_output = parts_.printing.RemoveProcess(id);
   const Executor& executor = *parts_.executors.Find(id);
+  if (executor.lease != LeaseId{}) parts_.caller.router().OnCallerGone(id);
   if (parts_.trials.IsRunning(executor.lease)) {
     parts_.trials.OnExit(executor, std::move(exit), last_output);
   } else if (const HostedLease* lease = parts_.leases.Find(executor.lease)) {
@@ -250,7 +252,10 @@ absl::Status Processes::OnSubmit(ProcessId id, Process& process, internal::Call&
   if (call.streaming() && call.returns() != 2) return Malformed("a stream has two results");
   const internal::Origin& origin = OriginOf(id, process);
   std::shared_ptr<const TaskKind> kind;
-  if (!call.has_actor()) {
+  if (call.has_http() || (call.has_actor() && !call.deployment().empty())) {
+    return Malformed("a call has two targets");
+  }
+  if (!call.has_actor() && call.deployment().empty()) {
     const auto found = process.profiles.find(call.profile());
     if (found == process.profiles.end()) return Malformed("a task has no profile");
     Profile& profile = found->second;
@@ -337,6 +342,8 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
     parts_.host.OnYield(lease, *message.mutable_yield());
   } else if (message.has_give_back()) {
     parts_.host.OnGiveBack(lease, message.give_back());
+  } else if (message.has_replica()) {
+    parts_.replicas.OnMessage(lease, message.replica());
   } else if (message.leaving()) {
     parts_.host.OnLeaving(lease);
   }
@@ -354,9 +361,11 @@ absl::Status Processes::OnFinish(ProcessId id, LeaseId lease, internal::Finish& 
   if (parts_.trials.IsRunning(lease)) {
     parts_.trials.OnFinish(lease, finish);
   } else {
-    if (parts_.printing.HasOpenLine(id) && parts_.leases.at(lease).calls.size() <= 1)
-      parts_.printing.Drain(id);
+    const HostedLease& hosted = parts_.leases.at(lease);
+    if (parts_.printing.HasOpenLine(id) && hosted.calls.size() <= 1) parts_.printing.Drain(id);
+    const bool was_constructing = hosted.constructing;
     parts_.host.OnFinish(lease, finish);
+    if (was_constructing && !hosted.constructing) parts_.replicas.OnConstructed(lease);
   }
   parts_.waits.OnFinish(lease);
   return absl::OkStatus();

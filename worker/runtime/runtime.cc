@@ -40,12 +40,17 @@ std::vector<Action> Runtime::Flush() {
     while (Propagate()) continue;
     parts_.caller.Flush();
   } while (Propagate());
+  parts_.replicas.Flush();
   parts_.waits.Flush();
   parts_.handover.Flush();
   for (const ObjectId id : parts_.objects.Collect()) parts_.caller.actors().Forget(id);
   parts_.core.SetStoredBytes(parts_.objects.stored_bytes());
   parts_.mail.Flush();
   return for_runner;
+}
+
+Instant Runtime::NextFlush() const {
+  return std::min(parts_.timers.Next(), parts_.caller.router().NextFlush());
 }
 
 // Does the runtime's part of it. True if the runner may have one too.
@@ -75,6 +80,8 @@ bool Runtime::Start(Action& action) {
   }
   if (!hosting.has_trial()) {
     parts_.host.Start(action.lease, std::move(hosting), action.grant);
+    const HostedLease& lease = parts_.leases.at(action.lease);
+    if (lease.is_replica()) parts_.printing.Keep(lease.process);
     return false;
   }
   if (!hosting.trial().has_program()) {
@@ -106,6 +113,11 @@ bool Runtime::Propagate() {
 bool Runtime::IsEmpty() const {
   return processes_.empty() && parts_.trials.empty() && parts_.caller.idle() &&
          parts_.objects.size() == 0;
+}
+
+void Runtime::CheckInvariants() const {
+  parts_.objects.CheckInvariants();
+  parts_.caller.router().CheckInvariants();
 }
 
 // Output, and the runner.
@@ -174,6 +186,7 @@ void Runtime::OnWelcome(const internal::Welcome& welcome) {
   parts_.requests.Resync();
   parts_.executors.Resync();
   parts_.host.Resync();
+  parts_.replicas.Resync();
   parts_.caller.Resync();
   parts_.waits.Resync();
   internal::ToHead::Synced& synced = *mail.ToHead().mutable_synced();
@@ -217,9 +230,19 @@ void Runtime::OnHeadItem(FromHead& item) {
       return parts_.waits.OnFailWait(item.fail_wait());
     case FromHead::kNotice:
       return parts_.printing.Deliver(std::move(*item.mutable_notice()));
+    case FromHead::kServing:
+      return OnServingOrder(item.serving());
     case FromHead::ITEM_NOT_SET:
       return;
   }
+}
+
+void Runtime::OnServingOrder(const internal::ServingOrder& order) {
+  if (order.has_route()) parts_.caller.router().OnRoute(order.route());
+  if (order.has_gateway()) gateway().OnOrder(order.gateway());
+  if (order.has_replica()) parts_.replicas.OnOrder(order.replica());
+  if (order.has_copy()) parts_.world.Copy(order.copy());
+  if (order.has_synced()) parts_.caller.router().OnSynced(order.synced());
 }
 
 // Other workers.
@@ -266,6 +289,8 @@ void Runtime::OnPeerItem(NodeId from, PeerItem& item) {
       return host.OnRecall(LeaseId{item.recall()});
     case PeerItem::kDismiss:
       return host.OnDismiss(LeaseId{item.dismiss()});
+    case PeerItem::kCredit:
+      return host.OnCredit(item.credit());
     case PeerItem::kOffer:
       return caller.tasks().OnOffer(from, item.offer());
     case PeerItem::kFinish:

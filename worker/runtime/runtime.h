@@ -8,7 +8,7 @@
 
 namespace covey::worker {
 
-// A worker's decisions about tasks, actors, objects and the trials that run functions, with no I/O.
+// A worker's decisions about tasks, actors, objects, requests and functions' trials, with no I/O.
 // Events go in, in any number, and then Flush carries them through and sends each listener one
 // message. The daemon and the simulator drive the same class. Not thread-safe.
 //
@@ -25,6 +25,10 @@ class Runtime {
   BlobAccess& blobs() { return parts_.blobs; }
   ExperimentCalls& experiments() { return parts_.experiments; }
   Trials& trials() { return parts_.trials; }
+  Gateway& gateway() { return parts_.caller.gateway(); }
+
+  // Answers World::Copy.
+  void OnCopied(uint64_t number) { parts_.mail.ToHead().mutable_serving()->set_copied(number); }
 
   // What a process that runs calls prints. See Executors::Listener.
   void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes);
@@ -45,7 +49,7 @@ class Runtime {
 
   // Also runs what is due. Returns the actions that are for the runner.
   std::vector<Action> Flush();
-  Instant NextFlush() const { return parts_.timers.Next(); }
+  Instant NextFlush() const;
 
   // Where others reach this worker. No address until the head has said.
   const internal::Peer& self() const { return parts_.mail.self_peer(); }
@@ -53,13 +57,14 @@ class Runtime {
   // It has no process, no call and no object.
   bool IsEmpty() const;
 
-  void CheckInvariants() const { parts_.objects.CheckInvariants(); }
+  void CheckInvariants() const;
 
  private:
   bool Perform(Action& action);
   bool Start(Action& action);
   void OnWelcome(const internal::Welcome& welcome);
   void OnHeadItem(internal::FromHead& item);
+  void OnServingOrder(const internal::ServingOrder& order);
   void OnPeerItem(NodeId from, internal::PeerItem& item);
   void OnPeerGone(NodeId node, const std::string& why, bool is_lost);
   bool Propagate();

@@ -35,6 +35,20 @@ class World {
   virtual void Ask(uint64_t ticket, internal::ExperimentCall call) = 0;
   virtual void CancelAsk(uint64_t ticket) = 0;
 
+  // Starts or goes on taking HTTP requests, or with null stops. Answered through
+  // Gateway::OnListening.
+  virtual void Listen(uint64_t number, const v1::HttpOptions* options) = 0;
+
+  // As OnPiece and OnBroken in worker/ingress/http_server.h.
+  virtual void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) = 0;
+  virtual void BreakResponse(uint64_t ticket) = 0;
+
+  // Reads each of the objects, so that this node has a copy, and then calls Runtime::OnCopied.
+  virtual void Copy(const internal::ServingOrder::Copy& order) = 0;
+
+  // Adds a process's lines to the worker's own log.
+  virtual void Log(internal::Output output) = 0;
+
   // As in worker/link/peer_links.h.
   virtual void WakePeer(const internal::Peer& peer) = 0;
   virtual void ForgetPeer(NodeId node) = 0;

@@ -93,9 +93,10 @@ class SharedStore final : public Store {
     Settle();
   }
 
-  absl::string_view Bytes(BlobId blob) const override {
-    const absl::Span<char> room = RoomOf(blob);
-    return {room.data(), room.size()};
+  absl::Span<char> Room(BlobId id) const override {
+    const BlobTable::Blob* const blob = table_.Find(id);
+    COVEY_CHECK(blob && blob->offset);
+    return memory_->At({*blob->offset, blob->size});
   }
 
   uint64_t stored_bytes() const override { return table_.stored_bytes(); }
@@ -124,12 +125,6 @@ class SharedStore final : public Store {
     std::optional<absl::Status> outcome;
     Condition ended;
   };
-
-  absl::Span<char> RoomOf(BlobId id) const {
-    const BlobTable::Blob* const blob = table_.Find(id);
-    COVEY_CHECK(blob && blob->offset);
-    return memory_->At({*blob->offset, blob->size});
-  }
 
   // Whether it is between Allocate and Seal.
   bool IsBeingWritten(BlobId id) const {
@@ -185,7 +180,7 @@ class SharedStore final : public Store {
                 load.untried.back());
       const internal::Peer peer = std::move(load.untried.back());
       load.untried.pop_back();
-      const absl::Status pulled = source_.Pull(peer, blob, RoomOf(blob));
+      const absl::Status pulled = source_.Pull(peer, blob, Room(blob));
       // It is NOT_FOUND only if it is so everywhere.
       if (!absl::IsNotFound(pulled)) status = pulled;
     }
@@ -200,7 +195,7 @@ class SharedStore final : public Store {
   absl::Status Restore(BlobId blob) {
     const std::optional<BlobTable::FileNumber> file = table_.Find(blob)->file;
     if (!file) return NoCopyError();
-    absl::Status status = disk_.Run([&, room = RoomOf(blob)] { return folder_.Read(*file, room); });
+    absl::Status status = disk_.Run([&, room = Room(blob)] { return folder_.Read(*file, room); });
     if (status.ok()) return status;
     // Out of descriptors or memory: the file may well be read next time.
     if (absl::IsResourceExhausted(status)) return WithContext(status, "the value is on disk");

@@ -64,7 +64,13 @@ class Store {
   virtual void Drop(BlobId blob) = 0;
 
   // Of a pinned blob.
-  virtual absl::string_view Bytes(BlobId blob) const = 0;
+  absl::string_view Bytes(BlobId blob) const {
+    const absl::Span<char> room = Room(blob);
+    return {room.data(), room.size()};
+  }
+
+  // The same, to be written between Allocate and Seal.
+  virtual absl::Span<char> Room(BlobId blob) const = 0;
 
   // Of all blobs, in memory or on disk.
   virtual uint64_t stored_bytes() const = 0;

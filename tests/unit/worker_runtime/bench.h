@@ -44,6 +44,8 @@ class Bench : World {
   LeaseId StartCommand(const std::string& launch = "");
   LeaseId StartTrial(const std::string& trial = "", const std::string& launch = "",
                      const std::string& grant = "");
+  LeaseId StartActor(const std::string& spec);
+  void Tell(const std::string& item);
   void Stop(LeaseId lease, bool force = false);
   void Direct(LeaseId lease, const std::string& directive);
 
@@ -76,6 +78,10 @@ class Bench : World {
   internal::Heartbeat heartbeat;
   std::vector<internal::ToHead> told;
 
+  // By ticket: the status, each piece's body, and then "end" or "broken".
+  std::map<uint64_t, std::string> responses;
+  std::string log;
+
   // New processes say hello at once, and the head acknowledges reports at once.
   bool greets = true;
   bool acknowledges = true;
@@ -105,6 +111,11 @@ class Bench : World {
     asked[ticket] = std::move(call);
   }
   void CancelAsk(uint64_t ticket) override { asked.erase(ticket); }
+  void Listen(uint64_t /*number*/, const v1::HttpOptions* /*options*/) override {}
+  void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
+  void BreakResponse(uint64_t ticket) override { responses[ticket] += " broken"; }
+  void Copy(const internal::ServingOrder::Copy& /*order*/) override {}
+  void Log(internal::Output output) override { log += output.lines(); }
   void WakePeer(const internal::Peer& /*peer*/) override {}
   void ForgetPeer(NodeId /*node*/) override {}
 

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/proto.h"
-#include "tests/unit/trials/bench.h"
+#include "tests/unit/worker_runtime/bench.h"
 
 namespace covey::worker {
 namespace {
@@ -171,15 +171,21 @@ TEST(FunctionTrial, WaitsForTheDirectiveToItsReport) {
   EXPECT_THAT(bench.heartbeat.waiting(), IsEmpty());
 }
 
-TEST(FunctionTrial, HasFiveMinutesAfterADirectiveToStop) {
+TEST(FunctionTrial, HasFiveMinutesAfterADirectiveToStopOrLessUnderATimeout) {
   Bench bench;
-  const LeaseId prompt = bench.StartTrial("", "timeout_ms: 2000");
+  const LeaseId limited = bench.StartTrial("", "timeout_ms: 2000");
+  const LeaseId prompt = bench.StartTrial();
   const LeaseId stuck = bench.StartTrial();
-  for (const LeaseId lease : {prompt, stuck}) {
+  for (const LeaseId lease : {limited, prompt, stuck}) {
     bench.Say(lease, kWaitingReport);
     bench.Direct(lease, "answers: 4 stop: true");
   }
-  bench.Pass(299s);
+  bench.Pass(29s);
+  EXPECT_FALSE(bench.ProcessOf(limited).killed);
+  bench.Pass(1s);
+  EXPECT_TRUE(bench.ProcessOf(limited).killed);
+
+  bench.Pass(269s);
   bench.Finish(prompt);
   bench.Exit(prompt);
   EXPECT_EQ(bench.heard[prompt].exit->ShortDebugString(), "");

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "common/protocol.h"
-#include "tests/unit/trials/bench.h"
+#include "tests/unit/worker_runtime/bench.h"
 
 namespace covey::worker {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/unit/trials/bench.h"
+#include "tests/unit/worker_runtime/bench.h"
 
 #include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
@@ -65,6 +65,24 @@ LeaseId Bench::StartTrial(const std::string& trial, const std::string& launch,
   const LeaseId lease = Start(std::move(whole), grant);
   if (greets && ProcessOf(lease).got.calls_size() == 1) Hello(process_of.at(lease));
   return lease;
+}
+
+LeaseId Bench::StartActor(const std::string& spec) {
+  internal::Launch launch;
+  launch.set_hosting(
+      Proto<internal::Hosting>("origin { job { id: 7 } owner: 7 depth: 1 } actor {" + spec + "}")
+          .SerializeAsString());
+  const LeaseId lease = Start(std::move(launch), "");
+  Hello(process_of.at(lease));
+  return lease;
+}
+
+void Bench::Tell(const std::string& item) {
+  stream_.Push(Proto<internal::FromHeadItems>("items {" + item + "}").SerializeAsString());
+  internal::HeadMessage message;
+  stream_.TakeParcels(*message.mutable_parcels());
+  Deliver(std::move(message));
+  Settle();
 }
 
 void Bench::Stop(LeaseId lease, bool force) {
@@ -185,11 +203,17 @@ bool Bench::TalkToHead() {
 
 void Bench::Send(ProcessId process, const internal::ToProcess& message) {
   internal::ToProcess& got = processes[process].got;
-  if (message.assignment().has_trial()) {
+  if (message.has_assignment()) {
     process_of[last_lease_] = process;
     got.clear_assignment();
   }
   got.MergeFrom(message);
+}
+
+void Bench::Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) {
+  std::string& response = responses[ticket];
+  if (piece.status() != 0) absl::StrAppend(&response, piece.status());
+  absl::StrAppend(&response, " ", piece.body(), is_last ? " end" : "");
 }
 
 void Bench::DrainOutput(ProcessId process) {
