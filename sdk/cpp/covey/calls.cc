@@ -1,20 +1,23 @@
 // The calling side: tasks, actors and objects, in the client's terms.
 
+#include "sdk/cpp/covey/calls.h"
+
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
 
 #include "common/text.h"
-#include "covey/covey.h"
+#include "covey/serve.h"
 #include "sdk/cpp/covey/executor.h"
 #include "sdk/cpp/covey/registry.h"
-#include "sdk/cpp/covey/session.h"
+#include "sdk/cpp/covey/running.h"
 
 namespace covey::inline sdk {
 namespace {
 
 using detail::ActorHandle;
 using detail::Arguments;
+using detail::Construction;
 using detail::Entry;
 using detail::Handle;
 
@@ -31,11 +34,6 @@ absl::Status CheckLimit(absl::string_view option, int limit) {
   if (limit >= kUnlimited) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat(option, " is ", limit, ", but must be 0 or more, or covey::kUnlimited"));
-}
-
-absl::Status CheckText(absl::string_view option, const std::string& text) {
-  if (text.empty() || ToUtf8(text) == text) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(option, " must be UTF-8"));
 }
 
 absl::Status Check(const ActorOptions& options) {
@@ -101,6 +99,18 @@ absl::StatusOr<client::Ref> TrySubmitCall(const Entry& method, const ActorHandle
   return Submit(*session, call, payload);
 }
 
+absl::StatusOr<client::Ref> TrySubmitRequest(const Entry& method, const std::string& deployment,
+                                             const Arguments& arguments) {
+  if (deployment.empty()) return absl::InvalidArgumentError("this Handle refers to nothing");
+  COVEY_RETURN_IF_ERROR(CheckText("a deployment's name", deployment));
+  COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, Session::Current());
+  internal::Call call;
+  COVEY_ASSIGN_OR_RETURN(const client::Payload payload,
+                         Describe(method, arguments, /*retry_errors=*/false, call));
+  call.set_deployment(deployment);
+  return Submit(*session, call, payload);
+}
+
 Handle ToHandle(absl::StatusOr<client::Ref> ref, absl::string_view name) {
   return ref.ok() ? Handle(*std::move(ref)) : Handle(WithContext(ref.status(), name));
 }
@@ -133,34 +143,18 @@ absl::StatusOr<ActorHandle> ToActor(client::Client::Answer answer,
       ", not of class ", TypeName(actor_class.name())));
 }
 
-absl::StatusOr<ActorHandle> TryCreateActor(const Entry& constructor, const ActorOptions& options,
-                                           const Arguments& arguments) {
+absl::StatusOr<ActorHandle> TryCreateActor(const Construction& construction,
+                                           const ActorOptions& options) {
   COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, Session::Current());
-  COVEY_RETURN_IF_ERROR(Check(options));
   internal::Control::CreateActor request;
   request.set_get_if_exists(options.get_if_exists);
-  internal::ActorSpec& spec = *request.mutable_spec();
-  COVEY_ASSIGN_OR_RETURN(*spec.mutable_shape(), ShapeOf(options));
-  COVEY_ASSIGN_OR_RETURN(
-      const client::Payload payload,
-      Describe(constructor, arguments, /*retry_errors=*/false, *spec.mutable_constructor()));
-  COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                         session->programs().Get(options.detached));
-  program->code.id().WriteTo(spec.mutable_constructor()->mutable_code());
-  *spec.mutable_environment() = program->environment;
-  spec.set_name(options.name);
-  spec.set_name_space(NameSpaceOr(options.name_space, *session));
-  spec.set_detached(options.detached);
-  spec.set_max_restarts(options.max_restarts);
-  spec.set_max_concurrency(options.max_concurrency);
-  Writer record;
-  record.Write(HandleRecord{constructor.actor_class->name(), options.max_call_retries});
-  spec.set_handle(std::string(detail::Wire::Pieces(record).front()));
+  COVEY_ASSIGN_OR_RETURN(const client::Payload payload,
+                         DescribeActor(*session, construction, options, *request.mutable_spec()));
   COVEY_ASSIGN_OR_RETURN(client::Client::Answer answer,
                          session->client().CreateActor(std::move(request), payload,
                                                        PatienceFor(absl::InfiniteDuration())));
   if (options.get_if_exists) {
-    return ToActor(std::move(answer), *constructor.actor_class, options.name);
+    return ToActor(std::move(answer), *construction.entry.actor_class, options.name);
   }
   return ActorHandle{Handle(std::move(answer.actor)), options.max_call_retries};
 }
@@ -173,6 +167,34 @@ absl::StatusOr<client::Ref> TryPut(const Writer& value) {
 
 }  // namespace
 
+absl::Status CheckText(absl::string_view option, const std::string& text) {
+  if (text.empty() || ToUtf8(text) == text) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(option, " must be UTF-8"));
+}
+
+absl::StatusOr<client::Payload> DescribeActor(Session& session, const Construction& construction,
+                                              const ActorOptions& options,
+                                              internal::ActorSpec& spec) {
+  COVEY_RETURN_IF_ERROR(Check(options));
+  COVEY_ASSIGN_OR_RETURN(*spec.mutable_shape(), ShapeOf(options));
+  COVEY_ASSIGN_OR_RETURN(client::Payload payload,
+                         Describe(construction.entry, construction.arguments,
+                                  /*retry_errors=*/false, *spec.mutable_constructor()));
+  COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                         session.programs().Get(options.detached));
+  program->code.id().WriteTo(spec.mutable_constructor()->mutable_code());
+  *spec.mutable_environment() = program->environment;
+  spec.set_name(options.name);
+  spec.set_name_space(NameSpaceOr(options.name_space, session));
+  spec.set_detached(options.detached);
+  spec.set_max_restarts(options.max_restarts);
+  spec.set_max_concurrency(options.max_concurrency);
+  Writer record;
+  record.Write(HandleRecord{construction.entry.actor_class->name(), options.max_call_retries});
+  spec.set_handle(std::string(detail::Wire::Pieces(record).front()));
+  return payload;
+}
+
 namespace detail {
 
 Handle SubmitTask(const Entry& function, const TaskOptions& options, const Arguments& arguments) {
@@ -183,10 +205,14 @@ Handle SubmitCall(const Entry& method, const ActorHandle& actor, const Arguments
   return ToHandle(TrySubmitCall(method, actor, arguments), method.name);
 }
 
-ActorHandle CreateActor(const Entry& constructor, const ActorOptions& options,
-                        const Arguments& arguments) {
-  absl::StatusOr<ActorHandle> actor = TryCreateActor(constructor, options, arguments);
-  if (!actor.ok()) return {Handle(WithContext(actor.status(), constructor.name))};
+Handle SubmitRequest(const Entry& method, const std::string& deployment,
+                     const Arguments& arguments) {
+  return ToHandle(TrySubmitRequest(method, deployment, arguments), method.name);
+}
+
+ActorHandle CreateActor(const Construction& construction, const ActorOptions& options) {
+  absl::StatusOr<ActorHandle> actor = TryCreateActor(construction, options);
+  if (!actor.ok()) return {Handle(WithContext(actor.status(), construction.entry.name))};
   return *std::move(actor);
 }
 
@@ -229,6 +255,7 @@ absl::Status ReadValues(size_t count, Handles handles, absl::Duration timeout,
     refs.push_back(handles(i).ref());
   }
   COVEY_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, Session::Current());
+  const Waiting waiting;
   COVEY_ASSIGN_OR_RETURN(std::vector<client::Contents> values,
                          session->client().Read(refs, PatienceFor(timeout)));
   for (client::Contents& contents : values) {
@@ -254,6 +281,7 @@ absl::StatusOr<std::vector<bool>> WaitForValues(size_t count, Handles handles, s
     if (handles(i).ref()) refs.push_back(handles(i).ref());
   }
   if (const size_t failed = count - refs.size(); needed > failed) {
+    const Waiting waiting;
     absl::Status status = client.Wait(refs, needed - failed, PatienceFor(timeout));
     if (!status.ok() && !absl::IsDeadlineExceeded(status)) return status;
   }

@@ -1,8 +1,9 @@
 // How values become bytes and back. Include <covey/covey.h> rather than this.
 //
 // These need nothing more: numbers, enums, std::string, vectors, maps, sets, optionals, pairs,
-// tuples, std::array, Protobuf messages, plain structs of up to 12 such fields, Ref, Actor and
-// View. For another type, specialise Codec before its first use. It must write at least one byte.
+// tuples, std::array, Protobuf messages, plain structs of up to 12 such fields, Ref, Actor, View
+// and serve::Handle. For another type, specialise Codec before its first use. It must write at
+// least one byte.
 //
 //   template <>
 //   struct covey::Codec<Image> {

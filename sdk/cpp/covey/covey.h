@@ -124,7 +124,7 @@ struct Codec<Actor<Class>> {
 // Starts an actor, with these arguments for its constructor, and does not wait for it.
 template <typename Class, typename... Args>
 Actor<Class> Spawn(const ActorOptions& options, const Args&... args) {
-  return Actor<Class>(detail::Construct<Class>(options, args...));
+  return Actor<Class>(detail::CreateActor(detail::Construct<Class>(args...), options));
 }
 
 template <typename Class, typename... Args>

@@ -17,9 +17,6 @@ std::string CallOptions(const detail::Entry& entry, bool retry_errors);
 // The error of an object that has failed.
 absl::Status ErrorOf(const client::Contents& contents);
 
-// Null unless this process is running a trial.
-std::shared_ptr<client::Reporter> CurrentReporter();
-
 // Runs the calls that the process is given, until it is to exit, and then destroys its actor.
 void RunCalls(Session& session);
 

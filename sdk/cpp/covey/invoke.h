@@ -230,12 +230,17 @@ template <typename Class, typename... Values>
 inline const Entry kConstructorEntry(typeid(Signature<void, Class, Values...>), Spell<Class>(),
                                      &typeid(Class), InvokeConstructor<Class, Values...>);
 
+// A call of a constructor.
+struct Construction {
+  const Entry& entry;
+  Arguments arguments;
+};
+
 // What the library does for the templates. A failure to submit is in the handle.
 
 Handle SubmitTask(const Entry& function, const TaskOptions& options, const Arguments& arguments);
 Handle SubmitCall(const Entry& method, const ActorHandle& actor, const Arguments& arguments);
-ActorHandle CreateActor(const Entry& constructor, const ActorOptions& options,
-                        const Arguments& arguments);
+ActorHandle CreateActor(const Construction& construction, const ActorOptions& options);
 absl::StatusOr<ActorHandle> FindActor(const std::type_info& actor_class, const std::string& name,
                                       const std::string& name_space);
 absl::Status KillActor(const Handle& actor, const KillOptions& options);
@@ -262,19 +267,18 @@ using Owned = std::conditional_t<std::convertible_to<const T&, std::string_view>
                                  std::string, T>;
 
 template <typename Class, typename... Values, typename... Given>
-ActorHandle ConstructFrom(std::type_identity<void(Values...)>, const ActorOptions& options,
-                          const Given&... given) {
-  return CreateActor(kConstructorEntry<Class, Values...>, options,
-                     Signature<void, Class, Values...>::Encode(given...));
+Construction ConstructFrom(std::type_identity<void(Values...)>, const Given&... given) {
+  return {kConstructorEntry<Class, Values...>, Signature<void, Class, Values...>::Encode(given...)};
 }
 
+// It borrows from `given`.
 template <typename Class, typename... Given>
-ActorHandle Construct(const ActorOptions& options, const Given&... given) {
+Construction Construct(const Given&... given) {
   if constexpr (std::is_constructible_v<Class, Owned<Given>...>) {
-    return ConstructFrom<Class>(std::type_identity<void(Owned<Given>...)>(), options, given...);
+    return ConstructFrom<Class>(std::type_identity<void(Owned<Given>...)>(), given...);
   } else if constexpr (std::is_constructible_v<Class, Owned<typename Referent<Given>::type>...>) {
     return ConstructFrom<Class>(
-        std::type_identity<void(Owned<typename Referent<Given>::type>...)>(), options, given...);
+        std::type_identity<void(Owned<typename Referent<Given>::type>...)>(), given...);
   } else {
     static_assert(kFalseFor<Class>, "covey: the class has no constructor for these arguments");
   }

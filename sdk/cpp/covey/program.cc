@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 
 #include <absl/strings/str_cat.h>
@@ -10,12 +11,19 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "sdk/cpp/covey/registry.h"
 
 namespace covey::inline sdk {
 namespace {
 
 constexpr char kNameVariable[] = "COVEY_PROGRAM_NAME";
 constexpr size_t kLargestExecutable = size_t{4} << 30;
+
+absl::StatusOr<std::string> ReadExecutable() {
+  absl::StatusOr<std::string> bytes = ReadFile("/proc/self/exe", kLargestExecutable);
+  COVEY_RETURN_IF_ERROR(WithContext(bytes.status(), "cannot send this program to the workers"));
+  return bytes;
+}
 
 }  // namespace
 
@@ -76,10 +84,9 @@ absl::StatusOr<Program> Programs::Fetch(client::Ref code) {
 }
 
 absl::StatusOr<Program> Programs::Ship(internal::Environment environment) {
-  const absl::StatusOr<std::string> bytes = ReadFile("/proc/self/exe", kLargestExecutable);
-  COVEY_RETURN_IF_ERROR(WithContext(bytes.status(), "cannot send this program to the workers"));
+  COVEY_ASSIGN_OR_RETURN(const std::string bytes, ReadExecutable());
   COVEY_ASSIGN_OR_RETURN(client::Ref executable,
-                         client_.Put({.pieces = {*bytes}}, internal::Value::CODE));
+                         client_.Put({.pieces = {bytes}}, internal::Value::CODE));
   internal::Environment::Attachment& attachment = *environment.add_attachments();
   executable.id().WriteTo(attachment.mutable_object());
   attachment.set_name("program");
@@ -93,6 +100,15 @@ absl::StatusOr<Program> Programs::Publish(Program program) {
   if (program.executable) payload.contained.push_back(program.executable);
   COVEY_ASSIGN_OR_RETURN(program.code, client_.Put(payload, internal::Value::CODE));
   return program;
+}
+
+absl::StatusOr<uint64_t> ProgramHash() {
+  static std::atomic<uint64_t> hash = 0;
+  if (hash == 0) {
+    COVEY_ASSIGN_OR_RETURN(const std::string bytes, ReadExecutable());
+    hash = StableHash(bytes);
+  }
+  return hash.load();
 }
 
 std::string ProgramName() { return ToUtf8(program_invocation_short_name); }

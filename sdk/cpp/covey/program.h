@@ -56,6 +56,9 @@ class Programs {
   Slot shipped_;
 };
 
+// A hash of this process's executable, as it was when it started.
+absl::StatusOr<uint64_t> ProgramHash();
+
 // The file name of this process's executable, as it was started.
 std::string ProgramName();
 

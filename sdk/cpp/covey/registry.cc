@@ -20,13 +20,6 @@ Entries& AllEntries() {
   return *kEntries;
 }
 
-// FNV-1a, since Abseil's hash differs from one process to the next.
-uint64_t StableHash(absl::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
-  return hash;
-}
-
 // "Add<std::string>", from "const char* Spell() [with auto kCallee =
 // &a::Counter::Add<std::string>]".
 std::string ShortName(absl::string_view spelling) {
@@ -40,7 +33,18 @@ std::string ShortName(absl::string_view spelling) {
   return std::string(spelling.substr(start));
 }
 
+std::vector<const detail::Hooks*>& AllHooks() {
+  static auto* const kHooks = new std::vector<const detail::Hooks*>;
+  return *kHooks;
+}
+
 }  // namespace
+
+// FNV-1a, since Abseil's hash differs from one process to the next.
+uint64_t StableHash(absl::string_view text, uint64_t hash) {
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
 
 detail::Entry::Entry(const std::type_info& identity, const char* spelling,
                      const std::type_info* of_class, Invoker* invoker)
@@ -60,6 +64,19 @@ const detail::Entry* FindEntry(uint64_t key, uint16_t twin, const std::type_info
     const bool matches = actor_class ? entry->actor_class && *entry->actor_class == *actor_class
                                      : entry->twin == twin;
     if (matches) return entry;
+  }
+  return nullptr;
+}
+
+detail::Hooks::Hooks(const std::type_info& of_class, Check* checker, Reconfigure* reconfigurer,
+                     Answer* answerer)
+    : replica_class(of_class), check(checker), reconfigure(reconfigurer), answer(answerer) {
+  AllHooks().push_back(this);
+}
+
+const detail::Hooks* FindHooks(const std::type_info& replica_class) {
+  for (const detail::Hooks* hooks : AllHooks()) {
+    if (hooks->replica_class == replica_class) return hooks;
   }
   return nullptr;
 }

@@ -16,7 +16,7 @@
 #include "common/text.h"
 #include "common/value.h"
 #include "sdk/cpp/client/reporter.h"
-#include "sdk/cpp/covey/executor.h"
+#include "sdk/cpp/covey/running.h"
 
 namespace covey::inline sdk {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "common/loop.h"
 #include "covey/covey.h"
+#include "sdk/cpp/covey/running.h"
 #include "sdk/cpp/covey/session.h"
 
 namespace covey::inline sdk {
@@ -26,13 +27,14 @@ Turns::Turns(client::Client& client) : client_(client), loop_(Loop::Current()) {
 
 Turns::~Turns() { current_turns = nullptr; }
 
-void Turns::Serve(uint32_t limit, absl::FunctionRef<void(const client::Incoming&)> run) {
+void Turns::Serve(uint32_t limit, absl::FunctionRef<std::optional<client::Incoming>()> next,
+                  absl::FunctionRef<void(const client::Incoming&)> run) {
   uint32_t running = 0;
   Condition finished;
   FiberGroup fibers;
   for (;;) {
     Resume(ObjectId());
-    std::optional<client::Incoming> incoming = client_.NextCall();
+    std::optional<client::Incoming> incoming = next();
     if (!incoming) break;
     ++running;
     fibers.Spawn([&, incoming = *std::move(incoming)] {
@@ -51,6 +53,7 @@ void Turns::Serve(uint32_t limit, absl::FunctionRef<void(const client::Incoming&
 
 void Turns::Suspend(Condition& condition, Instant deadline) {
   const ObjectId call = CurrentCall();
+  const Waiting waiting;
   suspended_[call] = &condition;
   condition.Wait(deadline);
   suspended_.erase(call);
@@ -67,6 +70,7 @@ void Turns::Wake(ObjectId call) {
 
 void Turns::Park(Instant deadline, absl::FunctionRef<void(std::function<void()>)> arm) {
   const ObjectId call = CurrentCall();
+  const Waiting waiting;
   const auto woken = std::make_shared<Event>();
   arm([&loop = loop_, woken] { loop.Post([woken] { woken->Notify(); }); });
   woken->Wait(deadline);

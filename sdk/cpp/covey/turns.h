@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
@@ -29,9 +30,10 @@ class Turns final : client::Parker {
   explicit Turns(client::Client& client);
   ~Turns() override;
 
-  // Gives each call to `run`, at most `limit` at a time. Returns when the process is to exit and
-  // the last one is done.
-  void Serve(uint32_t limit, absl::FunctionRef<void(const client::Incoming&)> run);
+  // Gives each call from `next` to `run`, at most `limit` at a time. Returns when there are no more
+  // and the last one is done.
+  void Serve(uint32_t limit, absl::FunctionRef<std::optional<client::Incoming>()> next,
+             absl::FunctionRef<void(const client::Incoming&)> run);
 
   // Lets other calls run until `condition` is notified, the deadline comes or the current call is
   // woken. It may also return for no reason.

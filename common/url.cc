@@ -1,0 +1,20 @@
+#include "common/url.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+
+namespace covey {
+
+std::string WithoutEscapes(absl::string_view text) {
+  std::string plain;
+  plain.reserve(text.size());
+  while (!text.empty()) {
+    const bool is_escape = text.size() >= 3 && text[0] == '%' && absl::ascii_isxdigit(text[1]) &&
+                           absl::ascii_isxdigit(text[2]);
+    plain += is_escape ? absl::HexStringToBytes(text.substr(1, 2))[0] : text[0];
+    text.remove_prefix(is_escape ? 3 : 1);
+  }
+  return plain;
+}
+
+}  // namespace covey

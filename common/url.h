@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include <absl/strings/string_view.h>
+
+namespace covey {
+
+// A part of a URL, with a byte for each escape such as "%20". One that is malformed stays as it is.
+std::string WithoutEscapes(absl::string_view text);
+
+}  // namespace covey
