@@ -11,9 +11,18 @@
 
 namespace covey::worker {
 
-// A worker's HTTP port, with a fiber for each connection. It reads a request whole before it passes
-// it on, so a slow client, or one that hangs up in mid-body, costs no replica anything. Used on one
-// loop, which it never blocks.
+// What all of a server's clients together may take. Past either bound they get 503.
+struct HttpCapacity {
+  // Half of the descriptors that the process may open, if that is fewer.
+  size_t connections = 16'384;
+
+  // Of the requests that are being read. One request of the largest size allowed always fits.
+  size_t buffered_bytes = size_t{1} << 30;
+};
+
+// A worker's HTTP port, with a fiber for each connection that is not idle. It reads a request whole
+// before it passes it on, so a slow client, or one that hangs up in mid-body, costs no replica
+// anything. Used on one loop, which it never blocks.
 class HttpServer {
  public:
   // Called on a connection's fiber. The server chooses tickets, and never uses one again.
@@ -27,7 +36,7 @@ class HttpServer {
     // It may wait. OnPiece or OnBroken follow, perhaps before it returns.
     virtual void Submit(uint64_t ticket, internal::HttpRequest request, std::string body) = 0;
 
-    // The client has gone before the last piece came. No more will.
+    // The client has gone, or a piece could not be sent, before the last piece came. No more will.
     virtual void Abandon(uint64_t ticket) = 0;
 
     // So many more bytes of the pieces' bodies have been written. Only before the last piece.
@@ -35,14 +44,14 @@ class HttpServer {
   };
 
   // `backend` must outlive this. It does not listen yet.
-  static std::unique_ptr<HttpServer> Create(Backend& backend);
+  static std::unique_ptr<HttpServer> Create(Backend& backend, HttpCapacity capacity = {});
 
   // Closes every connection, and waits for their fibers.
   virtual ~HttpServer() = default;
 
-  // Returns HOST:PORT, or an error for users. It may wait, to look the host up. `options` have their
-  // defaults filled in. If it listens already, only a new host or port makes it move; connections
-  // that are open stay so.
+  // Returns HOST:PORT, or an error for users. It may wait, to look the host up. `options` have
+  // their defaults filled in. If it listens already, only a new host or port makes it move;
+  // connections that are open stay so. After an error it does not listen at all.
   virtual absl::StatusOr<std::string> Listen(const v1::HttpOptions& options) = 0;
 
   // Frees the port at once. Each connection is closed once its present request is answered.
