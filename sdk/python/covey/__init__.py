@@ -60,5 +60,5 @@ _unsupported.refuse_imports()
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        submodules = ["air", "cloudpickle", "cluster_utils", "train", "tune", "types"]
+        submodules = ["air", "cloudpickle", "cluster_utils", "serve", "train", "tune", "types"]
         return _unsupported.attribute(__name__, name, submodules)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from covey import _errors, _native, _options, _session
 from covey._errors import public
@@ -13,8 +13,13 @@ from covey._streams import ObjectRefGenerator
 from covey.actor import ActorClass, ActorHandle
 from covey.remote_function import RemoteFunction
 
+if TYPE_CHECKING:
+    from covey.serve.handle import DeploymentResponse
+
 _T = TypeVar("_T")
-_Awaited = TypeVar("_Awaited", bound="ObjectRef[Any] | ObjectRefGenerator[Any]")
+_Awaited = TypeVar(
+    "_Awaited", bound="ObjectRef[Any] | ObjectRefGenerator[Any] | DeploymentResponse[Any]"
+)
 
 
 @overload
@@ -48,11 +53,16 @@ def _make_remote(target: Any, options: dict[str, Any]) -> ActorClass[Any] | Remo
 def get(object_refs: ObjectRef[_T], *, timeout: float | None = None) -> _T: ...
 @overload
 def get(object_refs: list[ObjectRef[_T]], *, timeout: float | None = None) -> list[_T]: ...
+@overload
+def get(object_refs: DeploymentResponse[_T], *, timeout: float | None = None) -> _T: ...
+@overload
+def get(object_refs: list[DeploymentResponse[_T]], *, timeout: float | None = None) -> list[_T]: ...
 def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     """The value, or the values in order. It raises what the call that was to make one raised.
 
     Arrays are read-only views of shared memory. After `timeout` seconds it raises GetTimeoutError,
-    and the work goes on. A task or an actor lends its CPUs while it waits here.
+    and the work goes on. A task or an actor lends its CPUs while it waits here. A deployment's
+    response counts as a reference, here and in `wait`.
     """
     try:
         return _native.get(object_refs, None if timeout is None else _seconds(timeout))
@@ -115,6 +125,8 @@ def cancel(
     """
     if isinstance(ray_waitable, ObjectRefGenerator):
         ray_waitable = ray_waitable.completed()
+    elif hasattr(type(ray_waitable), "_to_object_ref_sync"):
+        ray_waitable = ray_waitable._to_object_ref_sync()  # type: ignore[attr-defined]
     if not isinstance(ray_waitable, ObjectRef):
         raise TypeError(f"cancel takes an ObjectRef, not {type(ray_waitable).__name__}")
     _native.cancel(ray_waitable, bool(force), bool(recursive))

@@ -6,6 +6,7 @@ process. So a change here costs the start of an interpreter, and is made only wh
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
@@ -42,6 +43,8 @@ _SLOW_STANDARD = {
 }
 
 _TRIALS_PRELOAD = "covey.tune._executor"
+_REPLICAS_PRELOAD = "covey.serve._replica"
+_WEB_PRELOADS = ("starlette.requests", "starlette.responses", "fastapi")
 
 
 class Settings(NamedTuple):
@@ -65,6 +68,9 @@ class Settings(NamedTuple):
     # The id of each attachment, by its name.
     attachments: dict[str, str]
 
+    # Import from MODULES even on the driver's host: see _pinning.py.
+    pins_modules: bool = False
+
 
 class Attachment(NamedTuple):
     archive: _native.ObjectRef[Any]
@@ -87,6 +93,16 @@ class Source:
     def __init__(self) -> None:
         self._folders: dict[tuple[str, ...], _native.ObjectRef[Any]] = {}
         self._latest: tuple[Settings, RuntimeEnv | None, Environment] | None = None
+
+        # The `working_dir` and `excludes` given to init, if that was in this process.
+        self.own_folder: dict[str, Any] = {}
+
+    @functools.cached_property
+    def pinned_modules(self) -> Modules:
+        """For the processes whose code must not change under them."""
+        from covey import _shipping
+
+        return _shipping.Modules()
 
     def settings(self, directory: str) -> Settings:
         raise NotImplementedError
@@ -130,6 +146,11 @@ class DriverSource(Source):
         self._preloads: list[str] = []
         empty = Settings(sys.executable, host(), "", [], False, [], [], {}, {})
         self._base = self._with(empty, runtime_env)
+        if "working_dir" in runtime_env:
+            self.own_folder = {
+                "working_dir": os.path.realpath(runtime_env["working_dir"]),
+                "excludes": runtime_env.get("excludes", []),
+            }
 
     def settings(self, directory: str) -> Settings:
         settings = self._base._replace(
@@ -188,10 +209,20 @@ def with_standard(settings: Settings, modules: set[str]) -> Settings:
     return settings._replace(preloads=settings.preloads + added) if added else settings
 
 
+def with_replicas(settings: Settings) -> Settings:
+    wanted = [_REPLICAS_PRELOAD, *_installed(_WEB_PRELOADS)]
+    return settings._replace(preloads=list(dict.fromkeys(settings.preloads + wanted)))
+
+
 def _with_trials(preloads: list[str]) -> list[str]:
     """A program that tunes has one template for its trials and its tasks."""
     is_wanted = "covey.tune" in sys.modules and _TRIALS_PRELOAD not in preloads
     return [*preloads, _TRIALS_PRELOAD] if is_wanted else preloads
+
+
+def modules_copy(index: int) -> str:
+    """In a process that runs calls: where the sources of one of Settings.shipped are."""
+    return f"{os.environ.get('COVEY_FILES', '')}/{MODULES}/{index}"
 
 
 def host() -> str:
@@ -225,9 +256,11 @@ def _environment_for(settings: Settings) -> Environment:
     # The template must import the driver's Covey and cloudpickle, wherever the driver found them.
     folders = [_errors.PACKAGE_FOLDER, *cloudpickle.__path__]
     homes = [os.path.dirname(folder) for folder in folders if not is_installed(folder)]
+    is_pinned = settings.pins_modules and MODULES in settings.attachments
+    pin = f" from covey._pinning import pin; pin({settings.shipped!a});" if is_pinned else ""
     # Imports leave little garbage, so looking for it would only slow the start.
     start = (
-        f"import gc, sys; gc.disable(); sys.path[:0] = {homes!a};"
+        f"import gc, sys; gc.disable(); sys.path[:0] = {homes!a};{pin}"
         " from covey._template import main; main()"
     )
     variables = settings.runtime_env.get("env_vars", {}) | {

@@ -46,6 +46,15 @@ _CLASSES: dict[str, type[Exception]] = {
     "NO_CLUSTER": ConnectionError,
 }
 
+# The same, for the classes in covey.serve.exceptions.
+_SERVING_CLASSES = {
+    "BACK_PRESSURE": "BackPressureError",
+    "DEPLOYMENT_UNAVAILABLE": "DeploymentUnavailableError",
+    "EXPIRED": "RequestTimeoutError",
+    "DEPLOY_FAILED": "DeployFailedError",
+    "REQUEST_CANCELLED": "RequestCancelledError",
+}
+
 # What travels with a failure: the function's name, the pid and the exception.
 Details = tuple[str, int, Any]
 
@@ -58,12 +67,21 @@ def error_for(kind: str, message: str, details: Details | None) -> BaseException
     if kind == "RAISED":
         name, pid, cause = details or ("", None, RayError(message))
         return RayTaskError(name, message, cause, pid).as_instanceof_cause()
-    error = _CLASSES.get(kind, exceptions.RaySystemError)(message)
+    error = _class_for(kind)(message)
     if isinstance(error, exceptions.ActorDiedError) and details is not None:
         name, pid, cause = details
         error.actor_init_failed = True
         error.cause = RayTaskError(name, message, cause, pid).as_instanceof_cause()
     return error
+
+
+def _class_for(kind: str) -> type[Exception]:
+    if kind not in _SERVING_CLASSES:
+        return _CLASSES.get(kind, exceptions.RaySystemError)
+    from covey.serve import exceptions as serving
+
+    found: type[Exception] = getattr(serving, _SERVING_CLASSES[kind])
+    return found
 
 
 def details_of(name: str, error: BaseException) -> Iterator[Details]:

@@ -66,6 +66,9 @@ class OutputReader:
 
 # Objects: values.cc and objects.cc.
 
+def set_response_type(cls: type, /) -> None:
+    """Has its instances stand for their `_ref` in `get`, `wait` and the arguments of calls."""
+
 def is_encoding() -> bool:
     """Whether it is Covey that is pickling on this thread."""
 
@@ -86,7 +89,7 @@ class ReadyQueue:
     def watch(self, ref: ObjectRef[Any], token: int, /) -> None: ...
     def take(self) -> list[int]: ...
 
-# Calls: calls.cc.
+# Calls: calls.cc and running_call.cc.
 
 class CallTemplate:
     def __init__(
@@ -101,6 +104,7 @@ class CallTemplate:
         max_retries: int = 0,
         options: bytes = b"",
         wrap: Callable[[list[ObjectRef[Any]]], Any] | None = None,
+        deployment: str = "",
     ) -> None: ...
     def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         """The first result, or what `wrap` makes of them all."""
@@ -115,12 +119,37 @@ class Call:
     def code(self) -> bytes: ...
     def options(self) -> bytes: ...
     def is_cancelled(self) -> bool: ...
+    def is_finished(self) -> bool: ...
+    def must_fetch(self) -> bool:
+        """Whether `arguments` or `body` may have to wait, unless `fetch` has done that."""
+
+    def fetch(self) -> None: ...
     def arguments(self) -> tuple[Sequence[Any], dict[str, Any]]: ...
     def send_item(self, item: object, /) -> None: ...
     def finish(self, result: object, /) -> None: ...
     def finish_with_all(self, results: list[Any], /) -> None: ...
     def finish_empty(self) -> None: ...
-    def fail(self, kind: str, message: bytes, details: object, retry: bool, /) -> None: ...
+    def fail(self, kind: str, message: bytes, details: object, retry: bool, /) -> None:
+        """Does nothing if the call has ended."""
+
+    def is_http(self) -> bool: ...
+    def http(self) -> dict[str, Any] | None:
+        """A new ASGI scope, with "covey.route_prefix". Its "path" is the whole path."""
+
+    def body(self) -> bytes: ...
+    def respond(
+        self,
+        status: int,
+        headers: Sequence[Sequence[bytes]],
+        body: bytes,
+        length: int | None,
+        last: bool,
+        /,
+    ) -> None:
+        """Parts after the first have status 0 and no headers. The last ends the call."""
+
+    def has_room(self, wake: Callable[[], None], /) -> bool:
+        """If the client is behind, the loop calls `wake` once it no longer is, or has gone."""
 
 def next_call() -> Call | None: ...
 def signal_on_cancel(signal: int, /) -> None:
@@ -128,6 +157,30 @@ def signal_on_cancel(signal: int, /) -> None:
 
 def run_calls_on_this_thread(current_call: ContextVar[Call | None], slots: int, /) -> None: ...
 def leave() -> None: ...
+
+# An event loop's wait, and a replica: poller.cc and replica.cc.
+
+class Poller:
+    """One for a process. Its callbacks are called inside `wait`."""
+
+    def __init__(
+        self, descriptor: int, on_cancel: Callable[[], None], on_stop: Callable[[], None], /
+    ) -> None: ...
+    def wait(self, timeout: float | None, room: int, /) -> tuple[bool, int]:
+        """Whether the descriptor is readable, and how many calls wait, up to `room`."""
+
+    def take(self) -> Call | None: ...
+    def when_ready(self, ref: ObjectRef[Any], callback: Callable[[], None], /) -> None: ...
+
+def assigned_replica() -> tuple[str, str, str, int, str] | None:
+    """Its application, deployment, name, max_ongoing_requests and user_config at the start."""
+
+def next_chore(kind: Literal["check", "reconfigure"], /) -> str | None:
+    """Waits for one, and gives its user_config, if any. None once the process is to exit."""
+
+def end_chore(kind: Literal["check", "reconfigure"], error: bytes, /) -> None: ...
+def pass_checks() -> None: ...
+def begin_turn(call: Call | None, /) -> None: ...
 
 # The cluster: control.cc.
 
@@ -258,6 +311,23 @@ def can_redraw(fd: int, /) -> bool:
 
 def decode(data: bytes, /) -> Any:
     """The value in Report.details or TrialError.exception."""
+
+# Applications: serving.cc. Messages are dicts, as above.
+
+def complete_deployment_options(options: dict[str, Any], /) -> dict[str, Any]:
+    """With the defaults filled in: see common/serve_options.h. ValueError if one is bad."""
+
+def complete_http_options(options: dict[str, Any], /) -> dict[str, Any]: ...
+def parse_http_options(json: str, /) -> dict[str, Any]: ...
+def check_application_name(name: str, /) -> None: ...
+def check_deployment_name(name: str, /) -> None: ...
+def check_route_prefix(prefix: str, /) -> None: ...
+def change_serving(
+    request: dict[str, Any], replicas: list[tuple[bytes, ObjectRef[Any]]], /
+) -> ObjectRef[None]:
+    """Makes a ServeRequest, and gives its `done`. Each deployment has a `plan_actor`, and code."""
+
+def serving_status() -> dict[str, Any]: ...
 
 # A trial's process: trials.cc.
 

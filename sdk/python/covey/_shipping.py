@@ -70,11 +70,14 @@ class Modules:
         self._archive: _native.ObjectRef[Any] | None = None
         self._next_look = 0.0
 
-    def snapshot(self, roots: list[str]) -> tuple[list[str], _native.ObjectRef[Any] | None]:
+    def snapshot(
+        self, roots: list[str], must_look: bool = False
+    ) -> tuple[list[str], _native.ObjectRef[Any] | None]:
         """`roots`, and an archive with each one's sources under its index, unless none has any."""
         start = time.monotonic()
         imported = _imported(roots)
-        if (roots, imported) != (self._roots, self._imported) or start >= self._next_look:
+        is_due = must_look or start >= self._next_look
+        if is_due or (roots, imported) != (self._roots, self._imported):
             files = _within_limits(roots, [*imported, *_importable(roots)])
             # Looking for edits takes at most a tenth of the driver's time.
             self._next_look = start + 10 * (time.monotonic() - start)
@@ -201,6 +204,16 @@ def _walk(root: str, excludes: Sequence[str]) -> Iterator[_File]:
                 yield _File(name, entry.path, 0, 0)
             elif os.path.isfile(entry):
                 yield _File(name, entry.path, entry.stat().st_size, entry.stat().st_mtime_ns)
+
+
+def files_in(root: str, excludes: Sequence[str]) -> list[str]:
+    """The names of those that `store_folder` takes, in order."""
+    return sorted(file.name for file in _walk(root, excludes) if not file.name.endswith("/"))
+
+
+def sources_in(roots: list[str]) -> list[str]:
+    """The paths of the modules that a snapshot of `roots` would have."""
+    return [file.path for file in _within_limits(roots, list(_importable(roots)))]
 
 
 def store_folder(root: str, excludes: Sequence[str]) -> _native.ObjectRef[Any]:

@@ -11,9 +11,15 @@ from covey import _native
 _MISSING = {
     "covey": """ClientBuilder Language LoggingConfig _private autoscaler client cpp_function dag
         dashboard data experimental internal java_actor_class java_function job_config
-        job_submission llm rllib serve state timeline widgets workflow""",
+        job_submission llm rllib state timeline widgets workflow""",
     "covey.util": """accelerators client collective connect dask disconnect inspect_serializability
         iter joblib metrics multiprocessing pdb spark state tracing""",
+    "covey.serve": """RunTarget _private autoscaling_policy dag drivers gradio_integrations
+        grpc_util llm metrics request_router run_many scripts task_consumer task_processor""",
+    "covey.serve.config": """AggregationFunction AutoscalingContext AutoscalingPolicy
+        RequestRouterConfig gRPCOptions""",
+    "covey.serve.schema": """DeploymentSchema LoggingConfig ServeApplicationSchema ServeDeploySchema
+        ServeInstanceDetails""",
     "covey.air": "AcquiredResources ResourceRequest ScalingConfig callbacks integrations",
     "covey.train": """BackendConfig DataConfig ScalingConfig get_dataset_shard horovod huggingface
         lightgbm lightning tensorflow torch v2 xgboost""",

@@ -1,32 +1,31 @@
-// Submitting calls, and running them.
+// Submitting calls.
 //
 // A call's arguments are one value: the tuple of them or, if any has a name or is a reference,
 // [args, kwargs, places]. Each place is (position or name, index of the dependency that goes
 // there).
 
-#include <pthread.h>
 #include <pybind11/stl.h>
 
 #include <algorithm>
-#include <csignal>
-#include <deque>
-#include <mutex>
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include "sdk/python/native/values.h"
 
 namespace covey::python {
 namespace {
 
+bool IsDependency(py::handle argument) { return IsObjectRef(argument) || IsResponse(argument); }
+
 // Adds the references among the arguments to `call`, and returns the value that stands for them.
 py::object PackArguments(const py::tuple& args, const py::dict& kwargs, internal::Call& call) {
-  if (kwargs.empty() && std::none_of(args.begin(), args.end(), IsObjectRef)) return args;
+  if (kwargs.empty() && std::none_of(args.begin(), args.end(), IsDependency)) return args;
   py::list places;
   absl::flat_hash_map<ObjectId, int> indexes;
   const auto pack = [&](py::handle place, py::handle argument) -> py::handle {
-    if (!IsObjectRef(argument)) return argument;
-    const auto [entry, is_new] = indexes.try_emplace(RefOf(argument).id(), indexes.size());
+    if (!IsDependency(argument)) return argument;
+    const ObjectId id = RefOf(WithoutResponse(argument)).id();
+    const auto [entry, is_new] = indexes.try_emplace(id, indexes.size());
     if (is_new) entry->first.WriteTo(call.add_dependencies()->mutable_id());
     places.append(py::make_tuple(place, entry->second));
     return Py_None;
@@ -45,13 +44,16 @@ class CallTemplate {
  public:
   CallTemplate(const std::string& name, py::object signature, py::handle code, py::handle actor,
                uint32_t profile, uint32_t returns, bool streaming, int32_t max_retries,
-               const py::bytes& options, py::object wrap)
+               const py::bytes& options, py::object wrap, const std::string& deployment)
       : signature_(std::move(signature)),
         fewest_(signature_.attr("fewest").cast<size_t>()),
         most_(signature_.attr("most").cast<size_t>()),
         held_(py::reinterpret_borrow<py::object>(actor.is_none() ? code : actor)),
         wrap_(std::move(wrap)) {
-    RefOf(held_).id().WriteTo(actor.is_none() ? call_.mutable_code() : call_.mutable_actor());
+    if (deployment.empty()) {
+      RefOf(held_).id().WriteTo(actor.is_none() ? call_.mutable_code() : call_.mutable_actor());
+    }
+    call_.set_deployment(deployment);
     call_.set_name(name);
     call_.set_profile(profile);
     call_.set_returns(returns);
@@ -66,9 +68,10 @@ class CallTemplate {
     const auto client = CurrentClient();
     std::vector<client::Ref> refs = Take(
         Writing(arguments.is_large(), [&] { return client->Submit(call, arguments.payload()); }));
-    if (wrap_.is_none()) return NewObjectRef(std::move(refs.front()), call.has_actor());
+    const bool is_for_actor = !call.has_code();
+    if (wrap_.is_none()) return NewObjectRef(std::move(refs.front()), is_for_actor);
     py::list results;
-    for (client::Ref& ref : refs) results.append(NewObjectRef(std::move(ref), call.has_actor()));
+    for (client::Ref& ref : refs) results.append(NewObjectRef(std::move(ref), is_for_actor));
     return wrap_(results);
   }
 
@@ -86,7 +89,7 @@ class CallTemplate {
 
  private:
   Encoded Prepare(const py::tuple& args, const py::dict& kwargs, internal::Call& call) const {
-    RefOf(held_);
+    if (!held_.is_none()) RefOf(held_);
     if (!kwargs.empty() || args.size() < fewest_ || args.size() > most_) {
       signature_.attr("check")(args, kwargs);
     }
@@ -101,178 +104,24 @@ class CallTemplate {
   size_t fewest_;
   size_t most_;
 
-  // The code, or the actor.
+  // The code, or the actor. None for a deployment, whose template suits any session.
   py::object held_;
   py::object wrap_;
 };
-
-// The running calls that have been cancelled. The client's threads add to it.
-class Cancellations {
- public:
-  void Add(ObjectId call) {
-    const std::lock_guard lock(mutex_);
-    calls_.insert(call);
-  }
-
-  void Remove(ObjectId call) {
-    const std::lock_guard lock(mutex_);
-    calls_.erase(call);
-  }
-
-  bool Has(ObjectId call) {
-    const std::lock_guard lock(mutex_);
-    return calls_.contains(call);
-  }
-
- private:
-  std::mutex mutex_;
-  absl::flat_hash_set<ObjectId> calls_;
-};
-
-Cancellations& cancellations() {
-  static auto* const all = new Cancellations;
-  return *all;
-}
-
-class RunningCall {
- public:
-  explicit RunningCall(internal::Call call) : call_(std::move(call)) {}
-
-  const internal::Call& call() const { return call_; }
-  ObjectId id() const { return ObjectId::Of(call_.id()); }
-
-  py::tuple Arguments() const {
-    const auto client = CurrentClient();
-    const bool may_wait =
-        std::ranges::any_of(call_.dependencies(), [](const internal::Call::Dependency& dependency) {
-          return !dependency.has_value() || dependency.value().has_blob();
-        });
-    const std::vector<client::Contents> inputs =
-        Take(may_wait ? Unlocking([&] { return client->ReadInputs(call_, Patiently()); })
-                      : client->ReadInputs(call_, {}));
-    const py::object packed = Decode(inputs.front());
-    if (py::isinstance<py::tuple>(packed)) return py::make_tuple(packed, py::dict());
-    const py::list parts = packed;
-    const py::object args = parts[0];
-    const py::object kwargs = parts[1];
-    for (const py::handle entry : parts[2]) {
-      const auto [place, index] = entry.cast<std::pair<py::object, size_t>>();
-      (py::isinstance<py::str>(place) ? kwargs : args)[place] = Decode(inputs.at(1 + index));
-    }
-    return py::make_tuple(args, kwargs);
-  }
-
-  void Finish(py::handle value) const {
-    const Encoded result(value, Py_None);
-    Send({&result.payload(), 1}, result.is_large());
-  }
-
-  void FinishWithAll(const py::list& values) const {
-    std::deque<Encoded> results;
-    std::vector<client::Payload> payloads;
-    for (const py::handle value : values) {
-      payloads.push_back(results.emplace_back(value, Py_None).payload());
-    }
-    // Many small results may need room too.
-    Send(payloads, results.size() > 1 || std::ranges::any_of(results, &Encoded::is_large));
-  }
-
-  // For a constructor.
-  void FinishEmpty() const { Send({client::Payload()}, false); }
-
-  void Yield(py::handle value) const {
-    const Encoded item(value, Py_None);
-    const auto client = CurrentClient();
-    Check(Writing(item.is_large(), [&] { return client->Yield(id(), item.payload()); }));
-  }
-
-  void Fail(const std::string& kind_name, const py::bytes& message, py::handle details,
-            bool retry) const {
-    internal::Failure::Kind kind = internal::Failure::SYSTEM;
-    internal::Failure::Kind_Parse(kind_name, &kind);
-    const internal::Value value = FailedValue(kind, std::string(message));
-    const Encoded exception(details, Py_None);
-    const auto client = CurrentClient();
-    const Unlocked unlocked;
-    client->Fail(id(), value.failure(), details.is_none() ? client::Payload() : exception.payload(),
-                 retry);
-    cancellations().Remove(id());
-  }
-
- private:
-  void Send(absl::Span<const client::Payload> results, bool is_large) const {
-    const auto client = CurrentClient();
-    std::optional<Unlocked> unlocked;
-    if (is_large) unlocked.emplace();
-    client->Finish(id(), results);
-    cancellations().Remove(id());
-  }
-
-  internal::Call call_;
-};
-
-std::optional<RunningCall> NextCall() {
-  const auto client = CurrentClient();
-  std::optional<client::Incoming> incoming =
-      Unlocking([&] { return client->NextCall(Patiently()); });
-  if (!incoming) return std::nullopt;
-  CurrentSession()->assignment = std::move(incoming->assignment);
-  CurrentSession()->reporter = std::move(incoming->reporter);
-  return RunningCall(std::move(incoming->call));
-}
-
-void SignalOnCancel(int signal) {
-  CurrentClient()->OnCancel([thread = pthread_self(), signal](ObjectId call) {
-    cancellations().Add(call);
-    if (signal != 0) pthread_kill(thread, signal);
-  });
-}
-
-// A wait on the loop's thread stops all of the actor's calls, and one on any other stops none.
-void RunCallsOnThisThread(py::object current_call, uint32_t slots) {
-  Session* session = CurrentSession();
-  session->before_use = [session, variable = current_call.release(), slots, loop = pthread_self()] {
-    PyObject* found = nullptr;
-    PyContextVar_Get(variable.ptr(), Py_None, &found);
-    const py::object call = Steal(found);
-    const bool on_loop = pthread_equal(loop, pthread_self()) != 0;
-    if (call.is_none() && !on_loop) return;
-    session->client->SetCurrentCall(call.is_none() ? ObjectId() : call.cast<RunningCall&>().id(),
-                                    on_loop ? slots : 0);
-  };
-}
 
 }  // namespace
 
 void BindCalls(py::module_& module) {
   py::class_<CallTemplate>(module, "CallTemplate", py::module_local())
       .def(py::init<const std::string&, py::object, py::handle, py::handle, uint32_t, uint32_t,
-                    bool, int32_t, const py::bytes&, py::object>(),
+                    bool, int32_t, const py::bytes&, py::object, const std::string&>(),
            py::arg("name"), py::arg("signature"), py::arg("code") = py::none(),
            py::arg("actor") = py::none(), py::arg("profile") = 0, py::arg("returns") = 1,
            py::arg("streaming") = false, py::arg("max_retries") = 0,
-           py::arg("options") = py::bytes(), py::arg("wrap") = py::none())
+           py::arg("options") = py::bytes(), py::arg("wrap") = py::none(),
+           py::arg("deployment") = "")
       .def("submit", &CallTemplate::Submit)
       .def("create_actor", &CallTemplate::CreateActor);
-
-  py::class_<RunningCall>(module, "Call", py::module_local())
-      .def("id", [](const RunningCall& self) { return self.id().Hex(); })
-      .def("name", [](const RunningCall& self) { return self.call().name(); })
-      .def("code",
-           [](const RunningCall& self) { return ToBytes(ObjectId::Of(self.call().code())); })
-      .def("options", [](const RunningCall& self) { return py::bytes(self.call().options()); })
-      .def("is_cancelled", [](const RunningCall& self) { return cancellations().Has(self.id()); })
-      .def("arguments", &RunningCall::Arguments)
-      .def("finish", &RunningCall::Finish)
-      .def("finish_with_all", &RunningCall::FinishWithAll)
-      .def("finish_empty", &RunningCall::FinishEmpty)
-      .def("send_item", &RunningCall::Yield)
-      .def("fail", &RunningCall::Fail);
-
-  module.def("next_call", NextCall);
-  module.def("signal_on_cancel", SignalOnCancel);
-  module.def("run_calls_on_this_thread", RunCallsOnThisThread);
-  module.def("leave", [] { CurrentClient()->Leave(); });
 }
 
 }  // namespace covey::python

@@ -186,10 +186,12 @@ PYBIND11_MODULE(_native, module) {
   BindValues(module);
   BindObjects(module);
   BindCalls(module);
+  BindRunningCalls(module);
   BindControl(module);
   BindReports(module);
   BindExperiments(module);
   BindTrials(module);
+  BindServing(module);
 }
 
 }  // namespace covey::python

@@ -70,13 +70,24 @@ client::Contents ReadOne(py::handle object, Timeout timeout_s) {
   return std::move(Read(*client, {&ref, 1}, timeout_s).front());
 }
 
+py::object DecodeResult(const client::Contents& contents, bool is_response) {
+  const internal::Failure& failure = contents.value->failure();
+  if (is_response && failure.kind() == internal::Failure::CANCELLED) {
+    Raise("REQUEST_CANCELLED", failure.message());
+  }
+  return Decode(contents);
+}
+
 py::object GetAll(const py::list& objects, Timeout timeout_s) {
   py::list values;
   if (objects.empty()) return values;
   const auto client = CurrentClient();
   std::vector<client::Ref> refs;
   refs.reserve(objects.size());
-  for (const py::handle object : objects) {
+  bool has_response = false;
+  for (const py::handle given : objects) {
+    has_response = has_response || IsResponse(given);
+    const py::object object = WithoutResponse(given);
     if (!IsObjectRef(object)) {
       throw py::type_error(absl::StrCat("get takes a list of ObjectRefs, but item ", refs.size(),
                                         " is of type ", Py_TYPE(object.ptr())->tp_name));
@@ -87,18 +98,19 @@ py::object GetAll(const py::list& objects, Timeout timeout_s) {
   for (; !rest.empty(); rest.remove_prefix(1)) {
     const auto contents = client->Peek(rest.front());
     if (!contents) break;
-    values.append(Decode(*contents));
+    values.append(DecodeResult(*contents, has_response));
   }
   if (rest.empty()) return values;
   for (client::Contents& contents : Read(*client, rest, timeout_s)) {
     // Each is let go as soon as it is decoded.
-    values.append(Decode(std::exchange(contents, {})));
+    values.append(DecodeResult(std::exchange(contents, {}), has_response));
   }
   return values;
 }
 
 py::object Get(py::handle objects, Timeout timeout_s) {
   if (IsObjectRef(objects)) return Decode(ReadOne(objects, timeout_s));
+  if (IsResponse(objects)) return DecodeResult(ReadOne(WithoutResponse(objects), timeout_s), true);
   if (py::isinstance<py::list>(objects)) return GetAll(objects.cast<py::list>(), timeout_s);
   // A generator is its own value.
   if (py::hasattr(objects, "_link")) return py::reinterpret_borrow<py::object>(objects);
@@ -108,7 +120,7 @@ py::object Get(py::handle objects, Timeout timeout_s) {
 
 // For a generator, what is ready once its next item is.
 client::Ref AwaitedRef(py::handle object) {
-  if (IsObjectRef(object)) return RefOf(object);
+  if (IsObjectRef(object) || IsResponse(object)) return RefOf(WithoutResponse(object));
   if (py::hasattr(object, "_link")) return RefOf(object.attr("_link"));
   throw py::type_error(absl::StrCat("wait takes a list of ObjectRefs and generators, but one is of",
                                     " type ", Py_TYPE(object.ptr())->tp_name));

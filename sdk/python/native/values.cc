@@ -45,6 +45,9 @@ struct ObjectRef {
 
 PyTypeObject* object_ref_type = nullptr;
 
+// Null until covey.serve has been imported.
+PyTypeObject* response_type = nullptr;
+
 ObjectRef& Unwrap(py::handle object) { return *reinterpret_cast<ObjectRef*>(object.ptr()); }
 
 py::object Wrap(ObjectId id, client::Ref ref) {
@@ -126,8 +129,9 @@ py::object MakeObjectRefType() {
   method("binary", [](py::handle self) { return ToBytes(IdOf(self)); });
   method("future", [](py::handle self) { return hooks().future_of(self); });
   method("__await__", [](py::handle self) {
-    const py::object future = hooks().future_of(self);
-    return py::module_::import("asyncio").attr("wrap_future")(future).attr("__await__")();
+    static py::handle resolve;
+    if (!resolve) resolve = py::getattr(py::module_::import("covey._futures"), "resolve").release();
+    return resolve(self).attr("__await__")();
   });
   method("__repr__", [](py::handle self) { return "ObjectRef(" + IdOf(self).Hex() + ")"; });
   method("__reduce__", Reduce);
@@ -239,6 +243,13 @@ bool IsFromActor(py::handle object) { return IsObjectRef(object) && Unwrap(objec
 
 bool IsObjectRef(py::handle object) { return Py_IS_TYPE(object.ptr(), object_ref_type); }
 
+bool IsResponse(py::handle object) { return Py_IS_TYPE(object.ptr(), response_type); }
+
+py::object WithoutResponse(py::handle object) {
+  if (IsResponse(object)) return object.attr("_ref");
+  return py::reinterpret_borrow<py::object>(object);
+}
+
 const client::Ref& RefOf(py::handle object) {
   const ObjectId id = IdOf(object);
   const Session* session = CurrentSession();
@@ -330,6 +341,9 @@ void BindValues(py::module_& module) {
         return py::buffer_info(reinterpret_cast<const uint8_t*>(pinned.bytes.data()),
                                pinned.bytes.size());
       });
+  module.def("set_response_type", [](py::type response) {
+    response_type = reinterpret_cast<PyTypeObject*>(response.release().ptr());
+  });
   module.def("is_encoding", [] { return contained != nullptr; });
 }
 

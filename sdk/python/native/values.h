@@ -20,6 +20,11 @@ py::object NewObjectRef(client::Ref ref, bool is_from_actor = false);
 bool IsObjectRef(py::handle object);
 bool IsFromActor(py::handle object);
 
+// A deployment's response stands for the ObjectRef of its result, which the second gives. It gives
+// any other object back as it is.
+bool IsResponse(py::handle object);
+py::object WithoutResponse(py::handle object);
+
 // Raises unless `object` is an ObjectRef that the current session can use.
 const client::Ref& RefOf(py::handle object);
 
