@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,36 @@ class Autoscaler {
   // `options` have their defaults filled in.
   std::optional<Decision> Decide(const v1::Autoscaling& options, const Traffic& traffic,
                                  int present, Instant now);
+
+ private:
+  // Traffic::RequestSeconds at one time.
+  struct Reading {
+    Instant time;
+    double request_seconds = 0;
+  };
+
+  // The traffic has called for more replicas than `from`, or for fewer, at every look since a time.
+  struct Trend {
+    int from = 0;
+    bool is_up = false;
+    Instant since;
+  };
+
+  // Requests at once, over `period` or, if that is shorter, since the first of them. So neither a
+  // new deployment nor one that wakes is held back by the quiet before.
+  double Average(const Traffic& traffic, Duration period, Instant now);
+
+  // Whether this trend has lasted for `delay`.
+  bool HasLasted(int from, bool is_up, Duration delay, Instant now);
+
+  // Oldest first, and about a hundred at most. Empty until the first request.
+  std::deque<Reading> readings_;
+
+  // What had been spent before that request, and when the last one before it was reported.
+  double earlier_seconds_ = 0;
+  std::optional<Instant> earlier_request_;
+
+  std::optional<Trend> trend_;
 };
 
 }  // namespace covey::head
