@@ -4,9 +4,7 @@
 
 #include <pybind11/stl.h>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
-
+#include "common/url.h"
 #include "sdk/python/native/running_call.h"
 #include "sdk/python/native/values.h"
 
@@ -44,19 +42,6 @@ py::object LenientText(absl::string_view bytes) {
   return Steal(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace"));
 }
 
-// An escape that is malformed stays as it is.
-py::object UnescapedPath(absl::string_view path) {
-  if (path.find('%') == absl::string_view::npos) return LenientText(path);
-  std::string plain;
-  while (!path.empty()) {
-    const bool is_escape = path.size() >= 3 && path[0] == '%' && absl::ascii_isxdigit(path[1]) &&
-                           absl::ascii_isxdigit(path[2]);
-    plain += is_escape ? absl::HexStringToBytes(path.substr(1, 2))[0] : path[0];
-    path.remove_prefix(is_escape ? 3 : 1);
-  }
-  return LenientText(plain);
-}
-
 // Makes ASGI scopes. One is made for every request, so each is a copy of a dict with all the keys.
 class Scopes {
  public:
@@ -86,7 +71,7 @@ class Scopes {
     if (request.version() == 10) set(version_key_, py::str("1.0"));
     set(asgi_key_, Steal(PyDict_Copy(asgi_.ptr())));
     set(method_, LenientText(request.method()));
-    set(path_, UnescapedPath(request.path()));
+    set(path_, LenientText(WithoutEscapes(request.path())));
     set(raw_path_, py::bytes(request.path()));
     set(query_, py::bytes(request.query()));
     set(headers_, headers);
