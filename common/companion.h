@@ -21,6 +21,11 @@ namespace covey {
 inline constexpr char kPrivateClusterCommand[] = "private-cluster";
 inline constexpr char kDriverCommand[] = "for-driver";
 
+// A worker gives this to the commands that it runs: "HEAD_ADDRESS SOCKET_NAME". With the address
+// below, such a command joins the cluster as a driver through that worker, and so needs no token.
+inline constexpr char kWorkerVariable[] = "COVEY_WORKER";
+inline constexpr char kOwnWorkerAddress[] = "own-worker";
+
 // The parent's side.
 class Companion {
  public:

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/connection.h"
 #include "cli/commands/serving.h"
 #include "common/home.h"
+#include "common/process.h"
 #include "common/rpc/channel.h"
 #include "head/rpc/daemon.h"
 
@@ -37,14 +39,10 @@ class Daemons {
 
   // Finds the cluster that a driver asks for, and a worker of it on this host, or starts them.
   absl::StatusOr<internal::HeadRecord> StartForDriver(const Options& options) {
+    if (options.head == kOwnWorkerAddress) return OwnWorker(options);
     COVEY_ASSIGN_OR_RETURN(const std::string address, ChooseCluster(options.head));
     if (address.empty()) return StartPrivateCluster(options);
-    if (!options.offer.empty() || options.store_bytes > 0) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "resources and a store size can be given only for a new private cluster, and this joins "
-          "the one at ",
-          address, "; leave them out, or use the address \"local\""));
-    }
+    COVEY_RETURN_IF_ERROR(CheckNoOffer(options, address));
     for (internal::HeadRecord& record : RunningWorkers()) {
       if (record.address() != address || !ConnectToWorker(record.socket()).ok()) continue;
       // The worker would wait for a head that has gone, and the driver with it.
@@ -64,6 +62,30 @@ class Daemons {
   }
 
  private:
+  static absl::Status CheckNoOffer(const Options& options, const std::string& address) {
+    if (options.offer.empty() && options.store_bytes <= 0) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        "resources and a store size can be given only for a new private cluster, and this joins "
+        "the one at ",
+        address, "; leave them out, or use the address \"local\""));
+  }
+
+  // It never counts as private: a trial's files go with the trial, so its code must be shipped.
+  static absl::StatusOr<internal::HeadRecord> OwnWorker(const Options& options) {
+    const std::pair<std::string, std::string> names =
+        absl::StrSplit(EnvironmentVariable(kWorkerVariable), ' ');
+    const auto& [address, socket] = names;
+    if (socket.empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the address \"", kOwnWorkerAddress,
+                       "\" is only for a command that runs as a trial; give a head's address"));
+    }
+    COVEY_RETURN_IF_ERROR(CheckNoOffer(options, address));
+    internal::HeadRecord record = RecordOf(address);
+    record.set_socket(socket);
+    return record;
+  }
+
   // Empty for a new private cluster.
   static absl::StatusOr<std::string> ChooseCluster(const std::string& choice) {
     if (choice == "local") return "";

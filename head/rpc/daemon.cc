@@ -6,6 +6,7 @@
 #include "head/cluster/cluster_status.h"
 #include "head/rpc/experiments_service.h"
 #include "head/rpc/link_service.h"
+#include "head/rpc/serve_service.h"
 
 namespace covey::head {
 namespace {
@@ -70,11 +71,13 @@ class HeadDaemon final : public Daemon {
   ~HeadDaemon() override { shell_->EndWaits(); }
 
   absl::Status Listen(const DaemonOptions& options) {
-    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(options.listen, options.token,
-                                                   {&cluster_, &actors_, &experiments_, &link_}));
+    COVEY_ASSIGN_OR_RETURN(server_,
+                           Server::Listen(options.listen, options.token,
+                                          {&cluster_, &actors_, &experiments_, &serve_, &link_}));
     cluster_.HandleOn(*server_);
     actors_.HandleOn(*server_);
     experiments_.HandleOn(*server_);
+    serve_.HandleOn(*server_);
     link_.HandleOn(*server_);
     return absl::OkStatus();
   }
@@ -88,6 +91,7 @@ class HeadDaemon final : public Daemon {
   Lifecycle lifecycle_{*shell_};
   ExperimentCalls calls_{*shell_, lifecycle_};
   ExperimentsService experiments_{*shell_, lifecycle_, calls_};
+  ServeService serve_{*shell_, lifecycle_};
   LinkService link_{*shell_, calls_};
   std::unique_ptr<Server> server_;
 };
