@@ -12,6 +12,7 @@
 #include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
 #include "covey/v1/experiments.grpc.pb.h"
+#include "covey/v1/serve.grpc.pb.h"
 
 namespace covey::cli {
 namespace {
@@ -62,8 +63,8 @@ class Client::Call {
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                               Response*),
-                                 const Request& request, std::chrono::seconds wait) {
-    context_.set_deadline(std::chrono::system_clock::now() + wait);
+                                 const Request& request, std::optional<std::chrono::seconds> wait) {
+    if (wait) context_.set_deadline(std::chrono::system_clock::now() + *wait);
     Response response;
     COVEY_RETURN_IF_ERROR(Explain((Stub(channel_).*method)(&context_, request, &response)));
     return response;
@@ -192,6 +193,15 @@ absl::StatusOr<v1::ListResponse> Client::List(bool active_only) {
   v1::ListRequest request;
   request.set_active_only(active_only);
   return Call(*shared_).Unary(&Experiments::List, request, active_only ? kShortWait : kLongWait);
+}
+
+absl::StatusOr<v1::ServeStatus> Client::DescribeServing() {
+  return Call(*shared_).Unary(&v1::Serve::Stub::Status, google::protobuf::Empty(), kShortWait);
+}
+
+absl::Status Client::DeleteApplication(const std::string& name) {
+  const auto request = About<v1::DeleteApplicationRequest>(name);
+  return Call(*shared_).Unary(&v1::Serve::Stub::Delete, request, std::nullopt).status();
 }
 
 absl::Status Client::Watch(const std::string& name,

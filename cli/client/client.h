@@ -10,6 +10,7 @@
 #include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
 #include "covey/v1/experiments.pb.h"
+#include "covey/v1/serve.pb.h"
 
 namespace covey::cli {
 
@@ -47,6 +48,10 @@ class Client {
   absl::StatusOr<v1::ExperimentStatus> Resume(const v1::ResumeRequest& request);
   absl::StatusOr<std::string> Why(const std::string& name, std::optional<int64_t> trial);
   absl::StatusOr<v1::ListResponse> List(bool active_only);
+  absl::StatusOr<v1::ServeStatus> DescribeServing();
+
+  // It has no deadline, since replicas may take long to finish their requests.
+  absl::Status DeleteApplication(const std::string& name);
 
   // These call back on the calling thread, and have no deadline.
   absl::Status Watch(const std::string& name,

@@ -134,7 +134,7 @@ void DeclareLogs(Syntax& syntax, Options& options) {
 }
 
 void DeclareWhy(Syntax& syntax, Options& options) {
-  syntax.Required("NAME", "An experiment; an actor's name, class or id; a task or a job",
+  syntax.Required("NAME", "An experiment, application or deployment; an actor, task or job",
                   options.name);
   DeclareHeadOption(syntax, options);
   DeclareTrial(syntax, options, "A trial's number (default: the whole experiment)");
@@ -155,6 +155,38 @@ void DeclareKill(Syntax& syntax, Options& options) {
   DeclareHeadOption(syntax, options);
   syntax.Text("--namespace", "NAME", "Needed if several have an actor of that name",
               options.name_space);
+}
+
+void DeclareServeRun(Syntax& syntax, Options& options) {
+  syntax.Required("IMPORT_PATH",
+                  "MODULE:NAME of a bound deployment, or of a function that makes one",
+                  options.name);
+  syntax.Pairs("KEY=VALUE, for the dict that such a function gets", options.arguments);
+  DeclareHeadOption(syntax, options);
+  syntax.Text("--python", "PROGRAM", "The Python to import it with (default: python3)",
+              options.python);
+  syntax.PassedOn("--name", "NAME", "What to call it; it replaces its namesake (default: default)");
+  syntax.PassedOn("--route-prefix", "PATH", "The requests that it takes (default: /)");
+  syntax.PassedOn("--no-route", "", "Take no HTTP requests, only calls through handles");
+  syntax.PassedOn("--app-dir", "DIR", "Where to find the module (default: the current folder)");
+  syntax.PassedOn("--working-dir", "DIR", "A folder to import from and to ship to the replicas");
+  syntax.PassedOn("--host", "HOST", "Where workers listen for HTTP (default: 127.0.0.1)");
+  syntax.PassedOn("--port", "PORT", "Default: 8000; 0 picks a free one");
+  syntax.PassedOn("--request-timeout-s", "N", "Answer 408 after this many seconds");
+  syntax.PassedOn("--http-json", "JSON", "Any of the HTTP options, as an object");
+  syntax.PassedOn("--non-blocking", "", "Return once it runs; needs a standing head");
+  syntax.PassedOn("--cpus", "N", "CPUs for the private cluster (default: this machine's)");
+  syntax.PassedOn("--gpus", "N", "GPUs for the private cluster (default: this machine's)");
+}
+
+void DeclareServeStatus(Syntax& syntax, Options& options) {
+  syntax.Text("NAME", "", "An application (default: all)", options.name);
+  DeclareReport(syntax, options);
+}
+
+void DeclareServeDelete(Syntax& syntax, Options& options) {
+  syntax.Required("NAME", "An application", options.name);
+  DeclareHeadOption(syntax, options);
 }
 
 void DeclareHead(Syntax& syntax, Options& options) {
@@ -193,7 +225,7 @@ void DeclarePrivateCluster(Syntax& syntax, Options& options) {
 }
 
 void DeclareDriver(Syntax& syntax, Options& options) {
-  syntax.Text("--head", "ADDRESS", "A head's address, auto or local", options.head);
+  syntax.Text("--head", "ADDRESS", "A head's address, auto, local or own-worker", options.head);
   syntax.CustomResources();
   DeclareStoreSize(syntax, options);
 }
@@ -219,6 +251,15 @@ constexpr CommandEntry kCommands[] = {
      "covey why svm\ncovey why svm 9\ncovey why Learner"},
     {"list", ShowList, DeclareHeadOption, "Experiments", "List experiments, oldest first",
      "covey list"},
+    {"serve run", RunApplication, DeclareServeRun, "Serving",
+     "Deploy a Python application, and serve it until Ctrl-C",
+     "covey serve run model:app\n"
+     "covey serve run model:build size=large --name large --route-prefix /large --non-blocking"},
+    {"serve status", ShowApplications, DeclareServeStatus, "Serving",
+     "Show replicas, queues, latencies and the last changes",
+     "covey serve status\ncovey serve status large --json"},
+    {"serve delete", DeleteApplication, DeclareServeDelete, "Serving",
+     "Remove an application, once its requests are finished", "covey serve delete large"},
     {"head", ServeHead, DeclareHead, "Clusters", "Run a cluster's head, in the foreground",
      "covey head\ncovey head --listen 0.0.0.0:7450"},
     {"worker", ServeWorker, DeclareWorker, "Clusters",

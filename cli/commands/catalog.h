@@ -10,6 +10,7 @@
 namespace covey::cli {
 
 struct CommandEntry {
+  // One word, or two for one of a family: "serve run".
   const char* name;
   Command* command;
   void (*declare)(Syntax&, Options&);

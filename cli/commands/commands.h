@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/files/load.h"
 #include "cli/view/results.h"
@@ -34,6 +35,11 @@ struct Options {
 
   std::string file;
   RunFlags run;
+
+  // For `python -m covey.serve`: the interpreter, each KEY=VALUE, and its own options.
+  std::string python = "python3";
+  std::vector<std::string> arguments;
+  std::vector<std::string> passed_on;
 
   // What a worker or a private cluster offers, in place of what the machine has.
   ResourceMap offer;
@@ -81,5 +87,8 @@ Command ShowResults, ShowLogs, ShowList;
 
 // In running.cc.
 Command ShowResources, ShowStatus, ShowActors, ShowWhy, Kill;
+
+// In applications.cc.
+Command RunApplication, ShowApplications, DeleteApplication;
 
 }  // namespace covey::cli

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
@@ -30,7 +32,8 @@ std::string ExamplesText(absl::string_view examples) {
 }
 
 CLI::App& AddCommand(CLI::App& root, const CommandEntry& entry, Options& options) {
-  CLI::App& app = *root.add_subcommand(entry.name, entry.summary);
+  CLI::App& app = *root.add_subcommand("", entry.summary);
+  app.name(entry.name);  // Only here does CLI11 take a name with a space.
   app.group(entry.group)->footer(ExamplesText(entry.examples))->allow_extras();
   Syntax syntax(app, options);
   entry.declare(syntax, options);
@@ -43,13 +46,28 @@ absl::Status UsageError(absl::string_view fault, const std::string& suggestion,
       fault, suggestion.empty() ? absl::StrCat("; see `", program, " --help`") : suggestion));
 }
 
-absl::Status UnknownCommand(const std::string& word) {
-  std::vector<std::string> known = {"--help", "--version"};
+bool AsksForHelp(const std::string& word) {
+  return word == "--help" || word == "-h" || word == "help";
+}
+
+// The commands whose names start with `prefix`.
+std::vector<CommandEntry> CommandsFrom(const std::string& prefix) {
+  std::vector<CommandEntry> entries;
   for (const CommandEntry& entry : Commands()) {
-    if (*entry.group) known.emplace_back(entry.name);
+    if (absl::StartsWith(entry.name, prefix)) entries.push_back(entry);
   }
-  return UsageError(absl::StrCat("\"", word, "\" is not a command"), DidYouMean(word, known),
-                    "covey");
+  return entries;
+}
+
+// `family` is empty, or as "serve ".
+absl::Status UnknownCommand(const std::string& family, const std::string& word) {
+  std::vector<std::string> known = {"--help", "--version"};
+  for (const CommandEntry& entry : CommandsFrom(family)) {
+    const absl::string_view rest = entry.name + family.size();
+    if (*entry.group) known.emplace_back(rest.substr(0, rest.find(' ')));
+  }
+  return UsageError(absl::StrCat("\"", family, word, "\" is not a command"),
+                    DidYouMean(word, known), absl::StripTrailingAsciiWhitespace("covey " + family));
 }
 
 // What is wrong with a word that the command `app` has no place for.
@@ -98,25 +116,33 @@ absl::Status ParseCommand(CLI::App& root, const CommandEntry& entry, std::vector
 }  // namespace
 
 absl::StatusOr<Invocation> ParseCommandLine(std::vector<std::string> words) {
-  if (words.size() == 2 && words[0] == "help") words = {words[1], "--help"};
+  if (words.size() > 1 && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  std::string family;
+  if (!words.empty() && !CommandsFrom(words[0] + " ").empty()) {
+    family = words[0] + " ";
+    words.erase(words.begin());
+  }
   Invocation invocation;
   CLI::App root("Covey runs sweeps of any program, on this machine or on a cluster.", "covey");
   root.formatter(std::make_shared<HelpFormatter>())->set_help_flag("-h,--help", "Print this help");
   root.require_subcommand(1);
 
   const std::string first = words.empty() ? "" : words.front();
-  for (const CommandEntry& entry : Commands()) {
-    if (first != entry.name) continue;
+  const std::vector<CommandEntry> entries = CommandsFrom(family);
+  for (const CommandEntry& entry : entries) {
+    if (family + first != entry.name) continue;
+    words.front() = entry.name;
     COVEY_RETURN_IF_ERROR(ParseCommand(root, entry, std::move(words), invocation));
     return invocation;
   }
   if (first == "--version") return Invocation{.answer = "covey " COVEY_VERSION "\n"};
-  if (!words.empty() && first != "--help" && first != "-h" && first != "help") {
-    return UnknownCommand(first);
-  }
-  for (const CommandEntry& entry : Commands()) AddCommand(root, entry, invocation.options);
+  if (!words.empty() && !AsksForHelp(first)) return UnknownCommand(family, first);
+  for (const CommandEntry& entry : entries) AddCommand(root, entry, invocation.options);
   root.set_version_flag("--version", "", "Print the version");
-  root.footer(ExamplesText(Commands().front().examples) + "\n\nEach command has its own --help.");
+  root.footer(ExamplesText(entries.front().examples) + "\n\nEach command has its own --help.");
   if (words.empty()) return absl::InvalidArgumentError("name a command\n\n" + root.help());
   return Invocation{.answer = root.help()};
 }

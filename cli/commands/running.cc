@@ -9,55 +9,14 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
+#include "cli/commands/reports.h"
 #include "cli/view/actors.h"
 #include "cli/view/cluster.h"
-#include "common/home.h"
 #include "common/text.h"
 #include "common/view/layout.h"
 
 namespace covey::cli {
 namespace {
-
-template <typename Answer>
-struct Report {
-  std::string title;
-  Connection connection;
-  Answer answer;
-};
-
-template <typename Answer>
-using Reports = std::vector<Report<Answer>>;
-
-// Asks the standing cluster, else each running private one, oldest first.
-template <typename Answer>
-absl::StatusOr<Reports<Answer>> AskClusters(
-    const std::string& given, absl::FunctionRef<absl::StatusOr<Answer>(Client&)> ask) {
-  Reports<Answer> reports;
-  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(given));
-  if (!address.empty()) {
-    COVEY_ASSIGN_OR_RETURN(Connection connection, Connection::ToStanding(address, given));
-    COVEY_ASSIGN_OR_RETURN(Answer answer, ask(connection.client()));
-    reports.push_back({"cluster at " + address, std::move(connection), std::move(answer)});
-    return reports;
-  }
-  for (const internal::HeadRecord& head : RunningHeads()) {
-    COVEY_ASSIGN_OR_RETURN(Connection connection, Connection::ToListed(head));
-    // One that does not answer has just ended.
-    if (absl::StatusOr<Answer> answer = ask(connection.client()); answer.ok()) {
-      reports.push_back(
-          {"private cluster at " + head.address(), std::move(connection), *std::move(answer)});
-    }
-  }
-  return reports;
-}
-
-template <typename Answer>
-void PrintWithTitles(const Reports<Answer>& reports, std::string (*format)(const Answer&)) {
-  for (const Report<Answer>& report : reports) {
-    Print(absl::StrCat(&report == &reports.front() ? "" : "\n", Printable(report.title), "\n\n",
-                       format(report.answer)));
-  }
-}
 
 absl::StatusOr<Reports<v1::ListActorsResponse>> ListActors(const std::string& given, bool all) {
   return AskClusters<v1::ListActorsResponse>(
@@ -95,6 +54,7 @@ absl::StatusOr<Work> FetchWork(Client& client) {
   Work work;
   COVEY_ASSIGN_OR_RETURN(work.status, client.Status());
   COVEY_ASSIGN_OR_RETURN(work.actors, client.ListActors(true));
+  COVEY_ASSIGN_OR_RETURN(work.serving, client.DescribeServing());
   return work;
 }
 

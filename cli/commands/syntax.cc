@@ -99,4 +99,25 @@ void Syntax::Setting(const std::string& name, const std::string& form, const std
       ->group("Experiment (these replace what FILE says)");
 }
 
+void Syntax::PassedOn(const std::string& name, const std::string& form, const std::string& help) {
+  std::vector<std::string>& words = options_.passed_on;
+  if (form.empty()) {
+    app_.add_flag_callback(name, [name, &words] { words.push_back(name); }, help);
+    return;
+  }
+  Add(name, form, help, [name, &words](const std::string& value) {
+    words.push_back(absl::StrCat(name, "=", value));
+    return absl::OkStatus();
+  });
+}
+
+void Syntax::Pairs(const std::string& help, std::vector<std::string>& pairs) {
+  const auto read = [&pairs](const std::string& value) {
+    pairs.push_back(value);
+    const size_t equals = value.find('=');
+    return equals > 0 && equals < value.size() ? absl::OkStatus() : Expected("KEY=VALUE", value);
+  };
+  Add("ARGUMENTS", "", help, read)->expected(0, -1)->allow_extra_args();
+}
+
 }  // namespace covey::cli

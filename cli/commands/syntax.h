@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <absl/strings/string_view.h>
 
@@ -52,6 +53,12 @@ class Syntax {
 
   // An option that is handed on as typed, to replace a key of the experiment file.
   void Setting(const std::string& name, const std::string& form, const std::string& help);
+
+  // An option of another program, which gets it as typed. With no `form` it is a flag.
+  void PassedOn(const std::string& name, const std::string& form, const std::string& help);
+
+  // All the arguments that are left, each as KEY=VALUE.
+  void Pairs(const std::string& help, std::vector<std::string>& pairs);
 
  private:
   CLI::App& app_;

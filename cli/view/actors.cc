@@ -7,6 +7,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "cli/view/applications.h"
 #include "cli/view/json.h"
 #include "cli/view/owners.h"
 #include "common/resources.h"
@@ -83,6 +84,7 @@ std::string ActorsJson(const v1::ListActorsResponse& list) {
 }
 
 std::string Work::Why(const std::string& name) const {
+  if (std::string text = WhyServing(serving, name); !text.empty()) return text;
   // The tree has a named actor's name, but not its class.
   std::set<std::string> ids;
   const v1::Actor* last = nullptr;
@@ -116,6 +118,8 @@ std::vector<std::string> Work::Names() const {
     if (!IsOfAnExperiment(owner)) names.insert(owner.name());
     return true;
   });
+  for (const v1::ApplicationStatus& application : serving.applications())
+    names.insert(application.name());
   names.erase("");
   return {names.begin(), names.end()};
 }

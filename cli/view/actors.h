@@ -7,6 +7,7 @@
 
 #include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
+#include "covey/v1/serve.pb.h"
 
 namespace covey::cli {
 
@@ -14,12 +15,14 @@ namespace covey::cli {
 std::string FormatActors(const v1::ListActorsResponse& list);
 std::string ActorsJson(const v1::ListActorsResponse& list);
 
-// The jobs, actors, tasks and placement groups of one cluster.
+// The jobs, actors, tasks, placement groups and applications of one cluster.
 struct Work {
   v1::ClusterStatus status;
 
   // With the dead ones.
   v1::ListActorsResponse actors;
+
+  v1::ServeStatus serving;
 
   // Why those that have this name, class or id wait, or what they own does; else what they hold;
   // else how they ended. Empty if there are none.

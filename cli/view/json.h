@@ -8,6 +8,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/string_view.h>
+#include <google/protobuf/message.h>
 
 #include "common/view/phrases.h"
 
@@ -24,6 +25,10 @@ std::string TextJson(const std::string& text);
 
 // Resources as a JSON object, in their usual order.
 std::string AmountsJson(const NumberMap& resources);
+
+// Every field by its name, with numbers as numbers, the values of enums in lower case, and null for
+// an empty text and for what is optional and absent. `message` has no maps.
+std::string MessageJson(const google::protobuf::Message& message);
 
 inline const char* BoolJson(bool flag) { return flag ? "true" : "false"; }
 
