@@ -9,7 +9,8 @@ covey_library(head_spec spec DEPENDS head_search)
 covey_library(head_schedule schedule DEPENDS head_search)
 covey_library(head_tune tune DEPENDS head_cluster head_schedule head_spec)
 covey_library(head_runtime runtime DEPENDS head_cluster head_objects head_deadlock)
-covey_library(head_core . DEPENDS head_tune head_runtime)
+covey_library(head_serve serve DEPENDS head_runtime)
+covey_library(head_core . DEPENDS head_tune head_serve)
 
 # The shell.
 covey_library(head_store store DEPENDS head_tune SQLite::SQLite3 PkgConfig::ZSTD)

@@ -5,6 +5,7 @@
 #include "common/check.h"
 #include "head/cluster/cluster_status.h"
 #include "head/runtime/runtime.h"
+#include "head/serve/controller.h"
 #include "head/tune/why.h"
 
 namespace covey::head {
@@ -12,12 +13,16 @@ namespace covey::head {
 Core::Core(const ClusterOptions& options, bool is_private, Instant now)
     : cluster_(options, now, effects_),
       runtime_(std::make_unique<Runtime>(cluster_, is_private, options.rows, effects_)),
-      tune_{cluster_, runtime_->parents(), is_private} {}
+      controller_(std::make_unique<Controller>(*runtime_, options.incarnation, effects_.log)),
+      tune_{cluster_, runtime_->parents(), is_private} {
+  runtime_->SetService(*controller_);
+}
 
 Core::~Core() = default;
 
 void Core::SetTime(Instant now, absl::Time date) {
   cluster_.SetTime(now);
+  controller_->SetTime(date);
   tune_.date = date;
 }
 
@@ -54,6 +59,7 @@ void Core::StopEverything() {
 Effects Core::Flush() {
   do {
     runtime_->Settle();
+    while (controller_->Settle()) runtime_->Settle();
     for (const auto& [folder, experiment] : experiments_) experiment->Settle();
   } while (cluster_.Schedule());
   runtime_->Flush(effects_.writes);
@@ -76,9 +82,16 @@ absl::Status Core::KillActor(const v1::KillActorRequest& request) {
   return runtime_->actors().Kill(request);
 }
 
+v1::ServeStatus Core::DescribeServing() const { return controller_->Describe(); }
+
+bool Core::HasApplication(const std::string& name) const { return controller_->Has(name); }
+
+absl::Status Core::DeleteApplication(const std::string& name) { return controller_->Delete(name); }
+
 void Core::CheckInvariants() const {
   cluster_.CheckInvariants();
   runtime_->CheckInvariants();
+  controller_->CheckInvariants();
   for (const auto& [folder, experiment] : experiments_) experiment->CheckInvariants();
 }
 

@@ -8,12 +8,14 @@
 
 #include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
+#include "covey/v1/serve.pb.h"
 #include "head/cluster/cluster.h"
 #include "head/cluster/effects.h"
 #include "head/tune/experiment.h"
 
 namespace covey::head {
 
+class Controller;
 class Runtime;
 
 // All of the head's decisions, with no I/O: events go in, and Flush gives the effects. The daemon
@@ -63,12 +65,21 @@ class Core {
   v1::ListActorsResponse ListActors(const v1::ListActorsRequest& request) const;
   absl::Status KillActor(const v1::KillActorRequest& request);
 
+  // See covey.v1.Serve.
+  v1::ServeStatus DescribeServing() const;
+  bool HasApplication(const std::string& name) const;
+
+  // Only starts the deletion, which is over once HasApplication is false. NOT_FOUND if there is no
+  // such application. Safe to repeat.
+  absl::Status DeleteApplication(const std::string& name);
+
   void CheckInvariants() const;
 
  private:
   Effects effects_;
   Cluster cluster_;
   const std::unique_ptr<Runtime> runtime_;
+  const std::unique_ptr<Controller> controller_;
   TuneContext tune_;
   Experiments experiments_;
 };

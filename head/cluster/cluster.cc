@@ -77,7 +77,7 @@ void Cluster::Tick() {
 
 Duration Cluster::TickInterval() const {
   const Instant next = std::min(members_ticked_ + members_.TickInterval(), next_review_);
-  return std::max<Duration>(next - ticked_, 1ms);
+  return std::clamp<Duration>(next - ticked_, 1ms, longest_tick_.value_or(Duration::max()));
 }
 
 void Cluster::LoseAllNodes() {

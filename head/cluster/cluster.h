@@ -70,6 +70,9 @@ class Cluster {
   // From the last Tick to the next. Scheduling may shorten it.
   Duration TickInterval() const;
 
+  // For a user of the cluster that keeps time more finely than it does. With nothing, for none.
+  void LimitTickInterval(std::optional<Duration> longest) { longest_tick_ = longest; }
+
   // For a head that ends together with its workers.
   void LoseAllNodes();
 
@@ -187,6 +190,7 @@ class Cluster {
 
   Instant ticked_;
   Instant members_ticked_;
+  std::optional<Duration> longest_tick_;
 
   // When to see whether a lease is to be reclaimed, or lent CPUs have been idle for long enough.
   Instant next_review_ = kNever;

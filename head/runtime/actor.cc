@@ -14,14 +14,9 @@ using internal::Failure;
 // To exit in good order.
 constexpr Duration kActorGrace = std::chrono::seconds(30);
 
-// What it needs in order to start.
-std::vector<ObjectId> Inputs(const internal::ActorSpec& spec) {
-  std::vector<ObjectId> inputs;
-  ForEachInput(spec.constructor(), [&](ObjectId id) { inputs.push_back(id); });
-  for (const auto& attachment : spec.environment().attachments()) {
-    inputs.push_back(ObjectId::Of(attachment.object()));
-  }
-  return inputs;
+const std::string& ShownName(const internal::ActorSpec& spec) {
+  if (spec.has_replica()) return spec.replica().name();
+  return spec.name().empty() ? spec.constructor().name() : spec.name();
 }
 
 std::string HowItExited(const Exit& exit) {
@@ -40,6 +35,15 @@ std::string HowItExited(const Exit& exit) {
 
 }  // namespace
 
+std::vector<ObjectId> InputsOf(const internal::ActorSpec& spec) {
+  std::vector<ObjectId> inputs;
+  ForEachInput(spec.constructor(), [&](ObjectId id) { inputs.push_back(id); });
+  for (const auto& attachment : spec.environment().attachments()) {
+    inputs.push_back(ObjectId::Of(attachment.object()));
+  }
+  return inputs;
+}
+
 Actor::Actor(RuntimeContext& context, const Groups& groups, Listener& listener,
              internal::ActorRecord record)
     : Occupant(context, groups), listener_(listener), record_(std::move(record)) {}
@@ -49,12 +53,12 @@ void Actor::Start(const std::optional<Parent>& parent) {
   if (dead()) return context().objects.Make(id(), record_.death());
   if (!parent) return Die("ended with its owner");
 
-  const std::string& name = spec().name().empty() ? spec().constructor().name() : spec().name();
-  if (const std::optional<Failure> failure = Occupy(*parent, {"actor", name, id().Hex()},
-                                                    spec().shape(), Tenure::kLasting, id().node)) {
+  if (const std::optional<Failure> failure =
+          Occupy(*parent, {"actor", ShownName(spec()), id().Hex()}, spec().shape(),
+                 Tenure::kLasting, id().node)) {
     return Die("cannot start", FailedValue(failure->kind(), failure->message()));
   }
-  context().objects.HoldFor(id(), Inputs(spec()));
+  context().objects.HoldFor(id(), InputsOf(spec()));
   if (record_.hosted() || record_.restarts() > 0) context().objects.Make(id(), {});
   if (!record_.has_lease()) return Store();
 
@@ -65,6 +69,7 @@ void Actor::Start(const std::optional<Parent>& parent) {
 }
 
 std::string Actor::Title() const {
+  if (spec().has_replica()) return "replica " + spec().replica().name();
   std::string title = "actor " + spec().constructor().name();
   if (!spec().name().empty()) absl::StrAppend(&title, " ", JsonQuote(spec().name()));
   return title;
@@ -108,6 +113,7 @@ Tenant::Work Actor::OnGranted(LeaseId lease, const Allocation& allocation,
 
 Tenant::Work Actor::BeginLife(LeaseId lease) {
   lease_ = lease;
+  lost_to_its_node_ = false;
   life_ = context().cluster.AddOwner(owner(), {});
   context().jobs.AddLife(lease, {life_, parent().account, parent().reserve});
 
@@ -156,7 +162,8 @@ void Actor::OnReport(LeaseId /*lease*/, const internal::LeaseReport& report) {
 
 void Actor::OnExit(const Exit& exit) {
   Cost cost = Cost::kOneRestart;
-  if (exit.cause() == Exit::DRAINED || exit.cause() == Exit::NODE_FAULT) {
+  lost_to_its_node_ = exit.cause() == Exit::DRAINED || exit.cause() == Exit::NODE_FAULT;
+  if (lost_to_its_node_) {
     const bool ran = record_.hosted() && (exit.cause() == Exit::DRAINED || !exit.death().empty());
     cost = ran ? Cost::kConsent : Cost::kNothing;
   }
@@ -175,6 +182,7 @@ void Actor::OnExit(const Exit& exit) {
 }
 
 void Actor::OnLost(LeaseId /*lease*/, const std::string& why) {
+  lost_to_its_node_ = true;
   if (record_.has_lease()) RestartOrDie(CostOfMishap(), "ended when " + why);
   OnLeaseGone();
 }
@@ -199,15 +207,19 @@ void Actor::OnGroupRemoved(const std::string& why) {
 
 void Actor::OnEnded(const Ending& ending) { Die(EndedWithOwner(ending)); }
 
+void Actor::End(const std::string& how, bool force) {
+  if (!dead()) return Die(how, Death(how), force);
+  // One that is leaving in good order has to hurry.
+  if (force) context().cluster.EndOwner(owner(), true, how);
+}
+
 void Actor::OnUnheld() {
-  const std::string how = "ended since every handle to it was dropped";
-  if (!spec().detached()) Die(how, Death(how), false);
+  if (!spec().detached()) End("ended since every handle to it was dropped", false);
 }
 
 void Actor::Kill(bool may_restart, std::optional<ObjectId> ask) {
   const std::string how = "was killed with `kill`";
-  // One that is leaving in good order has to hurry.
-  if (dead()) return context().cluster.EndOwner(owner(), true, how);
+  if (dead()) return End(how, true);
   if (may_restart && ask == ObjectId::Of(record_.last_kill())) return;
   if (!may_restart || !CanAfford(Cost::kOneRestart)) return Die(how);
   if (!record_.has_lease()) return;

@@ -2,11 +2,15 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "covey/v1/actors.pb.h"
 #include "head/runtime/occupant.h"
 
 namespace covey::head {
+
+// The objects that an actor needs in order to start.
+std::vector<ObjectId> InputsOf(const internal::ActorSpec& spec);
 
 // One actor, through all of its lives. Each life has a lease, and owns what it starts.
 class Actor final : public Occupant {
@@ -38,7 +42,8 @@ class Actor final : public Occupant {
   // `ask` tells a request that comes twice from two requests.
   void Kill(bool may_restart, std::optional<ObjectId> ask = {});
 
-  // Lets it exit in good order.
+  // Ends it for good, by force or in good order. `how` reads on from the title. Safe to repeat.
+  void End(const std::string& how, bool force);
   void OnUnheld();
 
   void Watch(NodeId node);
@@ -49,6 +54,9 @@ class Actor final : public Occupant {
   const internal::ActorSpec& spec() const { return record_.spec(); }
   bool dead() const { return record_.has_death(); }
   bool gone() const { return dead() && lease_ == LeaseId{}; }
+
+  // Its last life ended through no fault of its own.
+  bool lost_to_its_node() const { return lost_to_its_node_; }
 
   v1::Actor Describe() const;
   void CheckInvariants() const;
@@ -104,6 +112,7 @@ class Actor final : public Occupant {
   internal::ActorRecord record_;
   Audience watchers_;
   size_t missing_arguments_ = 0;
+  bool lost_to_its_node_ = false;
 
   // Until the process is gone, while the record has only a lease that is to go on.
   LeaseId lease_{};

@@ -44,13 +44,27 @@ void Actors::Create(NodeId node, const internal::Origin& origin,
   *record.mutable_origin() = origin;
   *record.mutable_spec() = spec;
   record.mutable_spec()->set_name_space(name_space);
+  record.mutable_spec()->clear_replica();
   Add(std::move(record), spec.detached() ? Parent() : parent);
   Hand(node, *Find(id), reply);
 }
 
+void Actors::CreateReplica(const internal::Origin& origin, internal::ActorSpec spec,
+                           const Parent& parent) {
+  internal::ActorRecord record;
+  record.set_number(++context_.last_number);
+  *record.mutable_origin() = origin;
+  *record.mutable_spec() = std::move(spec);
+  Add(std::move(record), parent);
+}
+
 void Actors::Restore(internal::ActorRecord record) {
-  const std::optional<Parent> parent =
-      record.spec().detached() ? Parent() : context_.jobs.ParentOf(record.origin());
+  std::optional<Parent> parent = Parent();
+  if (record.spec().has_replica()) {
+    parent = context_.service->ParentOf(record.spec());
+  } else if (!record.spec().detached()) {
+    parent = context_.jobs.ParentOf(record.origin());
+  }
   Add(std::move(record), parent);
 }
 
@@ -149,6 +163,12 @@ void Actors::OnDied(const Actor& actor) {
   }
   obituaries_.emplace_back(actor.record().number(), actor.Describe());
   if (obituaries_.size() > kDeadActorsListed) obituaries_.pop_front();
+  if (actor.spec().has_replica()) context_.service->OnDeath(actor);
+}
+
+void Actors::OnGone(const Actor& actor) {
+  gone_.push_back(actor.id());
+  if (actor.spec().has_replica()) context_.service->OnDeath(actor);
 }
 
 void Actors::Sweep() {
@@ -158,7 +178,9 @@ void Actors::Sweep() {
     for (const ObjectId object : ready) OnReady(object);
     const std::vector<ObjectId> unheld = context_.objects.TakeUnheld();
     for (const ObjectId id : unheld) {
-      if (Actor* actor = Find(id); actor && !context_.objects.IsHeld(id)) actor->OnUnheld();
+      if (context_.objects.IsHeld(id)) continue;
+      Actor* actor = Find(id);
+      actor ? actor->OnUnheld() : context_.service->OnUnheld(id);
       ForgetIfDone(id);
     }
     const std::vector<ObjectId> gone = std::exchange(gone_, {});

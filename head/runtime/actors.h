@@ -23,6 +23,10 @@ class Actors final : private Actor::Listener {
   void Lookup(NodeId node, const std::string& name, const std::string& name_space,
               internal::ControlReply& reply);
 
+  // For the service, which has checked `spec`. It may die at once.
+  void CreateReplica(const internal::Origin& origin, internal::ActorSpec spec,
+                     const Parent& parent);
+
   // See covey.v1.Actors.
   v1::ListActorsResponse List(const v1::ListActorsRequest& request) const;
   absl::Status Kill(const v1::KillActorRequest& request);
@@ -33,6 +37,7 @@ class Actors final : private Actor::Listener {
   void OnConstructed(NodeId node, LeaseId lease);
 
   Actor* Find(ObjectId id) const;
+  Actor* FindOn(NodeId node, LeaseId lease) const;
 
   // Its owner and its group must have been restored, if they still can be.
   void Restore(internal::ActorRecord record);
@@ -43,12 +48,11 @@ class Actors final : private Actor::Listener {
   void CheckInvariants() const;
 
  private:
-  Actor* FindOn(NodeId node, LeaseId lease) const;
   // A name, and then its namespace.
   using Name = std::pair<std::string, std::string>;
 
   void OnDied(const Actor& actor) override;
-  void OnGone(const Actor& actor) override { gone_.push_back(actor.id()); }
+  void OnGone(const Actor& actor) override;
 
   void Add(internal::ActorRecord record, const std::optional<Parent>& parent);
   void AwaitArguments(Actor& actor);

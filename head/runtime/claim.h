@@ -6,6 +6,7 @@
 #include "head/deadlock/deadlock_detector.h"
 #include "head/objects/object_directory.h"
 #include "head/runtime/jobs.h"
+#include "head/runtime/service.h"
 
 namespace covey::head {
 
@@ -22,6 +23,9 @@ struct RuntimeContext {
 
   // See ActorRecord.number.
   uint64_t last_number = 0;
+
+  // Set before the first event.
+  Service* service = nullptr;
 };
 
 using Starved = DeadlockDetector::Starved;

@@ -53,7 +53,14 @@ class Audience {
 // Changes to what the next head will find.
 class Rows {
  public:
-  enum class Kind : char { kJob = 'j', kActor = 'a', kGroup = 'g', kTasks = 't', kObject = 'o' };
+  enum class Kind : char {
+    kJob = 'j',
+    kActor = 'a',
+    kGroup = 'g',
+    kTasks = 't',
+    kObject = 'o',
+    kServing = 's',
+  };
 
   // A private head has no successor, and so keeps nothing.
   explicit Rows(bool keep) : keep_(keep) {}

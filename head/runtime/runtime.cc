@@ -50,6 +50,8 @@ void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& ef
       jobs_.Start(record.job());
     } else if (record.has_object()) {
       objects_.Restore(ObjectId::Of(record.object().id()), record.object().value());
+    } else if (record.has_serving()) {
+      service_records_.push_back(std::move(*record.mutable_serving()));
     } else if (record.has_tasks()) {
       task_leases.push_back(std::move(record));
     } else if (record.has_actor() || record.has_group()) {
@@ -65,6 +67,11 @@ void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& ef
     unrestored_.push_back(std::move(record));
   }
   std::ranges::move(task_leases, std::back_inserter(unrestored_));
+}
+
+void Runtime::SetService(Service& service) {
+  context_.service = &service;
+  service.Restore(std::exchange(service_records_, {}));
   RestoreWhatHasAnOwner();
 }
 
@@ -147,7 +154,10 @@ void Runtime::OnItem(NodeId node, const ToHead& item) {
       return deadlocks_.Check();
     case ToHead::kSynced:
       jobs_.OnSynced(node, item.synced());
+      context_.service->OnSynced(node);
       return StopAwaiting(node);
+    case ToHead::kServing:
+      return context_.service->OnNews(node, item.serving());
     case ToHead::ITEM_NOT_SET:
       return;
   }
@@ -216,6 +226,8 @@ internal::ControlReply Runtime::Answer(NodeId node, const ToHead::Ask& ask) {
     case Control::kListActors:
       *reply.mutable_actors() = actors_.List(control.list_actors());
       break;
+    case Control::kServe:
+      return context_.service->OnRequest(ask.origin(), control.serve());
     case Control::REQUEST_NOT_SET:
       *reply.mutable_failure() =
           MakeFailure(Failure::INVALID, "the head does not know this request");
@@ -234,6 +246,7 @@ void Runtime::OnNodeLost(NodeId node, const std::string& why) {
   deadlocks_.Forget(node);
   jobs_.OnNodeLost(node, why);
   demands_.OnNodeLost(node, why);
+  context_.service->OnNodeLost(node);
   absl::erase_if(early_watches_, [&](const auto& watch) { return watch.first == node; });
   StopAwaiting(node);
 }

@@ -20,11 +20,18 @@ class Runtime final : private Cluster::Listener,
   Runtime(Cluster& cluster, bool is_private, const std::vector<internal::RuntimeRow>& rows,
           Effects& effects);
 
+  // Call once, before anything else. `service` must last for as long as there are events.
+  void SetService(Service& service);
+
   // What a trial owns can be taken up only after that trial, and an experiment only after its
   // owner. So call the first after each experiment has been, and the second after the last.
   void RestoreWhatHasAnOwner() { RestorePending(false); }
   void RestoreTheRest() { RestorePending(true); }
 
+  // Some recorded node has yet to say again what it knows.
+  bool recovering() const { return !unsynced_.empty(); }
+
+  RuntimeContext& context() { return context_; }
   Parents& parents() { return jobs_; }
   Actors& actors() { return actors_; }
   const Actors& actors() const { return actors_; }
@@ -75,6 +82,7 @@ class Runtime final : private Cluster::Listener,
 
   // Records that are not taken up yet. Whatever one needs comes before it.
   std::vector<internal::RuntimeRecord> unrestored_;
+  std::vector<std::string> service_records_;
 
   // The recorded nodes that have yet to say again what they know, and the actors that have been
   // watched meanwhile and whose creation may be among that.

@@ -7,14 +7,17 @@ namespace {
 
 // `nodes` has the live nodes only. AUTOINCREMENT remembers the highest number all the same.
 // `runtime` has the fields of RuntimeRow.
-constexpr const char* kHeadFormats[] = {R"sql(
+constexpr const char* kHeadFormats[] = {
+    R"sql(
   CREATE TABLE nodes (number INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB NOT NULL);
   CREATE TABLE active (folder TEXT PRIMARY KEY) WITHOUT ROWID;
   CREATE TABLE submissions (key TEXT PRIMARY KEY, folder TEXT NOT NULL) WITHOUT ROWID
 )sql",
-                                        R"sql(
+    R"sql(
   CREATE TABLE runtime (key BLOB PRIMARY KEY, record BLOB NOT NULL)
-)sql"};
+)sql",
+    // Rows may be of applications, which an older head would drop.
+    ""};
 
 }  // namespace
 
