@@ -9,6 +9,7 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include "common/companion.h"
 #include "common/loop.h"
 #include "common/thread_pool.h"
 #include "worker/core/core.h"
@@ -148,6 +149,10 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   void Perform(Action& action) {
     switch (action.kind) {
       case Action::Kind::kStart:
+        if (action.launch.hosting().empty()) {
+          action.launch.mutable_program()->add_env(
+              absl::StrCat(kWorkerVariable, "=", head_address_, " ", socket_name_));
+        }
         return runner_->Start(action.lease, std::move(action.launch));
       case Action::Kind::kTerminate:
         return runner_->Terminate(action.lease);

@@ -2,31 +2,16 @@
 
 #include <string_view>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include "common/serve_options.h"
 #include "common/text.h"
+#include "common/url.h"
 #include "worker/runtime/http_answers.h"
 
 namespace covey::worker {
 namespace {
-
-std::string WithoutEscapes(std::string_view path) {
-  std::string plain;
-  for (size_t i = 0; i < path.size(); ++i) {
-    if (path[i] == '%' && i + 2 < path.size() && absl::ascii_isxdigit(path[i + 1]) &&
-        absl::ascii_isxdigit(path[i + 2])) {
-      plain += absl::HexStringToBytes({&path[i + 1], 2});
-      i += 2;
-    } else {
-      plain += path[i];
-    }
-  }
-  return plain;
-}
 
 internal::HttpPiece NotFound() {
   return PlainAnswer(404, "No application has this path. /-/routes lists those that there are.\n");
