@@ -132,6 +132,12 @@ void Stage::RunFor(Duration duration) {
   }
 }
 
+void Stage::Stall(Duration duration) {
+  ticked_ = now_ += duration;
+  core().cluster().Tick();
+  Settle();
+}
+
 // Messages.
 
 internal::ToHead& Stage::Say(int node) { return *workers_[node].items.add_items(); }
@@ -234,11 +240,13 @@ void Stage::Resync(int node) {
     lend.set_lease(Raw(lease));
     lend.set_lent(process.lent);
   }
+  if (on_new_session) on_new_session(node);
   Say(node).mutable_synced()->mutable_jobs()->Assign(worker.jobs.begin(), worker.jobs.end());
 }
 
 void Stage::Hear(int node, const internal::FromHead& item) {
   workers_[node].heard.push_back(item);
+  if (on_heard) on_heard(node, item);
   if (item.has_answer()) answers_[item.answer().number()] = item.answer().reply();
   if (item.has_actor()) actors_[ObjectId::Of(item.actor().id())] = item.actor();
   if (item.has_ready()) values_[ObjectId::Of(item.ready().id())] = item.ready().value();

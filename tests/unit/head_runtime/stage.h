@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -63,6 +64,10 @@ class Stage {
   // A check takes as long as there are things, so a test of very many turns it off.
   bool checks_invariants = true;
 
+  // For workers that do more: called for each item from the head, and just before `synced`.
+  std::function<void(int node, const internal::FromHead&)> on_heard;
+  std::function<void(int node)> on_new_session;
+
   // `more` is a NodeInfo in Protobuf's text format.
   int AddNode(const Amounts& resources, const std::string& more = "");
   void LoseNode(int node);
@@ -75,6 +80,9 @@ class Stage {
 
   // Moves the clock, with heartbeats.
   void RunFor(Duration duration);
+
+  // The head does not run for so long, and its first event afterwards is a tick.
+  void Stall(Duration duration);
 
   // Say only queues the item, and Settle delivers until nothing is left.
   internal::ToHead& Say(int node);
