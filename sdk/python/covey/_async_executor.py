@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import operator
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from covey import _futures, _native
@@ -24,16 +25,19 @@ class AsyncActor(Actor):
         self._concurrency = concurrency
         # The loop itself holds its tasks only weakly.
         self._running: dict[Call, asyncio.Task[Any]] = {}
-        self._fetching: set[Call] = set()
+        self._fetches = 0
+        # Calls whose cancel has to wait, once for each reason, and those that have had theirs.
+        self._spared: list[Call] = []
         self._cancelled: set[Call] = set()
+        self._stopped = asyncio.Event()
         self._loop = CallLoop(self)
 
     def serve(self, first: Call) -> None:
         asyncio.set_event_loop(self._loop)
         _native.run_calls_on_this_thread(current_call, self._concurrency)
-        self._life = self._loop.create_task(self._live(first))
         try:
-            self._loop.run_forever()
+            # anyio keeps its threads for as long as a task that is run in this way.
+            self._loop.run_until_complete(self._live(first))
         finally:
             # That the exit cuts tasks short is no news.
             self._loop.set_exception_handler(lambda loop, context: None)
@@ -46,16 +50,16 @@ class AsyncActor(Actor):
             self.fail(constructor, error)
         else:
             constructor.finish_empty()
+        while not self._stopped.is_set():
+            # Some programs cancel all tasks, thinking them their own.
+            with contextlib.suppress(asyncio.CancelledError):
+                await self._stopped.wait()
+        if self._running:
+            await asyncio.wait(self._running.values())
+        await self._stop()
 
     def on_stop(self) -> None:
-        self._ending = self._loop.create_task(self._end())
-
-    async def _end(self) -> None:
-        try:
-            await asyncio.wait([self._life, *self._running.values()])
-            await self._stop()
-        finally:
-            self._loop.stop()
+        self._stopped.set()
 
     async def _start(self, call: Call) -> None:
         self._instance = await construct(load(call)[0].target, *call.arguments())
@@ -64,10 +68,10 @@ class AsyncActor(Actor):
         """After the last call."""
 
     def room(self) -> int:
-        return 0 if self._fetching else self._concurrency - len(self._running)
+        return 0 if self._fetches else self._concurrency - len(self._running)
 
     async def take(self) -> None:
-        if self._fetching and not self.room():
+        if self._fetches and not self.room():
             return
         call = self._loop.poller.take()
         if call is None:
@@ -86,11 +90,12 @@ class AsyncActor(Actor):
 
     async def _fetch(self, call: Call) -> None:
         """A cancel waits for this, since the arguments are held only until the call ends."""
-        self._fetching.add(call)
+        self._fetches += 1
         try:
-            await self._loop.run_in_executor(_futures.readers(), call.fetch)
+            with self._sparing(call):
+                await self._loop.run_in_executor(_futures.readers(), call.fetch)
         finally:
-            self._fetching.remove(call)
+            self._fetches -= 1
         if call.is_cancelled():
             raise asyncio.CancelledError
 
@@ -107,10 +112,24 @@ class AsyncActor(Actor):
             call.finish(returned)
 
     def on_cancel(self) -> None:
-        for call, task in self._running.items():
-            if call.is_cancelled() and call not in self._cancelled and call not in self._fetching:
-                self._cancelled.add(call)
-                task.cancel()
+        for call in self._running:
+            self._pass_on_cancel(call)
+
+    def _pass_on_cancel(self, call: Call) -> None:
+        if call.is_cancelled() and call not in self._cancelled and call not in self._spared:
+            self._cancelled.add(call)
+            self._running[call].cancel()
+
+    @contextlib.contextmanager
+    def _sparing(self, call: Call) -> Iterator[None]:
+        """A cancel that comes meanwhile reaches the call's task afterwards."""
+        self._spared.append(call)
+        try:
+            yield
+        finally:
+            self._spared.remove(call)
+            if call in self._running:
+                self._pass_on_cancel(call)
 
 
 async def construct(

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from helpers import MIB, Refusal, echo
-from serving import SMALL, replicas
+from serving import SMALL, replicas, status_of
 
 import covey
 from covey import serve
@@ -227,6 +227,34 @@ def test_an_endless_generator_leaves_room_for_others_and_is_closed(marks, is_asy
     pid = handle.remote(os.getpid).result()
     stream.cancel()
     assert marks.wait_for("closed") == [pid]
+
+
+def test_a_sync_route_on_a_thread_keeps_its_slot_after_a_hang_up(server, gate, marks):
+    import fastapi
+
+    app = fastapi.FastAPI()
+
+    @serve.deployment(max_ongoing_requests=1, **SMALL)
+    @serve.ingress(app)
+    class Routes:
+        @app.get("/{name}")
+        def work(self, name: str):
+            marks.add("steps", [f"{name} begins", threading.get_native_id()])
+            gate.wait()
+            marks.add("steps", [f"{name} ends", threading.get_native_id()])
+
+    serve.run(Routes.bind())
+    first = server.send("/first")
+    gate.wait_for_arrivals(1)
+    first.hang_up()
+    wait_for(lambda: status_of("Routes").counts.cancelled, "the cancel")
+    second = server.send("/second")
+    wait_for(lambda: status_of("Routes").queued, "the second request to queue")
+    gate.open()
+    assert second.answer().status == 200
+    steps, threads = zip(*marks["steps"], strict=True)
+    assert steps == ("first begins", "first ends", "second begins", "second ends")
+    assert len(set(threads)) == 1
 
 
 def test_a_handler_that_holds_the_interpreter_lock_is_only_busy():

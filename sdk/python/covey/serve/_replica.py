@@ -10,16 +10,14 @@ import pickle
 import sys
 import types
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from covey import _errors
 from covey._async_executor import AsyncActor, construct
-from covey._event_loop import waker
 from covey._executor import load, send_failure
 from covey._native import Call
-from covey.serve import _context, _http, _replica_chores, exceptions
-
-_T = TypeVar("_T")
+from covey.serve import _context, _http, _replica_chores, _turns, exceptions
+from covey.serve._turns import run_sync
 
 _GENERATORS = (types.GeneratorType, types.AsyncGeneratorType)
 
@@ -29,29 +27,6 @@ _PASSED_ON = {
     exceptions.DeploymentUnavailableError: "DEPLOYMENT_UNAVAILABLE",
     exceptions.RequestTimeoutError: "EXPIRED",
 }
-
-_in_sync_handler = False
-
-
-def in_sync_handler() -> bool:
-    """Whether the code that runs has the loop's thread to itself anyway, and so may block it."""
-    return _in_sync_handler
-
-
-def run_sync(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
-    """Calls the user's function on the loop's thread. An `async def` merely gives its coroutine."""
-    global _in_sync_handler
-    outer, _in_sync_handler = _in_sync_handler, True
-    try:
-        return function(*args, **kwargs)
-    finally:
-        _in_sync_handler = outer
-
-
-async def room(call: Call) -> None:
-    """Waits until more of a response may be made. Other requests, and a cancel, get their turn."""
-    woken = asyncio.get_running_loop().create_future()
-    await (asyncio.sleep(0) if call.has_room(waker(woken)) else woken)
 
 
 class Replica(AsyncActor):
@@ -80,12 +55,11 @@ class Replica(AsyncActor):
         responder = _http.responder_for(instance)
         await responder.start()
         self._responder = responder
+        _turns.wait_for_threads(self._sparing)
 
         await self._reconfigure(self._first_config)
         check = getattr(instance, "check_health", None)
-        if check is not None:
-            await _awaited(await asyncio.to_thread(check))
-        _replica_chores.start(self._loop, self._class_name, check, self._reconfigure)
+        await _replica_chores.start(self._class_name, check, self._reconfigure)
 
     async def _reconfigure(self, user_config: str) -> None:
         if not user_config:

@@ -18,12 +18,16 @@ from covey import _errors, _native
 _LONGEST_SICKNESS = 1000
 
 
-def start(
-    loop: asyncio.AbstractEventLoop,
+async def start(
     deployment: str,
     check: Callable[[], Any] | None,
     reconfigure: Callable[[str], Awaitable[None]],
 ) -> None:
+    """Raises what the first check does."""
+    loop = asyncio.get_running_loop()
+    if check is not None and (error := await asyncio.to_thread(_attempt, loop, check)) is not None:
+        raise error
+
     def spawn(function: Callable[..., None], *args: Any) -> None:
         threading.Thread(target=function, args=args, name="covey-chores", daemon=True).start()
 
@@ -77,5 +81,6 @@ async def _error_of(awaitable: Awaitable[Any]) -> BaseException | None:
 
 
 def _summary(error: BaseException) -> str:
-    lines = traceback.format_exception_only(_errors.root_cause(error))
+    cause = _errors.root_cause(error)
+    lines = traceback.format_exception_only(type(cause), cause)
     return " ".join("".join(lines).split())[:_LONGEST_SICKNESS]
