@@ -40,6 +40,10 @@ std::optional<Replica::Mishap> Replica::TakeMishap() {
     Stop(record_.fault());
     return Mishap{absl::StrCat("replica ", name(), " ", record_.fault())};
   }
+  if (const Node* node = context_.cluster().members().FindLive(host()); node && node->draining) {
+    Stop(absl::StrCat("is on ", node->name(), ", which is shutting down"));
+    return Mishap{absl::StrCat("replica ", name(), " ", record_.stopping()), true};
+  }
   if (actor() && !actor()->dead()) return std::nullopt;
   Stop("has died");
   return death_.value_or(Mishap{absl::StrCat("replica ", name(), " is gone"), true});

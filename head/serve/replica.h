@@ -31,7 +31,8 @@ class Replica {
   void OnNews(const internal::ServingNews::Replica& news);
   void OnDeath(const Actor& actor);
 
-  // If it has died or has a fault, it is stopping from now on, and this tells of that once.
+  // If it has died, has a fault or is on a node that is shutting down, it is stopping from now on,
+  // and this tells of that once.
   std::optional<Mishap> TakeMishap();
 
   // Counts towards `proven`.

@@ -119,6 +119,7 @@ std::optional<std::string> ReplicaSet::FindFailure(bool strict) const {
 
 void ReplicaSet::Await(int needed) {
   record_.set_needed(needed);
+  record_.clear_ceiling();
   casualty_.clear();
   ForgetFailures();
 }
@@ -158,6 +159,10 @@ void ReplicaSet::Yield(LeaseId lease) {
   replica.Stop("makes room for the new version");
   record_.set_ceiling(CountPlaced());
   listener_.Note(absl::StrCat("replica ", replica.name(), " makes room for the new version"));
+}
+
+void ReplicaSet::StandBack() {
+  if (!record_.has_ceiling()) record_.set_ceiling(std::max({CountPlaced(), record_.needed(), 1}));
 }
 
 void ReplicaSet::Retire(const std::string& why) {

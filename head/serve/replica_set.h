@@ -52,14 +52,16 @@ class ReplicaSet {
   void Await(int needed);
   void Release();
 
-  // Takes on a plan with the same replicas. Revert undoes that, and Yield, unless Commit came
-  // first.
+  // Takes on a plan with the same replicas. Revert undoes that, unless Commit came first.
   void Amend(std::shared_ptr<const Plan> plan, int goal);
   void Commit();
   void Revert();
 
-  // Stops one replica, and starts no other in its place.
+  // Stops one replica, and until Revert starts no other in its place.
   void Yield(LeaseId lease);
+
+  // Until Revert it does not grow beyond what it has or needs, and so takes no room that is made.
+  void StandBack();
 
   const Plan& plan() const { return *plan_; }
   const v1::DeploymentOptions& options() const { return plan_->options(); }

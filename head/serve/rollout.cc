@@ -173,6 +173,9 @@ std::vector<LeaseId> Rollout::OldLeases(const Deployment& first, bool spare_only
 
 void Rollout::Evict(LeaseId lease) {
   for (const auto& [name, deployment] : deployments_) {
+    for (ReplicaSet* set : deployment.Sets()) set->StandBack();
+  }
+  for (const auto& [name, deployment] : deployments_) {
     ReplicaSet* old = deployment.doomed();
     if (!old || old->Count([&](const Replica& one) { return one.lease() == lease; }) == 0) continue;
     old->Yield(lease);

@@ -32,6 +32,17 @@ TEST(Replicas, OneThatCrashesOrIsKilledIsReplacedAtOnce) {
   EXPECT_THAT(stage.Running(), ElementsAre("Model#3", "Model#4"));
 }
 
+TEST(Replicas, OneWhoseWorkerShutsDownIsReplacedWhileItFinishes) {
+  ServeStage stage({Cpus(1), Cpus(1)});
+  stage.Launch({Version("Model", "1")});
+  stage.busy = true;
+  stage.DrainNode(stage.ProcessOf("Model#1").node);
+  stage.RunFor(250ms);
+  stage.Load("Model#2");
+  EXPECT_THAT(stage.Routed("Model"), ElementsAre("Model#2"));
+  EXPECT_THAT(stage.Draining(), ElementsAre("Model#1"));
+}
+
 TEST(Replicas, TheyHangFromTheirApplicationAndOutliveItsDriver) {
   ServeStage stage({Cpus(2)});
   stage.Launch({Version("Model", "1")});

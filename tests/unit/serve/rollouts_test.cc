@@ -202,6 +202,18 @@ TEST(Rollouts, AConstructorCanCallAChildWhoseOldVersionHadToMakeRoom) {
   EXPECT_EQ(stage.Outcome(done), "done");
 }
 
+TEST(Rollouts, TheRoomThatIsMadeDoesNotGoToADeploymentThatWouldLikeToGrow) {
+  ServeStage stage({Cpus(2)});
+  const internal::DeploymentSpec model = Version(
+      "Model", "1", "autoscaling { max_replicas: 9 upscale_delay_s: 0 look_back_period_s: 1 }");
+  stage.Launch({model, Version("Api", "1")});
+  stage.Press("Model", 20, 2s);
+  ASSERT_GT(stage.Status("Model").replicas_size(), 1);
+  stage.Launch({model, Version("Api", "2")});
+  EXPECT_THAT(stage.Running(), ElementsAre("Api#2", "Model#1"));
+  EXPECT_GT(stage.Status("Model").replicas_size(), 1);
+}
+
 TEST(Rollouts, NoOldReplicaGoesIfThatWouldNotHelp) {
   ServeStage stage({{{"CPU", 2}, {"GPU", 1}}});
   stage.StartActor(stage.driver(), "Trainer", Wants({{"GPU", 1}}));
