@@ -6,6 +6,7 @@ import collections
 import functools
 import io
 import pickle
+import sys
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -21,6 +22,8 @@ Step = tuple[str, object]
 _MOST_OBJECTS_SEARCHED = 1_000_000
 _MOST_STEPS_SHOWN = 12
 
+_DATACLASS_MARKERS = ("_FIELD_BASE", "_MISSING_TYPE")
+
 _reducers: dict[type, Callable[[Any], tuple[Any, ...]]] = {}
 
 
@@ -33,9 +36,13 @@ class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     dispatch_table = collections.ChainMap(_reducers, cloudpickle.CloudPickler.dispatch_table)
 
     # Older versions rebuild a class with NamedTuple for its base, which then refuses its members.
+    # They also copy the markers by which a dataclass knows its fields.
     if int(cloudpickle.__version__.partition(".")[0]) < 3:
 
         def reducer_override(self, obj: Any) -> Any:
+            kind = type(obj)
+            if kind.__name__ in _DATACLASS_MARKERS and kind.__module__ == "dataclasses":
+                return getattr, (sys.modules["dataclasses"], getattr(obj, "name", "MISSING"))
             reduced = super().reducer_override(obj)
             is_class = reduced is not NotImplemented and isinstance(obj, type)
             if not is_class or NamedTuple not in getattr(obj, "__orig_bases__", ()):

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import enum
 import os
 import typing
@@ -51,6 +52,16 @@ def test_a_typed_named_tuple_travels_with_its_class():
 
     task = covey.remote(lambda pair: (pair.total(), Pair(5)))
     assert covey.get(task.remote(Summed(1))) == (3, Pair(5, 2))
+
+
+def test_a_dataclass_that_travels_with_its_class_keeps_its_fields():
+    @dataclasses.dataclass
+    class Point:
+        x: int
+        y: int = 2
+
+    task = covey.remote(lambda point: dataclasses.asdict(dataclasses.replace(point, y=3)))
+    assert covey.get(task.remote(Point(1))) == {"x": 1, "y": 3}
 
 
 def test_values_of_every_size_near_a_power_of_two_pass():
