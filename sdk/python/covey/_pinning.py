@@ -20,7 +20,8 @@ class _CopyLoader(machinery.SourceFileLoader):
     original = ""
 
     def get_resource_reader(self, module: Any) -> Any:
-        return machinery.SourceFileLoader(self.name, self.original).get_resource_reader(module)
+        loader: Any = machinery.SourceFileLoader(self.name, self.original)
+        return loader.get_resource_reader(module)
 
 
 class _Finder(machinery.FileFinder):

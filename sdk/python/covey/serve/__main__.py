@@ -70,7 +70,7 @@ def _http_changes(given: argparse.Namespace) -> dict[str, Any] | None:
 
 def _import(import_path: str, folder: str) -> Any:
     module, _, name = import_path.rpartition(":" if ":" in import_path else ".")
-    if not module or not name or module.endswith(".py") or "/" in module:
+    if not module or not name or "py" in (name, module.rpartition(".")[2]) or "/" in module:
         raise BadOptionError(f'give MODULE:ATTRIBUTE, such as "app:model", not "{import_path}"')
     if not os.path.isdir(folder):
         raise BadOptionError(f"there is no folder at {folder}")

@@ -55,7 +55,11 @@ def digest(value: object, roots: list[str]) -> bytes:
     """`roots` are the folders of the user's modules."""
     sources = Sources(roots)
     walk = _Walk(sources)
-    return walk.digest() + sources.digest() if walk.run(value, _MOST_STEPS) else os.urandom(64)
+    # Users' objects may raise anything when they are looked at, or change meanwhile.
+    with contextlib.suppress(Exception):
+        if walk.run(value, _MOST_STEPS):
+            return walk.digest() + sources.digest()
+    return os.urandom(64)
 
 
 class _Walk:
@@ -118,7 +122,7 @@ class _Walk:
             return named
         if isinstance(value, type):
             # Python adds empty annotations when somebody asks for them.
-            members = {"__annotations__": {}} | dict(vars(value))
+            members: dict[str, Any] = {"__annotations__": {}} | dict(vars(value))
             kept = {name: members[name] for name in sorted(members.keys() - _IGNORED_MEMBERS)}
             return "class", value.__qualname__, type(value), value.__bases__, kept
         return self._function(value, self._sources)
@@ -127,16 +131,15 @@ class _Walk:
         """For what a replica imports. Empty if it is the user's, so that its name is not enough."""
         if self._sources is not None:
             self._sources.note_import(Import(module, name.partition(".")[0]))
-        if is_users(attributes_of(module).get("__file__")):
-            return ()
-        version = attributes_of(module.partition(".")[0]).get("__version__")
-        return "installed", module, name, str(version)
+        scope = attributes_of(module)
+        return () if is_users(scope.get("__file__")) else (module, name, _installation_of(scope))
 
     def _function(self, function: types.FunctionType, sources: Sources) -> _Parts:
         scope, uses = function.__globals__, _uses_of(function.__code__)
-        values = {}
         # A library's closure has what the user gave it, but the library's globals are its own.
-        if "__file__" not in scope or is_users(scope["__file__"]):
+        if "__file__" in scope and not is_users(scope["__file__"]):
+            values: dict[str, Any] = {"": _installation_of(scope)}
+        else:
             values = {name: scope[name] for name in uses.variables if name in scope}
             sources.note_names(uses.names)
             for found in uses.imports:
@@ -178,6 +181,16 @@ def _sorting_key(member: object) -> bytes:
     walk = _Walk(None)
     walk.run(member, _STEPS_TO_SORT)
     return walk.digest()
+
+
+def _installation_of(scope: dict[str, Any]) -> _Parts:
+    """For a module's globals. It changes when the package is installed again."""
+    package = attributes_of(str(scope.get("__name__")).partition(".")[0])
+    try:
+        facts = os.stat(scope["__file__"])
+    except (KeyError, TypeError, OSError):
+        return ()
+    return str(package.get("__version__")), facts.st_size, facts.st_mtime_ns
 
 
 def _is_importable(definition: Any) -> bool:
@@ -245,7 +258,9 @@ class _Uses(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _uses_of(outermost: types.CodeType) -> _Uses:
-    variables, names, imports = set(), set(), []
+    variables: set[str] = set()
+    names: set[str] = set()
+    imports: list[Import] = []
     codes = [outermost]
     for code in codes:
         codes += (inner for inner in code.co_consts if isinstance(inner, types.CodeType))
@@ -270,7 +285,9 @@ def _members_used(values: list[Any], names: tuple[str, ...]) -> Iterator[Any]:
         if type(value) is types.ModuleType and value not in seen:
             seen.add(value)
             members = vars(value)
-            if is_users(members.get("__file__")):
+            file = members.get("__file__")
+            # A folder with no __init__.py is a package with no file.
+            if is_users(file) or file is None and "__path__" in members:
                 used = [members[name] for name in names if name in members]
                 values += used
                 yield from used

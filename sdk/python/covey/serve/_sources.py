@@ -45,6 +45,7 @@ class _Statement(NamedTuple):
     variables: frozenset[str] = frozenset()
     attributes: frozenset[str] = frozenset()
     imports: tuple[Import, ...] = ()
+    is_function_or_class: bool = False
 
 
 def is_users(file: object) -> bool:
@@ -105,7 +106,9 @@ class Sources:
         return _hash(b"".join(sorted(map(_hash, parts))))
 
     def _follow(self, statement: _Statement, module: str, package: str) -> None:
-        self.note_names(statement.variables | statement.attributes)
+        # Of those that are in memory, the caller has seen which are used.
+        if not statement.is_function_or_class or module not in sys.modules:
+            self.note_names(statement.variables | statement.attributes)
         for found in statement.imports:
             self.note_import(found, package)
         if _has_deployments(module):
@@ -185,6 +188,7 @@ def _summary(statement: ast.stmt) -> _Statement:
         variables=frozenset(node.id for node in nodes if isinstance(node, ast.Name)),
         attributes=frozenset(node.attr for node in nodes if isinstance(node, ast.Attribute)),
         imports=tuple(found for node in nodes for found in _imports(node)),
+        is_function_or_class=hasattr(statement, "decorator_list"),
     )
 
 

@@ -71,7 +71,7 @@ class DeploymentHandle(Generic[_T]):
     @public
     def options(self, **options: Any) -> DeploymentHandle[_T]:
         """The same handle, with another `method_name`, `stream` or `multiplexed_model_id`."""
-        own = dict(zip(_OPTIONS, self._covey_identity[2:], strict=True))
+        own: dict[str, Any] = dict(zip(_OPTIONS, self._covey_identity[2:], strict=True))
         merged = own | _checks.supported("handles", options, _OPTIONS, _LACKING)
         method, stream, model_id = merged.values()
         _checks.require(isinstance(method, str) and bool(method), "method_name", "a name", method)
@@ -121,7 +121,7 @@ def _refuse_to_block_a_loop(advice: str) -> None:
     if getattr(asyncio, "_get_running_loop", lambda: None)() is None:
         return
     if _context.replica is not None:
-        from covey.serve._replica import in_sync_handler
+        from covey.serve._turns import in_sync_handler
 
         if in_sync_handler():
             return
