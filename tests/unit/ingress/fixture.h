@@ -67,7 +67,7 @@ class TestClient {
   std::string Read(absl::string_view mark = "<closed>") {
     RunUntil([&] { return absl::StrContains(received_, mark) || !ReceiveSome(); });
     const size_t at = received_.find(std::string(mark));
-    const std::string taken = received_.substr(0, at == std::string::npos ? at : at + mark.size());
+    std::string taken = received_.substr(0, at == std::string::npos ? at : at + mark.size());
     received_.erase(0, taken.size());
     return taken;
   }
