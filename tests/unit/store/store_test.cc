@@ -258,6 +258,14 @@ int64_t FormatOf(const fs::path& path) {
   return format;
 }
 
+TEST(Store, MarksAFolderOfFormat2SoThatAHeadThatKnowsNoApplicationsRefusesIt) {
+  const Scratch scratch;
+  UnpackSample("format-2.tar.gz", scratch.path());
+  EXPECT_EQ(FormatOf(scratch.path() / "head.db"), 2);
+  ASSERT_TRUE(Store::Open(scratch.path()).ok());
+  EXPECT_EQ(FormatOf(scratch.path() / "head.db"), 3);
+}
+
 TEST(Database, OnlyAWriterMigratesAndAllAtOnceOrNotAtAll) {
   const Scratch scratch;
   const fs::path path = scratch.path() / "test.db";
