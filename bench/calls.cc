@@ -1,4 +1,5 @@
-// Prints how many tasks and actor calls a second a C++ program gets from a private cluster.
+// Prints how many tasks, actor calls and requests a second a C++ program gets from a private
+// cluster.
 
 #include <algorithm>
 #include <cstdio>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include <absl/time/clock.h>
-#include <covey/covey.h>
+#include <covey/serve.h>
 
 namespace {
 
@@ -69,4 +70,10 @@ int main(int argc, char** argv) {
   actor = covey::Spawn<Incrementer>({.max_concurrency = 1000});
   Measure("concurrent actor calls, one by one", 1, call);
   Measure("concurrent actor calls, batched", kBatch, call);
+
+  const auto handle = covey::serve::Deploy<Incrementer>({.max_ongoing_requests = 1000});
+  Require(handle.status());
+  const auto request = [&](int n) { return handle->Call<&Incrementer::Increment>(n); };
+  Measure("handle calls, one by one", 1, request);
+  Measure("handle calls, batched", kBatch, request);
 }

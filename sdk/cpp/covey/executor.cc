@@ -112,9 +112,9 @@ class Executor {
     if (call.has_http()) return RunHttp(call);
 
     Reader options(call.options());
+    const bool retry_errors = options.Read<bool>();
     const auto key = options.Read<uint64_t>();
     const auto twin = options.Read<uint16_t>();
-    const bool retry_errors = options.Read<bool>();
     const bool is_from_cpp = options.Finish().ok();
     const detail::Entry* entry = is_from_cpp ? FindEntry(key, twin, actor_class_) : nullptr;
     const absl::Status status = entry ? Invoke(*entry, incoming) : Unknown();
@@ -220,9 +220,10 @@ class Executor {
 }  // namespace
 
 std::string CallOptions(const detail::Entry& entry, bool retry_errors) {
-  std::string bytes(reinterpret_cast<const char*>(&entry.key), sizeof(entry.key));
+  // No pickle starts with 0 or 1, so each language can tell a call that comes from the other.
+  std::string bytes(1, static_cast<char>(retry_errors));
+  bytes.append(reinterpret_cast<const char*>(&entry.key), sizeof(entry.key));
   bytes.append(reinterpret_cast<const char*>(&entry.twin), sizeof(entry.twin));
-  bytes.push_back(static_cast<char>(retry_errors));
   return bytes;
 }
 
