@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import gc
+import math
 import sys
+import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from covey._native import Call
-from covey.serve import _context, _replica
+from covey.serve import _context, _turns
 from covey.serve._bodies import Headers
 
 Scope = MutableMapping[str, Any]
@@ -23,6 +26,10 @@ App = Callable[
 _MODEL_ID_HEADERS = frozenset([b"serve_multiplexed_model_id", b"serve-multiplexed-model-id"])
 
 _STATUSES_WITHOUT_BODY = (204, 304)
+
+# However many streams are interrupted, collecting after them takes at most this much of the time.
+_COLLECTING_SHARE = 0.02
+_SHORTEST_PAUSE_S = 0.05
 
 
 def enter(call: Call) -> Scope:
@@ -90,6 +97,12 @@ class _Reply:
         self._awaited: str | None = "http.response.start"
         # The status, the headers and the length, until they are sent.
         self._head: tuple[int, Headers, int | None] = (0, (), None)
+        # Of the body, if its length was declared.
+        self._bytes_left: float = math.inf
+
+    @property
+    def is_midway(self) -> bool:
+        return self._awaited == "http.response.body"
 
     async def send(self, message: Message) -> None:
         if self._awaited is not None and self._call.is_cancelled():
@@ -98,22 +111,34 @@ class _Reply:
             due = repr(self._awaited) if self._awaited else "nothing more"
             raise RuntimeError(f"the application sent {message['type']!r} where {due} was due")
         if self._awaited == "http.response.start":
-            status, _, length = self._head = _head_of(message)
-            self._awaited = "http.response.body"
-            # Any other head travels with its body. A stream's first item may be long in coming.
-            if length is None and status not in _STATUSES_WITHOUT_BODY:
-                self._respond(b"", last=False)
-        elif message.get("more_body"):
-            self._respond(message.get("body", b""), last=False)
-            await _replica.room(self._call)
-        else:
-            self._respond(message.get("body", b""), last=True)
+            self._begin(*_head_of(message))
+            return
+        has_more = message.get("more_body", False)
+        body = bytes(memoryview(message.get("body", b"")))
+        if not self._call.is_finished():
+            self._bytes_left -= len(body)
+            # A client that has the whole body may leave, which must not cancel background tasks.
+            self._respond(body, last=not has_more or self._bytes_left <= 0)
+        elif body:
+            raise RuntimeError("the application sent more than its response's content-length")
+        if not has_more:
             self._awaited = None
             self._inbox.close()
+        elif not self._call.is_finished():
+            await _turns.room(self._call)
 
-    def _respond(self, body: bytes | memoryview, last: bool) -> None:
+    def _begin(self, status: int, headers: Headers, length: int | None) -> None:
+        """The head travels with the body, unless that is a stream, which may be long in coming."""
+        self._head = status, headers, length
+        self._awaited = "http.response.body"
+        if length is not None:
+            self._bytes_left = length
+        elif status not in _STATUSES_WITHOUT_BODY:
+            self._respond(b"", last=False)
+
+    def _respond(self, body: bytes, last: bool) -> None:
         status, headers, length = self._head
-        self._call.respond(status, headers, bytes(memoryview(body)), length, last)
+        self._call.respond(status, headers, body, length, last)
         self._head = 0, (), None
 
 
@@ -135,10 +160,37 @@ def _head_of(message: Message) -> tuple[int, Headers, int | None]:
 async def run(app: App, call: Call, scope: Scope, body: bytes | None) -> None:
     """Has `app` answer the call. It may go on after that, with background tasks."""
     inbox = Inbox(body)
+    reply = _Reply(call, inbox)
     try:
-        await app(scope, inbox.receive, _Reply(call, inbox).send)
+        await app(scope, inbox.receive, reply.send)
     finally:
         inbox.close()
+        if reply.is_midway:
+            _collector.run_soon()
+
+
+class _Collector:
+    """Starlette leaves the generator of an interrupted stream open, in a cycle. Its `finally` waits
+    for a collection of garbage, which an idle replica would never have."""
+
+    def __init__(self) -> None:
+        self._is_due = False
+        self._pause_s = _SHORTEST_PAUSE_S
+
+    def run_soon(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            loop = asyncio.get_running_loop()
+            loop.call_later(self._pause_s, self._run, context=contextvars.Context())
+
+    def _run(self) -> None:
+        self._is_due = False
+        start = time.thread_time()
+        gc.collect()
+        self._pause_s = max(_SHORTEST_PAUSE_S, (time.thread_time() - start) / _COLLECTING_SHARE)
+
+
+_collector = _Collector()
 
 
 class _NoLifespan(Exception):

@@ -105,6 +105,10 @@ class BatchQueue:
         request.outcome.add_done_callback(lambda _: self._withdraw(request))
         self._changed.set()
 
+    def reconsider(self) -> None:
+        """The settings have changed. Any thread may call it."""
+        self._loop.call_soon_threadsafe(self._changed.set, context=contextvars.Context())
+
     def _withdraw(self, request: Request) -> None:
         if request in self._waiting:
             del self._waiting[request]

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from typing import TYPE_CHECKING, Any
 
 from covey._native import Call
-from covey.serve import _asgi, _bodies, _ingress, _replica
+from covey.serve import _asgi, _bodies, _ingress, _turns
 
 if TYPE_CHECKING:
     from covey.serve._request import Request
@@ -149,7 +149,7 @@ async def _stream(call: Call, items: AsyncIterator[Any]) -> None:
             headers, body = _bodies.encode_item(item)
             call.respond(status, headers if status else (), body, None, False)
             status = 0
-            await _replica.room(call)
+            await _turns.room(call)
     finally:
         if isinstance(items, AsyncGenerator):
             await items.aclose()
@@ -158,5 +158,5 @@ async def _stream(call: Call, items: AsyncIterator[Any]) -> None:
 
 async def _unblocked(items: Generator[Any, Any, Any]) -> AsyncIterator[Any]:
     with contextlib.closing(items):
-        while (item := _replica.run_sync(next, items, _END)) is not _END:
+        while (item := _turns.run_sync(next, items, _END)) is not _END:
             yield item

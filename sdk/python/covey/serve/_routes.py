@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import http
 import inspect
-import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -132,8 +131,9 @@ def _bind_routes(app: object, instance: object, methods: list[_Function]) -> Non
     """Several classes may share an application, and each serves only its own methods."""
     cls = type(instance)
     # A router may have been included after `methods` were listed.
-    members = [m for base in cls.__mro__ for m in vars(base).values() if inspect.isfunction(m)]
-    own = {id(inspect.unwrap(each)) for each in itertools.chain(methods, members)}
+    members = [member for base in cls.__mro__ for member in vars(base).values()]
+    functions: list[_Function] = [member for member in members if inspect.isfunction(member)]
+    own = {id(inspect.unwrap(each)) for each in methods + functions}
     taken = set()
     # The later of two at one path wins, so that a subclass can override its base.
     for router, route in reversed(_routes(app)):

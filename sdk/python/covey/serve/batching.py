@@ -96,9 +96,15 @@ class _Batcher:
 
     def set_max_batch_size(self, new_max_batch_size: int) -> None:
         self.settings.max_batch_size = _count("max_batch_size", new_max_batch_size)
+        self._reconsider()
 
     def set_batch_wait_timeout_s(self, new_batch_wait_timeout_s: float) -> None:
         self.settings.batch_wait_timeout_s = _seconds(new_batch_wait_timeout_s)
+        self._reconsider()
+
+    def _reconsider(self) -> None:
+        for queue in list(self._queues.values()):
+            queue.reconsider()
 
     def submit(self, kind: type[Request], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         instance = None
