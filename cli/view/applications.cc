@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
@@ -66,7 +67,12 @@ std::string ExplainReplicas(const v1::DeploymentStatus& deployment) {
   int count = 0;
   for (const v1::ReplicaStatus& replica : deployment.replicas()) {
     if (replica.state() == v1::ReplicaStatus::RUNNING || ++count > kMostReplicaLines) continue;
-    text += Explained(absl::StrCat(replica.name(), " is ", StateWords(replica),
+    // The reason for a wait is a whole sentence, with the replica as its subject.
+    if (absl::StartsWith(replica.reason(), absl::StrCat("replica ", replica.name(), " "))) {
+      text += Explained(replica.reason(), "");
+      continue;
+    }
+    text += Explained(absl::StrCat("replica ", replica.name(), " is ", StateWords(replica),
                                    replica.node().empty() ? "" : " on ", replica.node()),
                       replica.reason());
   }
