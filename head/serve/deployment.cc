@@ -75,6 +75,10 @@ ReplicaSet* Deployment::target() const {
 
 void Deployment::Aim(internal::PlanRecord record) {
   const internal::DeploymentSpec& spec = record.spec();
+  if (!routed()) {
+    traffic_ = {};
+    autoscaler_ = {};
+  }
   std::unique_ptr<ReplicaSet> loading;
   if (incoming_ && incoming_->plan().Matches(spec)) loading = std::move(incoming_);
   EndRollout("belongs to a rollout that was superseded");
@@ -172,6 +176,8 @@ void Deployment::Instruct() {
 }
 
 bool Deployment::OnLoad(NodeId node, const internal::ServingNews::Load& load) {
+  // Before any request has waited or could be answered, it is the last word on a deleted namesake.
+  if (load.queued() == 0 && record_.last_replica() == 0 && !traffic_.last_request()) return false;
   traffic_.OnLoad(node, load, context_.now);
   return Scale();
 }

@@ -195,6 +195,20 @@ TEST(Replicas, TheRequestsOfALostWorkerKeepNoneAwake) {
   EXPECT_THAT(stage.Running(), IsEmpty());
 }
 
+TEST(Replicas, ALateReportOfADeletedNamesakeWakesNone) {
+  ServeStage stage({Cpus(4)});
+  stage.Launch({Version("Model", "1", kElastic)});
+  stage.Press("Model", 1, 0s);
+  stage.Send("remove: 'app'");
+  stage.Launch({Version("Model", "1", kElastic)});
+  internal::ServingNews::Load& late = *stage.Say(0).mutable_serving()->mutable_load();
+  late.set_deployment("app/Model");
+  late.mutable_counts()->set_answered(1);
+  stage.RunFor(500ms);
+  EXPECT_THAT(stage.Running(), IsEmpty());
+  EXPECT_EQ(stage.Status("Model").counts().answered(), 0);
+}
+
 TEST(Replicas, ANewVersionOfOneThatSleepsIsTriedAllTheSame) {
   ServeStage stage({Cpus(4)});
   stage.Launch({Version("Model", "1", kElastic)});
