@@ -1,11 +1,9 @@
 #include "common/socket.h"
 
-#include <netdb.h>
 #include <sys/socket.h>
 
 #include <cerrno>
 #include <cstring>
-#include <memory>
 
 #include <absl/strings/str_cat.h>
 
@@ -13,9 +11,6 @@
 #include "common/loop.h"
 
 namespace covey {
-namespace {
-
-using Endpoints = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
 absl::StatusOr<Endpoints> Resolve(const Address& address) {
   const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -25,6 +20,8 @@ absl::StatusOr<Endpoints> Resolve(const Address& address) {
   if (error != 0) return absl::NotFoundError(gai_strerror(error));
   return Endpoints(found, freeaddrinfo);
 }
+
+namespace {
 
 Fd SocketFor(const addrinfo& endpoint) {
   return Fd(socket(endpoint.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

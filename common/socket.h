@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <netdb.h>
+
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -9,6 +12,10 @@
 #include "common/thread_pool.h"
 
 namespace covey {
+
+// A list, for TCP. Blocks.
+using Endpoints = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+absl::StatusOr<Endpoints> Resolve(const Address& address);
 
 // "Address already in use", say. For after gRPC has failed to listen, since it does not tell.
 // Blocks.

@@ -13,6 +13,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/socket.h"
+
 namespace covey::worker {
 namespace {
 
@@ -53,13 +55,9 @@ void SetOption(const Fd& fd, int level, int name, int value) {
 }
 
 absl::StatusOr<std::vector<Endpoint>> LookUp(const std::string& host) {
-  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
-    return absl::NotFoundError(gai_strerror(error));
-  }
+  COVEY_ASSIGN_OR_RETURN(const Endpoints found, Resolve({host}));
   std::vector<Endpoint> endpoints;
-  for (const addrinfo* each = found; each; each = each->ai_next) {
+  for (const addrinfo* each = found.get(); each; each = each->ai_next) {
     Endpoint endpoint = {.size = each->ai_addrlen};
     std::memcpy(&endpoint.storage, each->ai_addr, each->ai_addrlen);
     const auto same = [&](Endpoint& other) {
@@ -67,7 +65,6 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const std::string& host) {
     };
     if (std::ranges::none_of(endpoints, same)) endpoints.push_back(endpoint);
   }
-  freeaddrinfo(found);
   return endpoints;
 }
 

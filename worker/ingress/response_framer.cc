@@ -10,6 +10,8 @@
 #include <absl/time/time.h>
 #include <boost/beast/http/status.hpp>
 
+#include "worker/runtime/http_answers.h"
+
 namespace covey::worker {
 namespace {
 
@@ -67,13 +69,7 @@ absl::string_view HttpDate::At(time_t now) {
 }
 
 internal::HttpPiece PlainResponse(uint32_t status, absl::string_view line) {
-  internal::HttpPiece piece;
-  piece.set_status(status);
-  internal::HttpHeader& type = *piece.add_headers();
-  type.set_name("content-type");
-  type.set_value("text/plain; charset=utf-8");
-  piece.set_body(absl::StrCat(line, "\n"));
-  return piece;
+  return PlainAnswer(status, absl::StrCat(line, "\n"));
 }
 
 ResponseFramer::ResponseFramer(const internal::HttpRequest& request, bool keep_alive)

@@ -51,8 +51,9 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   uint64_t items = 0;
   uint64_t repeats = 0;
 
-  // Of a request to a deployment.
+  // Of a request to a deployment. It has not waited in turn if it was sent ahead of older ones.
   Instant arrived;
+  Duration waited_in_turn{};
   Instant deadline = kNever;
 
   CallList* list = nullptr;

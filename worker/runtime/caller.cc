@@ -128,7 +128,7 @@ void Caller::OnGiveBack(NodeId host, const internal::PeerItem::GiveBack& give_ba
     PendingCall* pending = FindSent(host, id);
     if (!pending) continue;
     if (pending->IsRequest()) {
-      router_.OnGiveBack(*pending);
+      router_.OnGiveBack(*pending, give_back.is_full());
       continue;
     }
     OnLeaving(*pending);

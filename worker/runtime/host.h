@@ -59,6 +59,7 @@ class Host {
   void Deliver(const HostedLease& lease, internal::Call& call);
   void DeliverWaiting(HostedLease& lease);
   void GiveBack(HostedLease& lease, const google::protobuf::RepeatedPtrField<internal::Id>& calls);
+  void GiveBackWaiting(LeaseId id, uint64_t last_order);
   void Redispatch(HostedLease::Call& hosted, const internal::Call& call);
   void ForceCancel(LeaseId id, ObjectId call);
   void OnConstructed(LeaseId id, HostedLease& lease, internal::Finish& finish);

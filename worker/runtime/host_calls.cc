@@ -8,6 +8,9 @@ namespace {
 
 constexpr Duration kTimeToDropATask = std::chrono::milliseconds(20);
 
+// Then its router tries another replica, or this one again.
+constexpr Duration kLongestWaitForASlot = std::chrono::milliseconds(25);
+
 }  // namespace
 
 void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
@@ -33,7 +36,11 @@ void Host::OnDispatch(NodeId origin, internal::PeerItem::Dispatch& dispatch) {
   }
   if (lease.constructing || lease.closed || lease.delivered >= lease.limit) {
     lease.waiting.push_back(std::move(call));
-    if (lease.closed) Close(LeaseId{dispatch.lease()}, false);
+    if (!lease.is_replica()) return;
+    const auto give_back = [this, id = LeaseId{dispatch.lease()}, order = hosted.order] {
+      GiveBackWaiting(id, order);
+    };
+    lease.closed ? give_back() : timers_.After(kLongestWaitForASlot, give_back);
   } else {
     hosted.delivered = true;
     ++lease.delivered;
@@ -65,11 +72,21 @@ void Host::SetLimit(LeaseId id, size_t limit) {
 void Host::Close(LeaseId id, bool recall) {
   HostedLease& lease = leases_.at(id);
   lease.closed = true;
-  google::protobuf::RepeatedPtrField<internal::Id> calls;
-  for (const internal::Call& call : lease.waiting) *calls.Add() = call.id();
-  lease.waiting.clear();
-  GiveBack(lease, calls);
+  GiveBackWaiting(id, lease.calls_given);
   if (recall) mail_.ToProcess(lease.process).set_recall(true);
+}
+
+void Host::GiveBackWaiting(LeaseId id, uint64_t last_order) {
+  HostedLease* const lease = leases_.Find(id);
+  if (!lease) return;
+  google::protobuf::RepeatedPtrField<internal::Id> calls;
+  for (; !lease->waiting.empty(); lease->waiting.pop_front()) {
+    const internal::Id& call = lease->waiting.front().id();
+    const auto hosted = lease->calls.find(ObjectId::Of(call));
+    if (hosted != lease->calls.end() && hosted->second.order > last_order) break;
+    *calls.Add() = call;
+  }
+  GiveBack(*lease, calls);
 }
 
 void Host::OnCredit(const internal::PeerItem::Credit& credit) {
@@ -229,8 +246,10 @@ void Host::GiveBack(HostedLease& lease,
     const NodeId origin = RemoveCall(lease, ObjectId::Of(call));
     if (origin != NodeId{}) *by_origin[origin].add_calls() = call;
   }
-  for (auto& [origin, give_back] : by_origin)
+  for (auto& [origin, give_back] : by_origin) {
+    give_back.set_is_full(lease.is_replica() && !lease.closed);
     give_back.Swap(mail_.ToPeer(origin).mutable_give_back());
+  }
 }
 
 }  // namespace covey::worker

@@ -8,7 +8,6 @@ internal::HttpPiece PlainAnswer(uint32_t status, std::string body, const char* t
   internal::HttpHeader& header = *piece.add_headers();
   header.set_name("content-type");
   header.set_value(type);
-  piece.set_content_length(body.size());
   piece.set_body(std::move(body));
   return piece;
 }

@@ -27,6 +27,10 @@ std::string Cause(const HostedLease& lease, const Executor& executor, const Exit
     return "failed in its constructor:\n" + lease.stillbirth->failure().message();
   if (lease.leaving) return "exited on purpose";
   if (!executor.offence.empty()) return executor.offence;
+  if (lease.stopped && lease.is_replica()) {
+    return "was stopped: its graceful_shutdown_timeout_s ran out, it was killed, or its node shut "
+           "down";
+  }
   if (lease.stopped)
     return "was stopped, by a kill, the end of its owner or the shutdown of its node";
   std::string cause = DescribeExit(exit);

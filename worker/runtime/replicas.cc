@@ -139,6 +139,7 @@ void Replicas::OnVitals(LeaseId id, Watched& replica, const internal::FromReplic
   if (!limit || std::cmp_less_equal(vitals.longest_run_ms(), ToMillis(*limit))) return;
   replica.state.set_fault("was stuck: a handler ran for longer than the request_timeout_s of " +
                           InSeconds(*limit));
+  executors_.Find(leases_.at(id).process)->offence = replica.state.fault();
   host_.Close(id, true);
   draining_.insert(id);
 }

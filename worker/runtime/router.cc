@@ -16,6 +16,7 @@ using internal::Failure;
 
 constexpr Duration kReportPeriod = std::chrono::milliseconds(250);
 constexpr Duration kShunUnreachable = std::chrono::seconds(5);
+constexpr Duration kShunFull = std::chrono::seconds(1);
 
 // Also the bound for a deployment that the head has yet to name.
 constexpr size_t kLongestQueue = 1'000'000;
@@ -58,7 +59,7 @@ void Router::Remove(const std::string& key, Deployment& deployment) {
   deployment.trouble.clear();
   for (auto& [lease, replica] : deployment.replicas) replica.routed = false;
   while (!deployment.queue.empty()) {
-    Abort(deployment.queue.front(),
+    Abort(deployment.queue.oldest(),
           FailedValue(Failure::DEPLOYMENT_UNAVAILABLE, DeploymentTitle(key) + " was deleted"));
   }
   ReportSoon();
@@ -108,7 +109,7 @@ void Router::Add(PendingCall& request) {
   }
   deployment.meter.OnArrival(timers_.now());
   ReportSoon();
-  deployment.queue.PushBack(request);
+  deployment.queue.Add(request);
   SetDeadline(request, TimeoutOf(request));
   if (!deployment.options) doubts_.emplace_back(last_sync_ + 1, request.serial());
   Advance(deployment);
@@ -122,29 +123,37 @@ void Router::Add(PendingCall& request) {
 std::pair<const LeaseId, Router::Replica>* Router::Pick(Deployment& deployment) {
   if (!deployment.options) return nullptr;
   std::pair<const LeaseId, Replica>* best = nullptr;
-  size_t fewest = deployment.options->max_ongoing_requests();
+  const Instant now = timers_.now();
+  const size_t slots = deployment.options->max_ongoing_requests();
+  const std::pair<Instant, size_t> idle = {now, 0};
+  std::pair<Instant, size_t> least = {kNever, 0};
   auto next = deployment.replicas.upper_bound(deployment.last_picked);
-  for (size_t left = deployment.replicas.size(); left > 0 && fewest > 0; --left, ++next) {
+  for (size_t left = deployment.replicas.size(); left > 0 && least != idle; --left, ++next) {
     if (next == deployment.replicas.end()) next = deployment.replicas.begin();
     const Replica& replica = next->second;
-    if (!replica.routed || replica.closed_until > timers_.now()) continue;
-    if (replica.sent.size() >= fewest) continue;
+    if (!replica.routed || replica.closed_until > now || replica.sent.size() >= slots) continue;
+    const std::pair<Instant, size_t> load = {std::max(replica.full_until, now),
+                                             replica.sent.size()};
+    if (load >= least) continue;
     best = &*next;
-    fewest = replica.sent.size();
+    least = load;
   }
   return best;
 }
 
 void Router::Advance(Deployment& deployment) {
   while (!deployment.queue.empty()) {
-    PendingCall& request = deployment.queue.front();
-    if (request.deadline <= timers_.now()) {
-      Expire(request);
-    } else if (auto* const picked = Pick(deployment)) {
+    if (auto* const picked = Pick(deployment)) {
+      PendingCall& request = deployment.queue.Next(timers_.now());
+      if (request.deadline <= timers_.now()) {
+        Expire(request);
+        continue;
+      }
       deployment.last_picked = picked->first;
       picked->second.sent.PushBack(request);
       calls_.Send(request, picked->first, picked->second.host);
     } else if (!deployment.trouble.empty()) {
+      PendingCall& request = deployment.queue.oldest();
       Abort(request, FailedValue(Failure::DEPLOYMENT_UNAVAILABLE,
                                  absl::StrCat(DeploymentTitle(request.call.deployment()),
                                               " has no replica: ", deployment.trouble)));
@@ -156,9 +165,10 @@ void Router::Advance(Deployment& deployment) {
 
 // From a replica back to the queue.
 
-void Router::OnGiveBack(PendingCall& request) {
+void Router::OnGiveBack(PendingCall& request, bool is_full) {
   Deployment& deployment = DeploymentOf(request);
-  deployment.replicas.at(request.lease).closed_until = kNever;
+  Replica& replica = deployment.replicas.at(request.lease);
+  is_full ? replica.full_until = timers_.now() + kShunFull : replica.closed_until = kNever;
   Requeue(request);
   Advance(deployment);
 }
@@ -167,7 +177,7 @@ void Router::Requeue(PendingCall& request) {
   Deployment& deployment = DeploymentOf(request);
   CallTable::TakeBack(request);
   if (request.cancelled) return End(request);
-  deployment.queue.PushFront(request);
+  deployment.queue.PutBack(request);
   if (!deployment.options) doubts_.emplace_back(last_sync_ + 1, request.serial());
 }
 

@@ -10,6 +10,7 @@
 
 #include "worker/runtime/call_table.h"
 #include "worker/runtime/request_meter.h"
+#include "worker/runtime/request_queue.h"
 #include "worker/runtime/timers.h"
 
 namespace covey::worker {
@@ -53,7 +54,7 @@ class Router {
   // call's stream of objects.
   bool OnItem(PendingCall& request, const internal::Value& item);
   void OnFinish(PendingCall& request, internal::Finish& finish);
-  void OnGiveBack(PendingCall& request);
+  void OnGiveBack(PendingCall& request, bool is_full);
   void OnLeaseEnded(const internal::PeerItem::Ended& ended);
   void OnHostGone(NodeId host, const std::string& why, bool is_lost);
 
@@ -71,6 +72,9 @@ class Router {
 
     // It takes nothing before then: it drains or has ended, or its node is out of reach.
     Instant closed_until;
+
+    // Until then it is the last choice, since other workers' requests had filled it.
+    Instant full_until;
   };
 
   struct Deployment {
@@ -83,7 +87,7 @@ class Router {
     std::map<LeaseId, Replica> replicas;
     LeaseId last_picked{};
 
-    CallList queue;
+    RequestQueue queue;
     RequestMeter meter;
   };
 

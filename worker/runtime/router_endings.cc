@@ -74,7 +74,12 @@ void Router::Credit(PendingCall& request, uint64_t bytes) {
 
 void Router::Conclude(PendingCall& request, const internal::Failure* failure) {
   SetDeadline(request, std::nullopt);
-  DeploymentOf(request).meter.OnOutcome(failure, timers_.now() - request.arrived);
+  Deployment& deployment = DeploymentOf(request);
+  deployment.meter.OnOutcome(failure, timers_.now() - request.arrived);
+  if (request.lease == LeaseId{}) return;
+  const bool was_given_up = failure && (failure->kind() == internal::Failure::CANCELLED ||
+                                        failure->kind() == internal::Failure::EXPIRED);
+  deployment.queue.OnOutcome(request, was_given_up, timers_.now());
 }
 
 void Router::Fail(PendingCall& request, internal::Value failure) {

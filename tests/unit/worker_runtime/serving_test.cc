@@ -147,6 +147,38 @@ TEST_F(Serving, ARequestThatExpiresOrIsLeftInTheQueueNeverRuns) {
   EXPECT_THAT(State().fault(), IsEmpty());
 }
 
+TEST_F(Serving, AQueueLongerThanCallersWaitStillDoesUsefulWork) {
+  Deploy(1, "request_timeout_s: 1 max_queued_requests: 1000 health_check_timeout_s: 100");
+  // Five come in the time that one takes.
+  constexpr int kTurns = 300;
+  uint64_t ticket = 0;
+  for (int turn = 0; turn < kTurns; ++turn) {
+    for (int i = 0; i < 5; ++i) {
+      Request({++ticket});
+      bench_.Pass(20ms);
+    }
+    Answer(0, Given(0).back());
+  }
+  const auto is_answered = [](const auto& entry) { return entry.second == "200 ok end"; };
+  EXPECT_GT(std::ranges::count_if(bench_.responses, is_answered), 0.9 * kTurns);
+}
+
+TEST_F(Serving, ARequestLeavesAReplicaThatOtherWorkersHaveFilled) {
+  Deploy(2);
+  options_.set_max_ongoing_requests(2);  // The first request stands for another worker's.
+  Route({replicas_[0]});
+  Request({1, 2});
+  Route(replicas_);
+  EXPECT_THAT(Given(1), IsEmpty());
+  bench_.Pass(25ms);
+  EXPECT_THAT(Given(1), ElementsAre(2));
+
+  Answer(0, 1);
+  bench_.Pass(1s);
+  Request({3});
+  EXPECT_THAT(Given(0), ElementsAre(1, 3));
+}
+
 TEST_F(Serving, OnlyStartedRequestsDieWithTheirReplica) {
   Deploy(2, "max_ongoing_requests: 2");
   Request({1, 2, 3});
