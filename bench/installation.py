@@ -31,6 +31,11 @@ class Installation:
         self._env["COVEY_HOME"] = str(folder / "home")
         self._env["PYTHONPATH"] = str(binary.parent.parent / "python")
 
+    def enter(self) -> None:
+        """From now on, `covey.init` in this process finds this installation and no other."""
+        os.environ.clear()
+        os.environ.update(self._env, COVEY_BINARY=str(self._binary))
+
     def run(self, *args: str) -> str:
         """Returns the command's standard output."""
         return self.run_program(self._binary.name, *args)

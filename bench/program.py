@@ -12,12 +12,11 @@ from typing import Any
 
 import machine
 import sweeps
-from programs import CPUS, PROGRAMS
+from programs import CPUS, PROGRAMS, rate
 
 BEGAN = time.perf_counter()
 runtime: Any = importlib.import_module(sys.argv[1])
 
-SECONDS = 1.5
 BATCH = 2000
 ARRAY_BYTES = 100_000_000
 
@@ -41,21 +40,6 @@ class Doubler:
 
 def doubler(**options: object) -> Any:
     return Doubler.options(**options).remote()  # type: ignore[attr-defined]
-
-
-def rate(step: Callable[[], object], right: object, units: float = 1) -> float:
-    """Units a second. The first step is not timed, and every step's result is checked."""
-
-    def checked() -> None:
-        if step() != right:
-            raise SystemExit("a result is wrong")
-
-    checked()
-    steps, start = 0, time.perf_counter()
-    while time.perf_counter() - start < SECONDS:
-        checked()
-        steps += 1
-    return steps * units / (time.perf_counter() - start)
 
 
 def singly(function: Any) -> float:
@@ -169,6 +153,13 @@ MEASURES: dict[str, Callable[[], float]] = {
 }
 
 
+def serving() -> float:
+    # What this imports would count towards the memory, and not towards the start.
+    import deployments
+
+    return deployments.MEASURES[sys.argv[2]](sys.argv[1])
+
+
 def main() -> None:
     name = sys.argv[2]
     if PROGRAMS[name].on_two_nodes:
@@ -178,7 +169,7 @@ def main() -> None:
         runtime.init(address=cluster.address)
     else:
         runtime.init(address="local", num_cpus=CPUS, include_dashboard=False)
-    figure = MEASURES[name]()
+    figure = MEASURES.get(name, serving)()
     runtime.shutdown()
     print(figure)
 

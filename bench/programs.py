@@ -1,8 +1,26 @@
-"""What the Python benchmarks of program.py measure."""
+"""What the Python benchmarks of program.py measure, and how they time a rate."""
 
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 CPUS = 2
+SECONDS = 1.5
+
+
+def rate(step: Callable[[], object], right: object, units: float = 1) -> float:
+    """Units a second. The first step is not timed, and every step's result is checked."""
+
+    def checked() -> None:
+        if step() != right:
+            raise SystemExit("a result is wrong")
+
+    checked()
+    steps, start = 0, time.perf_counter()
+    while time.perf_counter() - start < SECONDS:
+        checked()
+        steps += 1
+    return steps * units / (time.perf_counter() - start)
 
 
 class Program(NamedTuple):
@@ -37,4 +55,12 @@ PROGRAMS = {
     "checkpoints": Program("reports with a 1 MB checkpoint"),
     "halving": Program("trials under ASHA, in reused processes", decimals=1),
     "svm-sweep": Program("a sweep of 20 support vector machines", "ms"),
+    "deploy": Program("a first serve.run, until its first answer", "ms"),
+    "handle-call": Program("calls through a handle, one by one"),
+    "handle-calls": Program("calls through a handle, batched"),
+    "composed-call": Program("calls through two deployments, one by one"),
+    "http": Program("HTTP requests"),
+    "http-fastapi": Program("HTTP requests through FastAPI"),
+    "http-large": Program("HTTP requests with a 1 MB body"),
+    "http-stream": Program("parts of a streamed HTTP response"),
 }
