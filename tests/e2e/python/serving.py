@@ -87,7 +87,7 @@ class Server:
 
 
 def servers():
-    """By node, for the workers that listen."""
+    """By the name of the node, for the workers that listen."""
     listeners = [each for each in serve.status().listeners if each.address]
     return {each.node: Server(int(each.address.rpartition(":")[2])) for each in listeners}
 
