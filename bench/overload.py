@@ -98,10 +98,11 @@ def sample(head: int, worker: int, began: float) -> Sample:
 
 def run(head: int, worker: int, options: argparse.Namespace) -> tuple[clients.Tally, list[Sample]]:
     port = deploy(options.queue, options.timeout)
-    inside = options.queue + MOST_REPLICAS * ONGOING
+    rate = OVERLOAD * CAPACITY
+    inside = min(options.queue + MOST_REPLICAS * ONGOING, round(rate * options.timeout))
     samples, began = [], time.monotonic()
     with ThreadPoolExecutor() as threads:
-        storm = clients.storm(port, OVERLOAD * CAPACITY, options.seconds, inside)
+        storm = clients.storm(port, rate, options.seconds, inside)
         tally = threads.submit(lambda: asyncio.run(storm))
         while time.monotonic() - began < options.seconds:
             samples.append(sample(head, worker, began))
@@ -125,13 +126,19 @@ def check_share(label: str, useful: float, capacity: float) -> Check:
     return Check(label, f"{share:.1%}", f"over {USEFUL_SHARE:.0%}", share > USEFUL_SHARE)
 
 
+def describe_times(seconds: list[float]) -> str:
+    if not seconds:
+        return "none was timed"
+    median, tail = statistics.median(seconds), sorted(seconds)[len(seconds) * 99 // 100]
+    return f"{1000 * median:.1f} ms at the median, and {1000 * tail:.1f} ms at the 99th percentile"
+
+
 def judge(tally: clients.Tally, samples: list[Sample]) -> list[Check]:
     offered = tally.sent / tally.seconds
     useful = tally.answered / tally.seconds
     ready = statistics.mean(each.ready for each in samples)
     replaced = len(frozenset().union(*(each.replicas for each in samples)) - samples[-1].replicas)
     leavers = tally.hang_ups / (tally.hang_ups + tally.sent)
-    refusals = sorted(1000 * seconds for seconds in tally.refusal_seconds) or [float("nan")]
     # The clients may fall a little behind, but a test that offered much less has shown nothing.
     return [
         Check(
@@ -151,10 +158,7 @@ def judge(tally: clients.Tally, samples: list[Sample]) -> list[Check]:
             "useful throughput, of the ready replicas' capacity", useful, ready / WORK_SECONDS
         ),
         check_share("useful throughput, of the final capacity", useful, CAPACITY),
-        Check(
-            "a refusal, with its connection: median and 99th percentile",
-            f"{statistics.median(refusals):.1f} and {refusals[len(refusals) * 99 // 100]:.1f} ms",
-        ),
+        Check("a refusal, with its connection", describe_times(tally.refusal_seconds)),
         *(check_memory(samples, part) for part in PARTS),
     ]
 
