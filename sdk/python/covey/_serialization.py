@@ -24,7 +24,25 @@ _MOST_STEPS_SHOWN = 12
 
 _DATACLASS_MARKERS = ("_FIELD_BASE", "_MISSING_TYPE")
 
-_reducers: dict[type, Callable[[Any], tuple[Any, ...]]] = {}
+
+def _reduce_cached(function: Any) -> str | tuple[Any, ...]:
+    """Its own pickle is only a name, which finds nothing in a script or a deployment's class."""
+    found = None if function.__module__ == "__main__" else sys.modules.get(function.__module__)
+    name: str = getattr(function, "__qualname__", "")
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is function:
+        return name
+    return _cached, (function.__wrapped__, function.cache_parameters())
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+_reducers: dict[type, Callable[[Any], str | tuple[Any, ...]]] = {
+    type(functools.cache(len)): _reduce_cached
+}
 
 
 class Subject(Protocol):

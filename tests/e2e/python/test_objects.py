@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import enum
+import functools
 import os
 import typing
 
@@ -62,6 +63,15 @@ def test_a_dataclass_that_travels_with_its_class_keeps_its_fields():
 
     task = covey.remote(lambda point: dataclasses.asdict(dataclasses.replace(point, y=3)))
     assert covey.get(task.remote(Point(1))) == {"x": 1, "y": 3}
+
+
+def test_a_cached_function_travels_without_its_cache():
+    @functools.lru_cache(maxsize=7)
+    def total(n):
+        return n and n + total(n - 1)
+
+    assert total(2) == 3
+    assert in_task(lambda: (total(3), tuple(total.cache_info()))) == (6, (0, 4, 7, 4))
 
 
 def test_values_of_every_size_near_a_power_of_two_pass():
