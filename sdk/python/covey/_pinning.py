@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from covey._environment import modules_copy
+from covey._errors import PACKAGE_FOLDER
 
 
 class _CopyLoader(machinery.SourceFileLoader):
@@ -55,6 +56,9 @@ def pin(roots: list[str]) -> None:
     """`roots` are as in Settings.shipped."""
 
     def finder_for(folder: str) -> _Finder:
+        # Its modules must match its extension, and tracebacks know them by their folder.
+        if f"{folder}/".startswith(f"{PACKAGE_FOLDER}/"):
+            raise ImportError(f"{folder} is Covey's own")
         # One root may lie in another, and then the inner has the fuller copy.
         for index, root in sorted(enumerate(roots), key=lambda each: -len(each[1])):
             if f"{folder}/".startswith(f"{root.rstrip('/')}/"):

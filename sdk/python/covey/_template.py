@@ -26,6 +26,8 @@ from covey._environment import Settings
 # Python specializes a function at its eighth run.
 _REHEARSALS = 10
 
+_POOL_MODULES = ("concurrent.futures.process", "joblib.externals.loky.process_executor")
+
 
 def main() -> NoReturn:
     settings = Settings(*json.loads(os.environ.pop(_environment.SETTINGS_VARIABLE)))
@@ -115,6 +117,7 @@ def _serve_and_exit() -> NoReturn:
     try:
         if executor is not None:
             executor.shut_down()
+        _end_process_pools()
         atexit._run_exitfuncs()
         if executor is not None:
             executor.finalize()
@@ -122,6 +125,13 @@ def _serve_and_exit() -> NoReturn:
         sys.stderr.flush()
     finally:
         os._exit(status)
+
+
+def _end_process_pools() -> None:
+    """Python does so as it waits for threads. Or else multiprocessing would wait for ever."""
+    for name in _POOL_MODULES:
+        if end := getattr(sys.modules.get(name), "_python_exit", None):
+            end()
 
 
 def _status(code: object) -> int:

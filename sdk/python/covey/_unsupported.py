@@ -14,8 +14,10 @@ _MISSING = {
         job_submission llm rllib state timeline widgets workflow""",
     "covey.util": """accelerators client collective connect dask disconnect inspect_serializability
         iter joblib metrics multiprocessing pdb spark state tracing""",
-    "covey.serve": """RunTarget _private autoscaling_policy dag drivers gradio_integrations
-        grpc_util llm metrics request_router run_many scripts task_consumer task_processor""",
+    "covey.serve": """PredictorDeployment RunTarget _private air_integrations autoscaling_policy
+        build connect create_backend create_endpoint dag deployment_graph drivers
+        gradio_integrations grpc_util http_adapters llm metrics request_router run_many scripts
+        task_consumer task_processor""",
     "covey.serve.config": """AggregationFunction AutoscalingContext AutoscalingPolicy
         RequestRouterConfig gRPCOptions""",
     "covey.serve.schema": """DeploymentSchema LoggingConfig ServeApplicationSchema ServeDeploySchema

@@ -67,6 +67,18 @@ def test_a_bad_batch_fails_only_its_own_requests():
     assert outcomes[4:] == [0.5, 0.25]
 
 
+@pytest.mark.parametrize("kind", ["str", "set", "table"])
+def test_what_has_the_right_length_but_no_result_for_each_is_refused(kind):
+    class Table(list):
+        columns = ["a", "b"]
+
+    @serve.batch(max_batch_size=2, batch_wait_timeout_s=FOREVER)
+    async def misleads(xs):
+        return {"str": "ab", "set": set(xs), "table": Table(Table.columns)}[kind]
+
+    assert all("but it gave one" in str(each) for each in together(misleads(1), misleads(2)))
+
+
 def test_batches_run_side_by_side_up_to_a_limit_and_end_when_nobody_waits():
     running = set()
 

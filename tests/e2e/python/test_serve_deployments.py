@@ -13,6 +13,7 @@ from standing import run_driver, start_driver, start_python
 
 import covey
 from covey import serve
+from covey.serve import _fingerprint
 from covey.serve.config import AutoscalingConfig
 from covey.serve.schema import ApplicationStatus, DeploymentStatus, ProxyStatus, ReplicaState
 from processes import wait_for
@@ -64,6 +65,14 @@ def test_a_replica_has_its_own_arrays_and_the_references_that_it_was_given(serve
     pids = replicas("Node")
     assert run().apply.remote(change).result() == 4 << 20
     assert replicas("Node") == pids
+
+
+def test_a_run_says_so_if_it_changes_nothing(server, capsys):
+    def is_said(**options):
+        serve.run(Node.options(**options).bind())
+        return "nothing has changed" in capsys.readouterr().err
+
+    assert [is_said(), is_said(), is_said(max_ongoing_requests=2)] == [False, True, False]
 
 
 def test_a_task_that_holds_every_cpu_lends_them_to_what_it_deploys(server):
@@ -250,6 +259,28 @@ def test_a_fingerprint_changes_with_what_its_deployment_can_reach_and_nothing_el
     assert changes(*fingerprints(unedited, OFFSET="5")) == [["First"]] * 2
 
 
+@pytest.mark.parametrize(
+    ("body", "is_seen"),
+    [
+        ("return eval('hidden()')", True),
+        ("return getattr(sys.modules[__name__], 'hidden')()", True),
+        ("return Exception.__subclasses__()", True),
+        ("sys.path.append('elsewhere'); import far", True),
+        ("sys.path.append('elsewhere'); import json", False),
+        ("return model.eval(), model.modules()", False),
+    ],
+)
+def test_code_that_hides_what_it_uses_changes_with_any_edit(tmp_path, body, is_seen):
+    scope = {"__name__": "__main__"}
+    exec(f"def handler(model): {body}", scope)
+
+    def fingerprint(source):
+        (tmp_path / "module.py").write_text(source)
+        return _fingerprint.digest(scope["handler"], [str(tmp_path)])
+
+    assert (fingerprint("def hidden(): 1") != fingerprint("def hidden(): 22")) == is_seen
+
+
 MODEL = """
     import os, pathlib
     from ray import serve
@@ -340,3 +371,7 @@ def test_a_second_driver_restarts_only_what_it_changed_and_leaves_its_code(stand
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: wait_for_replicas("back", 1) != [pid], "another replica")
     assert serve.get_app_handle("default").remote().result() == ("second", "kept")
+
+    shut_down = "import covey; covey.serve.shutdown(); assert not covey.is_initialized()"
+    run_driver(standing.sandbox, shut_down)
+    assert serve.status().applications == {}

@@ -42,6 +42,9 @@ def run_a_circle():
         (lambda: serve.start(http_options={"prot": 0}), ValueError, 'did you mean "port"'),
         (lambda: serve.run(Model.bind(), route_prefx="/"), TypeError, 'mean "route_prefix"'),
         (lambda: Model.get_handle().options(steam=True), TypeError, 'did you mean "stream"'),
+        (lambda: serve.deployment(num_gpus=1), TypeError, "give it in ray_actor_options"),
+        (lambda: serve.run(Model.bind(), port=80), TypeError, "give it in serve.start"),
+        (lambda: run(logging_config={"log_level": "LOUD"}), ValueError, "log_level must be"),
         (lambda: run(num_replicas=0), ValueError, "num_replicas must be at least 1"),
         (lambda: run(num_replicas="many"), ValueError, 'whole number or "auto"'),
         (lambda: run(num_replicas=2, autoscaling_config={}), ValueError, "autoscaling_config"),
@@ -106,6 +109,16 @@ def test_an_application_that_is_refused_changes_nothing(server):
         serve.delete("rival")
 
 
+def test_an_application_that_never_ran_has_no_handle_and_can_be_mended(server):
+    with pytest.raises(RuntimeError, match="99 CPU"):
+        run(ray_actor_options={"num_cpus": 99})
+    assert serve.list_deployments() == {}
+    with pytest.raises(RayServeException, match="not running.*99 CPU"):
+        serve.get_app_handle("default")
+    run()
+    assert server.request().text == "ok"
+
+
 def test_the_module_says_why_it_cannot_run_an_application(sandbox):
     sandbox.write("broken.py", "import absent_library")
     source = """
@@ -118,6 +131,13 @@ def test_the_module_says_why_it_cannot_run_an_application(sandbox):
         app = Model.bind()
     """
     sandbox.write("model.py", source)
+    again = """
+        from covey import serve
+        def helper(): pass
+        app = serve.deployment(lambda: helper(), name="f").bind()
+        serve.run(app, route_prefix=None)
+    """
+    sandbox.write("again.py", again)
     for args, status, words in [
         (["model.py"], 2, "MODULE:ATTRIBUTE"),
         (["model:ap"], 2, 'did you mean "app"'),
@@ -126,6 +146,8 @@ def test_the_module_says_why_it_cannot_run_an_application(sandbox):
         (["model:app", "--port=70000"], 2, "port"),
         (["model:app", "--non-blocking"], 2, "standing cluster"),
         (["model:app", "--no-route"], 1, "no weights"),
+        (["again:app"], 2, 'if __name__ == "__main__"'),
     ]:
         process = start_python(sandbox, "-m", "covey.serve", *args).wait(status)
-        assert words in process.err.splitlines()[-1]
+        assert words in process.err.strip().splitlines()[-1]
+        assert "importlib" not in process.err and "covey/serve/" not in process.err

@@ -1,15 +1,17 @@
 """Inside a replica: its life, the kinds of handler, cancellation, and whose time is whose."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import ctypes
+import logging
 import os
 import sys
 import threading
 import time
 
 import pytest
-from helpers import MIB, Refusal, echo
+from helpers import MIB, Refusal, echo, wait_until_gone
 from serving import SMALL, replicas, status_of
 
 import covey
@@ -105,6 +107,37 @@ def test_an_http_handlers_exception_is_printed_once(server, capfd):
     assert [server.request(f"/?by={n}").status for n in (0, 1)] == [500, 200]
     wait_for(printed, "the replica's output")
     assert "".join(pieces).count("ZeroDivisionError") == "".join(pieces).count("1 / divisor") == 1
+
+
+def test_a_deployments_logger_prints_from_its_level_on(server, capfd):
+    def log(word):
+        logging.getLogger("ray.serve").debug("debug %s", word)
+        logging.getLogger("covey.serve").info("info %s", word)
+
+    def printed():
+        pieces.append(capfd.readouterr().err)
+        return all(f"INFO info {word}" in "".join(pieces) for word in ("plain", "loud"))
+
+    pieces = []
+    for name, config in {"plain": None, "loud": {"log_level": "DEBUG"}}.items():
+        app = serve.deployment(log, **SMALL).bind()
+        serve.run(app, name=name, route_prefix=None, logging_config=config).remote(name).result()
+    wait_for(printed, "the replicas' output")
+    assert "debug loud" in "".join(pieces) and "debug plain" not in "".join(pieces)
+
+
+def test_a_pool_of_processes_does_not_hold_up_a_replicas_exit():
+    @serve.deployment(graceful_shutdown_timeout_s=3600, **SMALL)
+    class Pooled:
+        def __init__(self):
+            self.pool = concurrent.futures.ProcessPoolExecutor(1)
+
+        def __call__(self):
+            return self.pool.submit(os.getpid).result()
+
+    child = serve.run(Pooled.bind()).remote().result()
+    serve.delete("default")
+    wait_until_gone(child)
 
 
 @pytest.mark.parametrize("leave", [sys.exit, os._exit])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import inspect
 import os
 import signal
@@ -78,13 +77,15 @@ def _import(import_path: str, folder: str) -> Any:
     # Python would take an edit for none, if it kept the size and came in the same second.
     sys.dont_write_bytecode = True
     try:
-        found = importlib.import_module(module)
+        # Unlike import_module, this leaves no frames of its own in a traceback.
+        __import__(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
         raise BadOptionError(
             f"there is no module {module} in {sys.path[0]}, or installed"
         ) from None
+    found = sys.modules[module]
     for part in name.split("."):
         if not hasattr(found, part):
             hint = _native.did_you_mean(part, dir(found))

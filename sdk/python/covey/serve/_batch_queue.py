@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Callable, Sized
+from collections.abc import AsyncIterator, Callable, Mapping, Set, Sized
 from typing import Any
 
 from covey._session import current_call
@@ -215,7 +215,9 @@ async def _share_items(batch: list[Any], rounds: AsyncIterator[Any]) -> None:
 
 
 def _one_each(batch: list[Request], results: Any) -> list[Any]:
-    if not isinstance(results, Sized) or isinstance(results, str | bytes | dict):
+    # A table has the length of its rows, but gives its columns.
+    misleads = isinstance(results, str | bytes | Mapping | Set) or hasattr(results, "columns")
+    if misleads or not isinstance(results, Sized):
         given = f"one {type(results).__name__}"
     elif len(results) != len(batch):
         given = str(len(results))

@@ -9,6 +9,18 @@ from typing import Any
 from covey import _native, _options, _unsupported
 from covey.serve.exceptions import BadOptionError
 
+# Where options belong that are often given elsewhere, or were in older versions of Ray.
+_PLACES = {
+    (owner, name): place
+    for owner, names, place in [
+        ("deployments", "num_cpus num_gpus memory resources runtime_env", "ray_actor_options"),
+        ("deployments", "min_replicas max_replicas", "autoscaling_config"),
+        ("serve.run", "host port", "serve.start(http_options=...)"),
+        ("serve.start", "host port", "http_options"),
+    ]
+    for name in names.split()
+}
+
 
 def supported(
     owner: str,
@@ -23,6 +35,8 @@ def supported(
                 raise _unsupported.refusal(f"the option {name} of {owner}")
         elif name not in known:
             hint = _native.did_you_mean(str(name), list(known))
+            if place := _PLACES.get((owner, name)):
+                hint = f"; give it in {place}"
             raise BadOptionError(f'"{name}" is not an option of {owner}{hint}')
     return {name: value for name, value in given.items() if name in known}
 
@@ -52,14 +66,6 @@ def seconds(name: str, value: Any) -> None:
     """For a time that means nothing to Covey."""
     is_good = value is None or (_options.is_number(value) and value >= 0)
     require(is_good, name, "a number of seconds, 0 or more", value)
-
-
-def logging_config(config: object) -> None:
-    """Serving logs no requests and has no logger, so it can only be asked for less."""
-    if config is not None:
-        require(isinstance(config, dict), "logging_config", "a dict", config)
-        lacking = {"enable_access_log": False, "encoding": "TEXT", "logs_dir": None}
-        supported("logging_config", config, ["log_level"], lacking)  # type: ignore[arg-type]
 
 
 def application_name(name: object) -> None:

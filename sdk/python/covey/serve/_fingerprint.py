@@ -141,7 +141,7 @@ class _Walk:
             values: dict[str, Any] = {"": _installation_of(scope)}
         else:
             values = {name: scope[name] for name in uses.variables if name in scope}
-            sources.note_names(uses.names)
+            sources.note_names(uses.variables, uses.names)
             for found in uses.imports:
                 sources.note_import(found, scope.get("__package__"))
         for name, cell in zip(

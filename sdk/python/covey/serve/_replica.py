@@ -16,7 +16,7 @@ from covey import _errors
 from covey._async_executor import AsyncActor, construct
 from covey._executor import load, send_failure
 from covey._native import Call
-from covey.serve import _context, _http, _replica_chores, _turns, exceptions
+from covey.serve import _context, _http, _logs, _replica_chores, _turns, exceptions
 from covey.serve._turns import run_sync
 
 _GENERATORS = (types.GeneratorType, types.AsyncGeneratorType)
@@ -46,6 +46,7 @@ class Replica(AsyncActor):
 
     async def _start(self, call: Call) -> None:
         blueprint = load(call)[0].target
+        _logs.start(blueprint.log_level)
         target = blueprint.target
         self._is_function = not isinstance(target, type)
         instance = target

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import pickle
+import sys
 import types
 from typing import Any
 
@@ -12,7 +13,7 @@ from covey import _calls, _native, _placement, _serialization, _session
 from covey._native import ObjectRef
 from covey._options import Options
 from covey.runtime_env import RuntimeEnv
-from covey.serve import _checks, _control, _fingerprint, _settings
+from covey.serve import _checks, _context, _control, _fingerprint, _logs, _settings
 from covey.serve._snapshot import Snapshot, Surroundings
 from covey.serve._spec import Blueprint
 from covey.serve.deployment import Application, node_handles
@@ -21,10 +22,16 @@ from covey.serve.handle import DeploymentHandle
 
 
 def deploy(
-    ingress: Application, name: str, route_prefix: str | None, blocking: bool
+    ingress: Application,
+    name: str,
+    route_prefix: str | None,
+    blocking: bool,
+    logging_config: object = None,
 ) -> DeploymentHandle[Any]:
     _checks.application_name(name)
     _checks.route_prefix(route_prefix)
+    level = _logs.level_in(logging_config)
+    _refuse_to_deploy_for_ever(name)
     nodes = _nodes_of(ingress)
     for node in nodes:
         _check(node, is_ingress=node is ingress)
@@ -32,17 +39,47 @@ def deploy(
     snapshot = Snapshot(_session.require())
     token = node_handles.set(handles)
     try:
-        described = [_describe(node, handles[node].deployment_name, snapshot) for node in nodes]
+        described = [
+            _describe(node, handles[node].deployment_name, snapshot, level) for node in nodes
+        ]
     finally:
         node_handles.reset(token)
     specs = [spec for spec, _ in described]
+    before = _outline(name)
     done = _control.change(
         {"deploy": {"name": name, "route_prefix": route_prefix, "deployments": specs}},
         [replica for _, replica in described],
     )
     if blocking:
         _control.wait_for(done)
+        if before is not None and before == _outline(name):
+            # Ray restarts them, and programs count on that to load a model's file again.
+            print(
+                f"covey: nothing has changed in the application {name}, so its replicas are kept;"
+                " to restart those of a deployment, give it a new version",
+                file=sys.stderr,
+            )
     return handles[ingress]
+
+
+def _refuse_to_deploy_for_ever(name: str) -> None:
+    replica = _context.replica
+    if replica is not None and replica.app_name == name and replica.servable_object is None:
+        raise RuntimeError(
+            f"a replica of the application {name} tried to deploy that again while it was starting;"
+            ' if a module does so when it is imported, put that under `if __name__ == "__main__":`'
+        )
+
+
+def _outline(name: str) -> object:
+    """All that a rollout may change of an application. None unless it has replicas to keep."""
+    application = _control.applications().get(name)
+    if application is None or not any(each["replicas"] for each in application["deployments"]):
+        return None
+    return application["route_prefix"], {
+        each["name"]: (each.get("options"), {replica["actor"] for replica in each["replicas"]})
+        for each in application["deployments"]
+    }
 
 
 def _nodes_of(ingress: Application) -> list[Application]:
@@ -109,12 +146,14 @@ def _handles_for(nodes: list[Application], name: str) -> dict[Application, Deplo
 
 
 def _describe(
-    node: Application, name: str, snapshot: Snapshot
+    node: Application, name: str, snapshot: Snapshot, level: _logs.Level | None
 ) -> tuple[dict[str, Any], tuple[bytes, ObjectRef[Any]]]:
-    """Its DeploymentSpec, and the plan and the code of its replicas."""
+    """Its DeploymentSpec, and the plan and the code of its replicas. `level` is a default."""
     options = node._deployment._options
     actor_options = _settings.actor_options(options)
-    blueprint = Blueprint(node._deployment.func_or_class, node._args, node._kwargs)
+    if (own_level := _logs.level_in(options.get("logging_config"))) is not None:
+        level = own_level
+    blueprint = Blueprint(node._deployment.func_or_class, node._args, node._kwargs, level)
     with _checks.refusing():
         surroundings = snapshot.surroundings(actor_options.get("runtime_env", RuntimeEnv()))
     # Before it is stored, since pickling leaves caches in some objects.
@@ -139,6 +178,6 @@ def _fingerprint_of(blueprint: Blueprint, options: Options, surroundings: Surrou
     if version := options.get("version"):
         # The head compares the resources itself.
         runtime_env = _settings.actor_options(options).get("runtime_env", {})
-        return _fingerprint.digest((version, json.dumps(runtime_env, sort_keys=True)), [])
-    made_from = blueprint.target, blueprint.args, blueprint.kwargs, surroundings.facts
-    return _fingerprint.digest(made_from, surroundings.roots)
+        settings = json.dumps(runtime_env, sort_keys=True), blueprint.log_level
+        return _fingerprint.digest((version, settings), [])
+    return _fingerprint.digest((*blueprint.fields(), surroundings.facts), surroundings.roots)

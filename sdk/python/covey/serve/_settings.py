@@ -8,7 +8,7 @@ from typing import Any
 
 from covey import _native, _options
 from covey._options import Options
-from covey.serve import _checks
+from covey.serve import _checks, _logs
 from covey.serve.config import AutoscalingConfig
 from covey.serve.exceptions import BadOptionError
 
@@ -63,7 +63,7 @@ def _check(options: Options) -> None:
         _native.check_deployment_name(_checks.text("name", options["name"]))
     _checks.route_prefix(options.get("route_prefix"))
     _checks.seconds("graceful_shutdown_wait_loop_s", options.get("graceful_shutdown_wait_loop_s"))
-    _checks.logging_config(options.get("logging_config"))
+    _logs.level_in(options.get("logging_config"))
     args, kwargs = options.get("init_args", ()), options.get("init_kwargs", {})
     _checks.require(isinstance(args, tuple | list), "init_args", "a tuple", args)
     _checks.require(isinstance(kwargs, dict), "init_kwargs", "a dict", kwargs)

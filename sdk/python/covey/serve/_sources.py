@@ -10,6 +10,7 @@ import ast
 import contextlib
 import functools
 import hashlib
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -26,8 +27,11 @@ NOTHING = ""
 # Code that has one of these names may run any module.
 _DYNAMIC = {
     *("__import__", "import_module", "spec_from_file_location", "run_module", "run_path"),
-    "globals",
+    *("globals", "__subclasses__"),
 }
+
+# The same, but not as attributes: models have an `eval` too.
+_DYNAMIC_VARIABLES = {"eval", "exec"}
 
 
 class Import(NamedTuple):
@@ -70,14 +74,21 @@ class Sources:
         self._roots = roots
         self._wanted: list[Import] = []
         self._is_dynamic = False
+        self._may_change_path = False
 
     def note_import(self, found: Import, package: str | None = None) -> None:
         with contextlib.suppress(ImportError):
             module = importlib.util.resolve_name(found.module, package)
             self._wanted.append(Import(module, found.name))
 
-    def note_names(self, names: Iterable[str]) -> None:
-        self._is_dynamic |= not _DYNAMIC.isdisjoint(names)
+    def note_names(self, variables: Iterable[str], attributes: Iterable[str]) -> None:
+        """Those in one function or statement."""
+        names = {*variables, *attributes}
+        self._is_dynamic |= not (
+            _DYNAMIC.isdisjoint(names) and _DYNAMIC_VARIABLES.isdisjoint(variables)
+        )
+        self._is_dynamic |= {"sys", "modules"} <= names
+        self._may_change_path |= {"sys", "path"} <= names
 
     def digest(self) -> bytes:
         """It leaves out the modules' own names."""
@@ -103,12 +114,23 @@ class Sources:
         ]
         if self._is_dynamic:
             parts += map(_contents, _shipping.sources_in(self._roots))
+        if self._may_change_path and not all(map(self._can_find, used)):
+            # Only a replica will know where that module is, so nobody can tell if it has changed.
+            parts.append(os.urandom(32))
         return _hash(b"".join(sorted(map(_hash, parts))))
+
+    def _can_find(self, module: str) -> bool:
+        top = module.partition(".")[0]
+        return (
+            top in sys.stdlib_module_names
+            or top in sys.modules
+            or importlib.machinery.PathFinder.find_spec(top, self._roots + sys.path) is not None
+        )
 
     def _follow(self, statement: _Statement, module: str, package: str) -> None:
         # Of those that are in memory, the caller has seen which are used.
         if not statement.is_function_or_class or module not in sys.modules:
-            self.note_names(statement.variables | statement.attributes)
+            self.note_names(statement.variables, statement.attributes)
         for found in statement.imports:
             self.note_import(found, package)
         if _has_deployments(module):

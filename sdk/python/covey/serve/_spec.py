@@ -21,10 +21,14 @@ class Blueprint:
     target: type | Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    log_level: int | str | None
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.target, self.args, self.kwargs, self.log_level
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return _load, _serialization.pickle_value((self.target, self.args, self.kwargs), self)
+            return _load, _serialization.pickle_value(self.fields(), self)
         except TypeError as error:
             # The outer pickler would explain a plain TypeError all over again.
             raise BadOptionError(str(error)) from None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from covey import _native, _session
+from covey import _init, _native, _session
 from covey._errors import public
-from covey.serve import _checks, _context, _control, _settings, schema
+from covey._native import ObjectRef
+from covey.serve import _checks, _context, _control, _logs, _settings, schema
 from covey.serve.config import HTTPOptions, ProxyLocation
 from covey.serve.deployment import Application, Deployment
 from covey.serve.exceptions import RayServeException
@@ -34,9 +36,8 @@ def start(
     """
     lacking = {"detached": True, "dedicated_cpu": False, "grpc_options": None}
     known = ["proxy_location", "http_options", "logging_config"]
-    _checks.logging_config(
-        _checks.supported("serve.start", others, known, lacking).get("logging_config")
-    )
+    # It is for Ray's own processes, of which there are none.
+    _logs.level_in(_checks.supported("serve.start", others, known, lacking).get("logging_config"))
     options = HTTPOptions._of(http_options, {})
     if proxy_location is not None:
         options.location = proxy_location
@@ -62,13 +63,13 @@ def run(
         target: What `bind` has returned.
         blocking: Then wait for Ctrl-C.
         route_prefix: Where it takes HTTP requests, or None for nowhere.
+        logging_config: For its deployments that have none.
     """
     from covey.serve import _rollout
 
     known = ["blocking", "name", "route_prefix", "logging_config"]
     lacking = {"_local_testing_mode": False, "external_scaler_enabled": False}
     _checks.supported("serve.run", others, known, lacking)
-    _checks.logging_config(logging_config)
     if not isinstance(target, Application):
         advice = f"; use {target.name}.bind()" if isinstance(target, Deployment) else ""
         raise TypeError(
@@ -76,7 +77,9 @@ def run(
         )
     if route_prefix is _ROOT:
         route_prefix = target._deployment._options.get("route_prefix", "/")
-    handle = _rollout.deploy(target, name, route_prefix, blocking=True)
+    handle = _rollout.deploy(
+        target, name, route_prefix, blocking=True, logging_config=logging_config
+    )
     while blocking:
         time.sleep(3600)
     return handle
@@ -91,13 +94,27 @@ def delete(name: str, _blocking: bool = True) -> None:
 @public
 def shutdown() -> None:
     """Deletes every application, and ends HTTP."""
-    if _session.current is not None:
-        _control.wait_for(_control.change({"shut_down": True}))
+    with _shutting_down() as done:
+        if done is not None:
+            _control.wait_for(done)
 
 
 async def shutdown_async() -> None:
-    if _session.current is not None:
-        await _control.change({"shut_down": True})
+    with _shutting_down() as done:
+        if done is not None:
+            await done
+
+
+@contextlib.contextmanager
+def _shutting_down() -> Iterator[ObjectRef[None] | None]:
+    """Without a session it has one for the purpose, since a standing cluster may be serving."""
+    if _session.current is None and _session.barrier is not None:
+        yield None
+        return
+    with contextlib.ExitStack() as stack:
+        if _session.current is None:
+            stack.enter_context(_init.init())
+        yield _control.change({"shut_down": True})
 
 
 @public
@@ -113,6 +130,10 @@ def get_app_handle(name: str) -> DeploymentHandle[Any]:
     if _checks.text("name", name) not in applications:
         hint = _native.did_you_mean(name, list(applications))
         raise RayServeException(f"the application {name!r} does not exist{hint}")
+    if not applications[name]["ingress"]:
+        raise RayServeException(
+            f"the application {name!r} is not running: {applications[name]['reason']}"
+        )
     return DeploymentHandle(applications[name]["ingress"], name)
 
 
@@ -148,7 +169,8 @@ def list_deployments() -> dict[str, Deployment]:
     found: dict[str, Deployment] = {}
     for name, application in _control.applications().items():
         for each in application["deployments"]:
-            if each["name"] == name or each["name"] not in found:
+            # One whose only rollout has failed has no options.
+            if "options" in each and (each["name"] == name or each["name"] not in found):
                 is_routed = each["name"] == application["ingress"] and application["route_prefix"]
                 options = _settings.from_message(each["name"], each["options"])
                 options["route_prefix"] = application["route_prefix"] if is_routed else None

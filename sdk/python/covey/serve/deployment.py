@@ -164,6 +164,7 @@ def deployment(_func_or_class: Callable[..., Any] | None = None, **options: Any)
         health_check_period_s, health_check_timeout_s: For `check_health`. By default 10 and 30.
         graceful_shutdown_timeout_s: How long a replica may take to drain. By default 20.
         max_constructor_retry_count: The most failed starts of a rollout. By default 20.
+        logging_config: The `log_level` of the logger "covey.serve" or "ray.serve". By default INFO.
         route_prefix: For `deploy`. None for no route.
     """
     decorate = functools.partial(_make_deployment, options=_settings.merged({}, options))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Generator
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 from covey import _api, _calls, _errors, _futures, _native, _session
 from covey._errors import public
@@ -131,6 +131,9 @@ def _refuse_to_block_a_loop(advice: str) -> None:
 
 
 class _Request:
+    # What to do, since it cannot be pickled.
+    _INSTEAD: ClassVar[str]
+
     # Ready once the request has ended.
     _ref: ObjectRef[Any]
     _is_cancelled = False
@@ -152,10 +155,7 @@ class _Request:
         return self._is_cancelled
 
     def __reduce__(self) -> NoReturn:
-        raise RayServeException(
-            f"a {type(self).__name__} is not serializable: it can be an argument of a call, but"
-            " cannot be inside one, or be returned; send its value or its ObjectRef"
-        )
+        raise RayServeException(f"a {type(self).__name__} is not serializable: {self._INSTEAD}")
 
 
 class DeploymentResponse(_Request, Generic[_T]):
@@ -163,6 +163,11 @@ class DeploymentResponse(_Request, Generic[_T]):
 
     `covey.get` and `covey.wait` take it as they do an ObjectRef.
     """
+
+    _INSTEAD = (
+        "it can be an argument of a call, but cannot be inside one, or be returned; await it, and"
+        " send its value"
+    )
 
     def __init__(self, results: list[ObjectRef[_T]]) -> None:
         (self._ref,) = results
@@ -192,6 +197,8 @@ class DeploymentResponse(_Request, Generic[_T]):
 
 class DeploymentResponseGenerator(_Request, Generic[_T]):
     """The values that a handler yields, each as soon as it has: use `for` or `async for`."""
+
+    _INSTEAD = "iterate over it, and send or yield its values"
 
     def __init__(self, results: list[ObjectRef[Any]]) -> None:
         self._items: ObjectRefGenerator[_T] = ObjectRefGenerator(results)
@@ -227,5 +234,8 @@ class DeploymentResponseGenerator(_Request, Generic[_T]):
     ) -> ObjectRefGenerator[_T]:
         return self._items
 
+
+# The names that older programs have in their annotations.
+RayServeHandle = RayServeSyncHandle = DeploymentHandle
 
 _native.set_response_type(DeploymentResponse)
