@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from helpers import MIB, at, in_task, wait_until_all_is_free, wait_until_gone
+from helpers import MIB, wait_until_all_is_free, wait_until_gone
 from serving import (
     Server,
     Traffic,
@@ -21,7 +21,7 @@ from tuners import in_background
 
 import covey
 from covey import serve
-from covey.exceptions import ActorDiedError, ActorUnavailableError, RayActorError
+from covey.exceptions import ActorDiedError, RayActorError
 from processes import wait_for
 
 
@@ -124,9 +124,7 @@ def test_requests_get_past_a_frozen_node(sandbox):
     covey.wait(responses, num_returns=len(responses))
     standing.workers["frozen"].send(signal.SIGCONT)
     wait_until_gone(old)
-    # What it first sends is lost with the link that its peer gave up.
-    once_more = {"retry_exceptions": [ActorUnavailableError], **at("frozen")}
-    assert in_task(lambda: handle.remote().result()[1], **once_more) in replicas("Model")
+    assert wait_for_replicas("Model", 1) == responses[-1].result()[1:]
 
 
 def test_workers_on_one_host_take_the_port_over_from_each_other(standing):
