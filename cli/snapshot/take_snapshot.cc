@@ -186,8 +186,8 @@ class Selection {
   bool IsHome(const fs::path& full) const {
     if (folder_ != home_) return full == home_;
     const std::string& name = trail_.front();
-    return name == "token" || name == "heads" || name == "experiments" || name == "work" ||
-           name.starts_with("head.db");
+    return name == "token" || name == ".keys" || name == "heads" || name == "workers" ||
+           name == "experiments" || name == "work" || name.starts_with("head.db");
   }
 
   // Whether a copy elsewhere would be the same thing.

@@ -90,7 +90,7 @@ absl::StatusOr<ExperimentKey> Catalog::NewRunIn(const fs::path& folder,
   // A resume of this path would find a later run, so the newest must be the last of those.
   if (!in_use.contains(real) && (runs.empty() || LastRunIn(real) == real)) {
     // Of two heads that come at once, only one creates it.
-    absl::Status claimed = OpenFile(DatabasePath(real), O_WRONLY | O_CREAT | O_EXCL).status();
+    absl::Status claimed = OpenFile(DatabasePath(real), O_WRONLY | O_CREAT | O_EXCL, 0600).status();
     if (claimed.ok()) return KeyOf(real);
     if (!absl::IsAlreadyExists(claimed)) return claimed;
   }

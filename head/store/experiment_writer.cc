@@ -23,7 +23,7 @@ void RemoveScratch(const fs::path& path) {
 // Never in place of a file of the user's.
 absl::Status WriteSnapshot(const fs::path& path, absl::string_view snapshot,
                            std::vector<fs::path>& made) {
-  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL));
+  COVEY_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
   made.push_back(path);
   COVEY_RETURN_IF_ERROR(WithContext(WriteAll(file.get(), snapshot), path.native()));
   return SyncPath(path);

@@ -1,5 +1,8 @@
 #include "head/store/store.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <absl/strings/str_cat.h>
 
 namespace covey::head {
@@ -32,6 +35,10 @@ absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
           "another head is using ", state_dir->native(), "; give this one its own --state-dir"));
     }
     COVEY_RETURN_IF_ERROR(lock.status());
+    // The folder may be one that others can read. SQLite's side files take this one's mode, but
+    // those of an earlier release stay as they were.
+    COVEY_RETURN_IF_ERROR(OpenFile(*path, O_RDONLY | O_CREAT, 0600).status());
+    for (const char* suffix : {"", "-wal", "-shm"}) chmod((path->native() + suffix).c_str(), 0600);
   }
   COVEY_ASSIGN_OR_RETURN(Database database, Database::Open(path.value_or(":memory:"),
                                                            Database::Mode::kCreate, kHeadFormats));
@@ -136,7 +143,7 @@ absl::Status Store::WriteOwn(const internal::StoreBatch& batch) {
     for (const internal::RuntimeRow& row : batch.rows()) COVEY_RETURN_IF_ERROR(WriteRow(row));
     return absl::OkStatus();
   };
-  if (!batch.nodes().empty()) return Commit(write);
+  if (!batch.nodes().empty() || batch.sync_rows()) return Commit(write);
   return batch.rows().empty() ? absl::OkStatus() : CommitLazily(write);
 }
 

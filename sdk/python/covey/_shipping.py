@@ -185,6 +185,15 @@ def _is_left_out(name: str, patterns: list[_Pattern]) -> bool:
     return next((not p.keeps for p in reversed(patterns) if p.regex.fullmatch(name)), False)
 
 
+def _holds_a_token(entry: os.DirEntry[str]) -> bool:
+    if entry.name == ".keys":  # A head's state may be anywhere.
+        return os.path.exists(f"{entry.path}/join")
+    if entry.name not in ("token", "heads", "workers"):
+        return False
+    home = os.environ.get("COVEY_HOME") or os.path.expanduser("~/.covey")
+    return os.path.realpath(os.path.dirname(entry.path)) == os.path.realpath(home)
+
+
 def _walk(root: str, excludes: Sequence[str]) -> Iterator[_File]:
     """Follows links, but not in a circle."""
     excluded = list(_patterns([".git", "__pycache__", *excludes], ""))
@@ -197,7 +206,7 @@ def _walk(root: str, excludes: Sequence[str]) -> Iterator[_File]:
         for entry in _entries(f"{root}/{folder}"):
             is_folder = os.path.isdir(entry)
             name = folder + entry.name + "/" * is_folder
-            if _is_left_out(name, ignored + excluded):
+            if _is_left_out(name, ignored + excluded) or _holds_a_token(entry):
                 continue
             if is_folder and os.path.realpath(entry) not in above:
                 folders.append((name, ignored, above))

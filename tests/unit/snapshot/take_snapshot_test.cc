@@ -70,7 +70,7 @@ TEST_F(Snapshots, LeaveOutHiddenFoldersTheHomeAndEnvironments) {
 }
 
 TEST_F(Snapshots, NeverHoldTheToken) {
-  Files({"state/token", "state/train.py"});
+  Files({"state/token", "state/.keys/join", "state/workers/1", "state/train.py"});
   rules_.include = {"*"};
   Take();
   EXPECT_THAT(packed_, IsEmpty());

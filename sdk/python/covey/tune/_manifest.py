@@ -54,9 +54,14 @@ class Writer:
             return
         path = f"{self._folder}/{name}"
         with contextlib.suppress(OSError):
-            with open(f"{path}.tmp", "wb") as file:
+            with open(f"{path}.tmp", "wb", opener=_open_privately) as file:
                 pickle.dump({key: _pickled(value) for key, value in values.items()}, file)
             os.replace(f"{path}.tmp", path)
+
+
+def _open_privately(path: str, flags: int) -> int:
+    """The user may have made the folder, and left it open to others."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
 
 
 class _LastingPickler(_serialization.Pickler):
