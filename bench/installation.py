@@ -55,7 +55,7 @@ class Installation:
     def cluster(self) -> Iterator[tuple[int, int]]:
         """A standing head on a free port, and one worker. Yields their pids."""
         with self._daemon(self._head_log, "head", "--listen", "127.0.0.1:0") as head:
-            wait_for(lambda: "the token is" in self._head_log.read_text(), "the head to listen")
+            wait_for(lambda: "listens on" in self._head_log.read_text(), "the head to listen")
             with self._daemon(Path(os.devnull), "worker") as worker:
                 wait_for(lambda: self.total_cpus() > 0, "the worker to join")
                 yield head, worker

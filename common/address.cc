@@ -1,5 +1,7 @@
 #include "common/address.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
@@ -15,7 +17,9 @@ std::string Address::ToString() const {
 }
 
 bool Address::IsLoopback() const {
-  return host == "localhost" || host == "::1" || host.starts_with("127.");
+  in_addr parsed{};  // A host's name may start with "127." too.
+  return host == "localhost" || host == "::1" ||
+         (host.starts_with("127.") && inet_aton(host.c_str(), &parsed) != 0);
 }
 
 bool Address::IsWildcard() const { return host.empty() || host == "0.0.0.0" || host == "::"; }

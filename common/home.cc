@@ -38,6 +38,11 @@ absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view
   return std::string(token);
 }
 
+absl::StatusOr<std::string> ReadToken(const fs::path& path) {
+  COVEY_ASSIGN_OR_RETURN(const std::string stored, ReadFile(path, kLargestRecord));
+  return CleanToken(stored, path.native());
+}
+
 std::vector<internal::HeadRecord> ReadListings(const char* folder) {
   std::vector<fs::path> paths;
   std::error_code ignored;
@@ -72,16 +77,17 @@ fs::path HomeFolder() {
 }
 
 absl::StatusOr<std::string> FindToken() {
-  if (const absl::string_view given = EnvironmentVariable("COVEY_TOKEN"); !given.empty()) {
-    return CleanToken(given, "COVEY_TOKEN");
-  }
   const fs::path path = HomeFolder() / "token";
-  const absl::StatusOr<std::string> stored = ReadFile(path, kLargestRecord);
-  if (absl::IsNotFound(stored.status())) {
+  const absl::string_view given = EnvironmentVariable("COVEY_TOKEN");
+  absl::StatusOr<std::string> token =
+      given.empty() ? ReadToken(path) : CleanToken(given, "COVEY_TOKEN");
+  if (absl::IsNotFound(token.status())) {
     return absl::NotFoundError(absl::StrCat("there is no token: set COVEY_TOKEN to the head's, or ",
                                             "copy the head's token file to ", path.native()));
   }
-  return stored.ok() ? CleanToken(*stored, path.native()) : stored;
+  if (!token.ok()) return token;
+  absl::StatusOr<std::string> own = ReadToken(JoinFile(HomeFolder()));
+  return own.ok() && JoinString::Parse(*own).token == *token ? std::move(own) : std::move(token);
 }
 
 absl::StatusOr<std::string> FindOrMakeToken() {
@@ -99,6 +105,28 @@ absl::StatusOr<std::string> FindOrMakeToken() {
     return ErrnoError("cannot store the token");
   }
   return FindToken();
+}
+
+absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinString& next) {
+  const fs::path path = HomeFolder() / "token";
+  const absl::StatusOr<std::string> stored = ReadToken(path);
+  if (!stored.ok() || JoinString::Parse(*stored).token != former) return false;
+  COVEY_RETURN_IF_ERROR(StoreSecret(path, next.ToString() + "\n"));
+  return true;
+}
+
+fs::path JoinFile(const fs::path& state_dir) { return state_dir / ".keys" / "join"; }
+
+absl::Status StoreSecret(const fs::path& path, absl::string_view text) {
+  if (const auto stored = ReadFile(path, text.size()); stored.ok() && *stored == text) {
+    return absl::OkStatus();
+  }
+  const fs::path draft = path.parent_path() / absl::StrCat(".draft-", RandomKey());
+  const absl::Cleanup remove_draft = [&] { unlink(draft.c_str()); };
+  COVEY_RETURN_IF_ERROR(WriteFile(draft, text, 0600));
+  COVEY_RETURN_IF_ERROR(SyncPath(draft));
+  if (rename(draft.c_str(), path.c_str()) != 0) return ErrnoError("cannot write " + path.native());
+  return SyncPath(path.parent_path());
 }
 
 std::string RandomKey() {

@@ -1,6 +1,7 @@
 // COVEY_HOME: where the daemons and commands of one user on one host find each other.
 //
-//   token             the standing head's token
+//   token             the standing head's token; its join string, once it listens beyond loopback
+//   .keys/            that head's keys and join string, unless it has --state-dir
 //   heads/ID          one record for each running head, locked by it
 //   workers/ID        the same for each worker that drivers may use
 //   head.db           the standing head's state, unless it has --state-dir
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "common/file.h"
+#include "common/join_string.h"
 #include "common/status.h"
 #include "covey/internal/store.pb.h"
 
@@ -21,11 +23,22 @@ namespace covey {
 // $COVEY_HOME, else ~/.covey, as an absolute path. It may not exist yet.
 fs::path HomeFolder();
 
-// $COVEY_TOKEN, else the one in the home folder. NOT_FOUND, with advice, if there is neither.
+// $COVEY_TOKEN, else the one in the home folder. NOT_FOUND, with advice, if there is neither. It
+// may be a join string, and is one if the home folder's own head has that token.
 absl::StatusOr<std::string> FindToken();
 
 // As FindToken, but leaves a new token in the home folder if there is none.
 absl::StatusOr<std::string> FindOrMakeToken();
+
+// If the home folder's token is `former`, replaces it. Returns whether it did.
+absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinString& next);
+
+// Where the head with that state folder keeps its join string.
+fs::path JoinFile(const fs::path& state_dir);
+
+// Gives the file that content, all at once and for good, and closes it to other users. It writes
+// nothing if there is no change, and so works on a full disk.
+absl::Status StoreSecret(const fs::path& path, absl::string_view text);
 
 // 128 random bits, in hexadecimal.
 std::string RandomKey();

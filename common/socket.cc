@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include <absl/strings/str_cat.h>
 
@@ -43,15 +42,6 @@ int Connect(const addrinfo& endpoint) {
 }
 
 }  // namespace
-
-std::string WhyCannotListen(const Address& address) {
-  const absl::StatusOr<Endpoints> endpoints = Resolve(address);
-  if (!endpoints.ok()) return std::string(endpoints.status().message());
-  const addrinfo& endpoint = **endpoints;
-  const Fd fd = SocketFor(endpoint);
-  const bool bound = bind(fd.get(), endpoint.ai_addr, endpoint.ai_addrlen) == 0;
-  return bound ? "it was in use a moment ago" : std::strerror(errno);
-}
 
 std::optional<bool> PortAccepts(const Address& address, ThreadPool& resolver) {
   const absl::StatusOr<Endpoints> endpoints = resolver.Run([&] { return Resolve(address); });

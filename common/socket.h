@@ -17,10 +17,6 @@ namespace covey {
 using Endpoints = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 absl::StatusOr<Endpoints> Resolve(const Address& address);
 
-// "Address already in use", say. For after gRPC has failed to listen, since it does not tell.
-// Blocks.
-std::string WhyCannotListen(const Address& address);
-
 // Whether the port accepts a connection or refuses it, or nothing if there is no answer in a
 // second. Only the calling fiber waits; names are looked up on `resolver`.
 std::optional<bool> PortAccepts(const Address& address, ThreadPool& resolver);

@@ -2,6 +2,7 @@
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.proto)
 set(services
+  covey/v1/access.proto
   covey/v1/actors.proto covey/v1/cluster.proto covey/v1/experiments.proto covey/v1/serve.proto
   covey/internal/link_service.proto covey/internal/peer_service.proto
   grpc/health/v1/health.proto)

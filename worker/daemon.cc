@@ -15,6 +15,7 @@
 #include "worker/core/core.h"
 #include "worker/core/environment.h"
 #include "worker/link/head_link.h"
+#include "worker/memory_guard.h"
 #include "worker/offer.h"
 #include "worker/runtime_shell.h"
 
@@ -23,6 +24,8 @@ namespace {
 
 constexpr Duration kFirstRetry = std::chrono::milliseconds(20);
 constexpr Duration kSlowestRetry = std::chrono::milliseconds(500);
+constexpr Duration kTimeToFinishHttp = std::chrono::seconds(30);
+constexpr Duration kHttpCheckInterval = std::chrono::milliseconds(20);
 constexpr double kStoreShareOfMemory = 0.3;
 
 std::vector<std::string> PresetThreadVariables() {
@@ -46,6 +49,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     End(absl::OkStatus());
     link_->Close();
     fibers_.Join();
+    memory_.reset();
     if (runtime_) runtime_->Close();
     runner_.reset();
     runtime_.reset();
@@ -53,7 +57,6 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
 
   void Drain() override {
     if (!core_) return End(absl::OkStatus());
-    spdlog::info("shutting down; running trials will start again elsewhere");
     Change().Drain(Clock::now());
   }
 
@@ -87,13 +90,17 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
         if (!core_->name().empty()) {
           pause = kFirstRetry;
           complaint_.clear();
+          has_joined_ = true;
         }
         Change().OnDisconnected();
-        if (absl::IsUnauthenticated(status) || absl::IsFailedPrecondition(status) ||
-            absl::IsInvalidArgument(status) || absl::IsUnimplemented(status)) {
-          return Refused(head->address, status);
+        if (const absl::Status refusal = AsRefusal(head->address, status); !refusal.ok()) {
+          // The token's file may have changed meanwhile.
+          const absl::StatusOr<HeadContact> now = lookup_.Run(options_.find_head);
+          if (!now.ok() || now->token == head->token) return refusal;
         }
-        complaint = absl::StrCat("nothing answers at ", head->address);
+        complaint = absl::IsPermissionDenied(status)
+                        ? std::string(status.message())
+                        : absl::StrCat("nothing answers at ", head->address);
       }
       if (outcome_) break;
       if (complaint != std::exchange(complaint_, complaint)) {
@@ -104,29 +111,40 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     return absl::OkStatus();
   }
 
-  static absl::Status Refused(const std::string& address, const absl::Status& status) {
+  // OK if another try may succeed. An impostor in its head's place does not end a worker.
+  absl::Status AsRefusal(const std::string& address, const absl::Status& status) const {
+    if (absl::IsPermissionDenied(status) && !has_joined_) {
+      return absl::FailedPreconditionError(status.message());
+    }
+    if (!absl::IsUnauthenticated(status) && !absl::IsFailedPrecondition(status) &&
+        !absl::IsInvalidArgument(status) && !absl::IsUnimplemented(status)) {
+      return absl::OkStatus();
+    }
     const char* advice =
         absl::IsUnauthenticated(status) ? "; set COVEY_TOKEN to the head's token" : "";
     return absl::FailedPreconditionError(
         absl::StrCat("the head at ", address, " refused this worker: ", status.message(), advice));
   }
 
-  // The port needs the token, and the node's description needs the port.
+  // The port depends on where the head is, and the node's description needs the port.
   absl::Status Open(const HeadContact& head) {
     COVEY_ASSIGN_OR_RETURN(const Address head_address,
                            ParseAddress(head.address, kDefaultHeadPort));
     Address listen =
         options_.listen.value_or(Address{head_address.IsLoopback() ? head_address.host : ""});
-    COVEY_ASSIGN_OR_RETURN(listen.port, link_->Listen(listen, head.token));
+    const bool with_tls = !listen.IsLoopback() || options_.advertise;
+    COVEY_ASSIGN_OR_RETURN(listen.port, link_->Listen(listen, with_tls));
     Address advertised = options_.advertise.value_or(listen);
     if (advertised.port == 0) advertised.port = listen.port;
     node_.set_address(advertised.ToString());
-    COVEY_ASSIGN_OR_RETURN(
-        std::unique_ptr<Store> store,
-        Store::Create(node_.store_bytes(), runner_->folder() / "spill", link_->peers()));
+    COVEY_ASSIGN_OR_RETURN(std::unique_ptr<Store> store,
+                           Store::Create(node_.store_bytes(), runner_->folder() / "spill", *link_));
     core_.emplace(node_, PresetThreadVariables());
     runtime_.emplace(*core_, std::move(store), runner_->executors(), *link_, changed_);
     COVEY_ASSIGN_OR_RETURN(socket_name_, runtime_->Listen());
+    if (options_.memory_limit.is_guarded && !options_.for_driver) {
+      memory_.emplace(options_.memory_limit.bytes, *core_, *runtime_, *runner_);
+    }
     fibers_.Spawn([this] { RunEffects(); });
     return absl::OkStatus();
   }
@@ -141,9 +159,24 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
       for (Action& action : runtime_->Flush()) Perform(action);
       runner_->OutputWanted();
       link_->Wake();
-      if (core_->Drained()) End(absl::OkStatus());
-      changed_.Wait(std::min(core_->NextTick(), runtime_->NextFlush()));
+      if (memory_) memory_->Wake();
+      const Instant next_check = core_->draining() ? FollowDrain(now) : kNever;
+      changed_.Wait(std::min({core_->NextTick(), runtime_->NextFlush(), next_check}));
     }
+  }
+
+  // Ends the worker if it has drained. Returns when to look again, if nothing happens before.
+  Instant FollowDrain(Instant now) {
+    if (!drain_began_) {
+      drain_began_ = now;
+      spdlog::info("shutting down; running trials will start again elsewhere");
+      if (options_.on_drain) options_.on_drain();
+    }
+    const bool http_is_over = runtime_->DrainHttp() || core_->drained_by_force() ||
+                              now - *drain_began_ >= kTimeToFinishHttp;
+    if (!http_is_over) return now + kHttpCheckInterval;
+    if (core_->Drained()) End(absl::OkStatus());
+    return kNever;
   }
 
   void Perform(Action& action) {
@@ -233,11 +266,14 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   ThreadPool lookup_{1};
   Event changed_;
   std::optional<RuntimeShell> runtime_;
+  std::optional<MemoryGuard> memory_;
   std::string socket_name_;
+  std::optional<Instant> drain_began_;
 
   // The head that it last tried, and why that failed.
   std::string head_address_;
   std::string complaint_;
+  bool has_joined_ = false;
 
   std::optional<absl::Status> outcome_;
   Condition news_;
@@ -248,7 +284,10 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options,
                                                       std::unique_ptr<Runner> runner) {
-  const Machine machine = FindMachine();
+  Machine machine = FindMachine();
+  if (const int64_t limit = options.memory_limit.bytes; limit > 0) {
+    machine.memory_bytes = std::min(machine.memory_bytes, limit);
+  }
   COVEY_ASSIGN_OR_RETURN(internal::NodeInfo node,
                          MakeOffer(options.for_driver ? Machine() : machine, options.resources));
   node.set_store_bytes(options.store_bytes > 0 ? options.store_bytes

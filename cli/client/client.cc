@@ -4,11 +4,13 @@
 #include <mutex>
 #include <set>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/home.h"
 #include "common/rpc/channel.h"
 #include "common/text.h"
+#include "covey/v1/access.grpc.pb.h"
 #include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
 #include "covey/v1/experiments.grpc.pb.h"
@@ -33,6 +35,12 @@ Request About(const std::string& name) {
   return request;
 }
 
+// A join string with another pin is for another head.
+void FollowRotation(std::string& token) {
+  const std::string found = FindToken().value_or(token);
+  if (JoinString::Parse(found).pin == JoinString::Parse(token).pin) token = found;
+}
+
 }  // namespace
 
 struct Client::Shared {
@@ -48,6 +56,7 @@ class Client::Call {
  public:
   explicit Call(Shared& shared) : shared_(shared) {
     const std::lock_guard lock(shared_.mutex);
+    if (shared_.endpoint.token_is_found) FollowRotation(shared_.endpoint.token);
     endpoint_ = shared_.endpoint;
     channel_ = shared_.channel;
     Authorize(context_, endpoint_.token);
@@ -85,6 +94,7 @@ class Client::Call {
     const std::string head = absl::StrCat("the head at ", endpoint_.address);
     switch (status.error_code()) {
       case grpc::UNAUTHENTICATED:
+        if (absl::StartsWith(status.error_message(), "plaintext")) return FromGrpc(status);
         return absl::UnauthenticatedError(
             absl::StrCat(head, endpoint_.token.empty() ? " needs a token" : " refused the token",
                          "; set COVEY_TOKEN to the head's token, or copy its token file to ",
@@ -98,6 +108,7 @@ class Client::Call {
                          " is not a head of this version; check the address"));
       case grpc::UNAVAILABLE:
         if (channel_->GetState(false) == GRPC_CHANNEL_READY) return FromGrpc(status);
+        COVEY_RETURN_IF_ERROR(CheckTrusted(endpoint_.address, status.error_message()));
         return absl::UnavailableError(
             absl::StrCat("cannot reach ", head, " (", LastClause(status.error_message()),
                          "); check the address, or start a head there with `covey head`"));
@@ -135,7 +146,7 @@ Endpoint Client::endpoint() const {
 
 void Client::Connect(Endpoint endpoint) {
   const std::lock_guard lock(shared_->mutex);
-  shared_->channel = OpenChannel(endpoint.address);
+  shared_->channel = OpenChannel(endpoint.address, {.pin = JoinString::Parse(endpoint.token).pin});
   shared_->endpoint = std::move(endpoint);
 }
 
@@ -147,6 +158,14 @@ void Client::Cancel() {
 
 absl::StatusOr<v1::ClusterStatus> Client::Status() {
   return Call(*shared_).Unary(&v1::Cluster::Stub::Status, google::protobuf::Empty(), kShortWait);
+}
+
+absl::StatusOr<v1::Node> Client::Drain(const std::string& node, bool wait) {
+  v1::DrainRequest request;
+  request.set_node(ToUtf8(node));
+  request.set_no_wait(!wait);
+  return Call(*shared_).Unary(&v1::Cluster::Stub::Drain, request,
+                              wait ? std::nullopt : std::optional(kShortWait));
 }
 
 absl::StatusOr<v1::ListActorsResponse> Client::ListActors(bool include_dead) {
@@ -197,6 +216,10 @@ absl::StatusOr<v1::ListResponse> Client::List(bool active_only) {
 
 absl::StatusOr<v1::ServeStatus> Client::DescribeServing() {
   return Call(*shared_).Unary(&v1::Serve::Stub::Status, google::protobuf::Empty(), kShortWait);
+}
+
+absl::StatusOr<v1::RotateTokenResponse> Client::RotateToken() {
+  return Call(*shared_).Unary(&v1::Access::Stub::RotateToken, google::protobuf::Empty(), kLongWait);
 }
 
 absl::Status Client::DeleteApplication(const std::string& name) {

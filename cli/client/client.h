@@ -7,6 +7,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "common/status.h"
+#include "covey/v1/access.pb.h"
 #include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
 #include "covey/v1/experiments.pb.h"
@@ -19,6 +20,9 @@ struct Endpoint {
 
   // Empty if the user has none. The head is still called, to tell its refusal from its absence.
   std::string token;
+
+  // The token is FindToken's, and is looked up again for each call, since it may be rotated.
+  bool token_is_found = false;
 };
 
 // The public API of one head: see proto/covey/v1. Calls block, and any thread may make them.
@@ -49,9 +53,13 @@ class Client {
   absl::StatusOr<std::string> Why(const std::string& name, std::optional<int64_t> trial);
   absl::StatusOr<v1::ListResponse> List(bool active_only);
   absl::StatusOr<v1::ServeStatus> DescribeServing();
+  absl::StatusOr<v1::RotateTokenResponse> RotateToken();
 
   // It has no deadline, since replicas may take long to finish their requests.
   absl::Status DeleteApplication(const std::string& name);
+
+  // With `wait` it has no deadline, since trials may take long to save.
+  absl::StatusOr<v1::Node> Drain(const std::string& node, bool wait);
 
   // These call back on the calling thread, and have no deadline.
   absl::Status Watch(const std::string& name,

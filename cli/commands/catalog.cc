@@ -195,6 +195,9 @@ void DeclareHead(Syntax& syntax, Options& options) {
                      kDefaultHeadPort, options.listen);
   syntax.Text("--state-dir", "DIR", "Where experiments are kept (default: $COVEY_HOME)",
               options.state_dir);
+  syntax.Text("--tls-cert", "FILE", "Your own certificate and its chain (default: it makes one)",
+              options.tls_certificate);
+  syntax.Text("--tls-key", "FILE", "The key of --tls-cert", options.tls_key);
   syntax.Add("--node-timeout", "TIME", "A worker silent for this long is lost (default: 10s)",
              [&timeout = options.node_timeout](const std::string& value) {
                COVEY_ASSIGN_OR_RETURN(timeout, ParseDuration(value));
@@ -207,6 +210,9 @@ void DeclareWorker(Syntax& syntax, Options& options) {
   syntax.Amount("--cpus", "CPUs to offer (default: all that it may use)", kCpu);
   syntax.Amount("--gpus", "GPUs to offer (default: all that it may use)", kGpu);
   syntax.Amount("--memory", "Memory to offer, such as 16GiB", kMemory);
+  syntax.Text("--memory-limit", "SIZE",
+              "The most that it and its work may use, or off (default: all there is)",
+              options.memory_limit);
   syntax.CustomResources();
   DeclareStoreSize(syntax, options);
   DeclareTemporary(syntax, options);
@@ -215,6 +221,12 @@ void DeclareWorker(Syntax& syntax, Options& options) {
                      options.advertise);
   syntax.Text("--work-dir", "DIR", "Where trials run (default: $COVEY_HOME/work)",
               options.work_dir);
+}
+
+void DeclareDrain(Syntax& syntax, Options& options) {
+  syntax.Required("NODE", "A node's name, id or host", options.name);
+  DeclareHeadOption(syntax, options);
+  syntax.Flag("--no-wait", "Return at once, and not when it has gone", options.detach);
 }
 
 void DeclarePrivateCluster(Syntax& syntax, Options& options) {
@@ -265,6 +277,8 @@ constexpr CommandEntry kCommands[] = {
     {"worker", ServeWorker, DeclareWorker, "Clusters",
      "Offer this machine to a cluster, in the foreground",
      "covey worker\nCOVEY_TOKEN=... covey worker --head lab1:7450 --cpus 8 --resource licence=2"},
+    {"drain", Drain, DeclareDrain, "Clusters", "Have a worker hand its work on, and exit",
+     "covey drain n2"},
     {"status", ShowStatus, DeclareReport, "Clusters", "Show the nodes, and who holds what",
      "covey status"},
     {"actors", ShowActors, DeclareActors, "Clusters", "List actors, oldest first",
@@ -273,6 +287,8 @@ constexpr CommandEntry kCommands[] = {
      "covey kill parameters\ncovey kill parameters --namespace training"},
     {"resources", ShowResources, DeclareReport, "Clusters",
      "Show what the cluster has, and what is free", "covey resources --json"},
+    {"rotate-token", RotateToken, DeclareHeadOption, "Clusters",
+     "Replace the token, while all work goes on", "covey rotate-token"},
     {kPrivateClusterCommand, ServePrivateCluster, DeclarePrivateCluster, "",
      "Run a head and a worker until standard input closes", "covey private-cluster --cpus 2"},
     {kDriverCommand, ServeDriver, DeclareDriver, "",

@@ -44,6 +44,7 @@ struct Options {
   // What a worker or a private cluster offers, in place of what the machine has.
   ResourceMap offer;
   int64_t store_bytes = 0;
+  std::string memory_limit;
   bool no_worker = false;
 
   // The daemon ends when its standard input closes.
@@ -52,6 +53,8 @@ struct Options {
   std::optional<Address> listen;
   std::optional<Address> advertise;
   std::string state_dir;
+  std::string tls_certificate;
+  std::string tls_key;
   std::string work_dir;
   std::optional<Duration> node_timeout;
 
@@ -71,7 +74,7 @@ Options SplitTrial(Options options);
 using Command = absl::StatusOr<int>(const Options& options);
 
 // In daemons.cc.
-Command ServeHead, ServeWorker;
+Command ServeHead, ServeWorker, RotateToken, Drain;
 
 // In private_cluster.cc.
 Command ServePrivateCluster, ServeDriver;

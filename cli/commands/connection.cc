@@ -14,7 +14,7 @@ namespace {
 absl::StatusOr<Endpoint> StandingEndpoint(const std::string& address) {
   const absl::StatusOr<std::string> token = FindToken();
   if (!token.ok() && !absl::IsNotFound(token.status())) return token.status();
-  return Endpoint{address, token.value_or("")};
+  return Endpoint{address, token.value_or(""), /*token_is_found=*/true};
 }
 
 bool IsListed(const Endpoint& endpoint) {
@@ -119,7 +119,8 @@ absl::Status Connection::Recover() {
   if (!is_private()) {
     // A new channel even to the same address: one that no call is using is slow to connect again.
     const std::string address = kind_ == Kind::kStanding ? FindHeadAddress("") : "";
-    client_->Connect({address.empty() ? endpoint.address : address, endpoint.token});
+    client_->Connect(
+        {address.empty() ? endpoint.address : address, endpoint.token, endpoint.token_is_found});
   }
   return absl::OkStatus();
 }

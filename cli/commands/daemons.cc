@@ -1,5 +1,8 @@
-// The commands that serve a standing cluster: a head, and a worker.
+// The commands that make up a standing cluster: a head, and workers that come and go.
 
+#include <unistd.h>
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
@@ -11,10 +14,13 @@
 #include "common/object_id.h"
 #include "common/process.h"
 #include "common/rpc/channel.h"
+#include "common/text.h"
 #include "head/rpc/daemon.h"
 
 namespace covey::cli {
 namespace {
+
+constexpr size_t kLargestJoinFile = 8192;
 
 fs::path FolderOr(const std::string& given, const fs::path& usual) {
   std::error_code ignored;
@@ -22,22 +28,27 @@ fs::path FolderOr(const std::string& given, const fs::path& usual) {
                        : (fs::absolute(given, ignored) / "").lexically_normal().parent_path();
 }
 
-std::string HowToJoin(const Address& listen, const fs::path& state_dir) {
+// Only a person is shown the secret itself: any other output may end in a log.
+std::string ShowJoinString(const std::string& join_string, const std::string& place) {
+  return absl::StrCat("the join string is in ", place,
+                      isatty(STDERR_FILENO) ? "\n    COVEY_TOKEN=" + join_string : "");
+}
+
+absl::StatusOr<std::string> HowToJoin(const Address& listen, const fs::path& state_dir) {
   const std::string address =
       Address{listen.IsWildcard() ? HostName() : listen.host, listen.port}.ToString();
-  const std::string token = EnvironmentVariable("COVEY_TOKEN").empty()
-                                ? "in " + (HomeFolder() / "token").native()
-                                : "that of COVEY_TOKEN";
+  const fs::path file = JoinFile(state_dir);
+  COVEY_ASSIGN_OR_RETURN(std::string join_string, ReadFile(file, kLargestJoinFile));
+  absl::StripAsciiWhitespace(&join_string);
   std::string text = absl::StrCat(
       "the head listens on ", listen.ToString(), " and keeps its state in ", state_dir.native(),
       "\n  add a worker:  covey worker --head ", address,
-      "\n  run a sweep:   covey run FILE --head ", address, "\n  the token is ", token, "; ");
-  if (listen.IsLoopback()) {
-    return absl::StrCat(text, "other users need it as COVEY_TOKEN\n  only this host can connect; ",
-                        "to let others in, use --listen 0.0.0.0:", listen.port);
-  }
-  return absl::StrCat(text, "other hosts need it as COVEY_TOKEN\n  traffic is not encrypted, ",
-                      "and the token lets anyone run commands: use a network that you trust");
+      "\n  run a sweep:   covey run FILE --head ", address, "\n  ",
+      ShowJoinString(join_string, file), "\n  other ", listen.IsLoopback() ? "users" : "hosts",
+      " need it as COVEY_TOKEN; it holds the token, which lets anyone run commands");
+  if (!listen.IsLoopback()) return text;
+  return absl::StrCat(
+      text, "\n  only this host can connect; to let others in, use --listen 0.0.0.0:", listen.port);
 }
 
 // The one line that a temporary daemon prints.
@@ -72,6 +83,12 @@ absl::StatusOr<int> ServeHead(const Options& options) {
                                       Address{kLoopback, options.temporary ? 0 : kDefaultHeadPort}),
                                   .state_dir = FolderOr(options.state_dir, HomeFolder())};
   settings.node_timeout = options.node_timeout.value_or(settings.node_timeout);
+  if (options.tls_certificate.empty() != options.tls_key.empty()) {
+    return absl::InvalidArgumentError("give both --tls-cert and --tls-key, or neither");
+  }
+  settings.has_keys = !options.temporary;
+  settings.tls_certificate = options.tls_certificate;
+  settings.tls_key = options.tls_key;
   COVEY_ASSIGN_OR_RETURN(settings.token, FindOrMakeToken());
   const Logging logging(/*errors_only=*/options.temporary);
   StartGrpc();
@@ -89,7 +106,8 @@ absl::StatusOr<int> ServeHead(const Options& options) {
   if (options.temporary) {
     SayReady(record.address());
   } else {
-    Say(HowToJoin(listen, settings.state_dir));
+    COVEY_ASSIGN_OR_RETURN(const std::string how, HowToJoin(listen, settings.state_dir));
+    Say(how);
   }
 
   stop.Wait();
@@ -99,20 +117,24 @@ absl::StatusOr<int> ServeHead(const Options& options) {
 
 absl::StatusOr<int> ServeWorker(const Options& options) {
   COVEY_RETURN_IF_ERROR(StandingAddress(options.head).status());
+  COVEY_ASSIGN_OR_RETURN(const worker::MemoryLimit memory_limit,
+                         ChooseMemoryLimit(options.memory_limit));
   COVEY_ASSIGN_OR_RETURN(const StopRequests stop, StopRequests::Catch(options.temporary));
   COVEY_ASSIGN_OR_RETURN(std::unique_ptr<worker::Runner> runner,
                          worker::Runner::Create(FolderOr(options.work_dir, HomeFolder() / "work")));
   const Logging logging(/*errors_only=*/options.temporary);
   StartGrpc();
+  std::optional<Listing> listing;
   COVEY_ASSIGN_OR_RETURN(
       const std::unique_ptr<worker::Daemon> worker,
       worker::Daemon::Start({.find_head = [given = options.head] { return FindHead(given); },
                              .resources = options.offer,
                              .listen = options.listen,
                              .advertise = options.advertise,
-                             .store_bytes = options.store_bytes},
+                             .store_bytes = options.store_bytes,
+                             .memory_limit = memory_limit,
+                             .on_drain = [&listing] { listing.reset(); }},
                             std::move(runner)));
-  std::optional<Listing> listing;
   FiberGroup fibers;
   fibers.Spawn([&] {
     const absl::StatusOr<std::string> address = worker->WaitUntilJoined(kNever);
@@ -121,13 +143,51 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
     if (options.temporary) SayReady(Hex(Raw(worker->id())));
   });
   COVEY_RETURN_IF_ERROR(stop.Supervise(*worker, [&] {
-    listing.reset();
     if (options.temporary) {
       LeaveAtOnce(*worker);
     } else {
       worker->Drain();
     }
   }));
+  return kExitDone;
+}
+
+absl::StatusOr<int> Drain(const Options& options) {
+  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(options.head));
+  if (address.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no node ", JsonQuote(options.name),
+                     ", since no standing head runs here; name one with --head"));
+  }
+  COVEY_ASSIGN_OR_RETURN(const Connection connection,
+                         Connection::ToStanding(address, options.head));
+  COVEY_ASSIGN_OR_RETURN(v1::Node node, connection.client().Drain(options.name, /*wait=*/false));
+  if (node.state() != v1::Node::LOST) {
+    Say(absl::StrCat(node.name(), " is shutting down; its trials have their grace period"));
+    if (options.detach) return kExitDone;
+    COVEY_ASSIGN_OR_RETURN(node, connection.client().Drain(node.id(), /*wait=*/true));
+  }
+  Say(absl::StrCat(node.name(), " has left the cluster: ", node.state_reason()));
+  return kExitDone;
+}
+
+absl::StatusOr<int> RotateToken(const Options& options) {
+  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(options.head));
+  if (address.empty()) {
+    return absl::NotFoundError("no standing head is running here; name one with --head");
+  }
+  COVEY_ASSIGN_OR_RETURN(const Connection head, Connection::ToStanding(address, options.head));
+  const std::string former = JoinString::Parse(head.client().endpoint().token).token;
+  COVEY_ASSIGN_OR_RETURN(const v1::RotateTokenResponse rotated, head.client().RotateToken());
+  Say("the old token is refused from now on, and connected workers have the new one\n  " +
+      ShowJoinString(rotated.join_string(), rotated.file() + " on the head's host"));
+  if (rotated.late_workers() > 0) {
+    Say(absl::StrCat("workers that have not confirmed it: ", rotated.late_workers(),
+                     "; if they are lost, start them again with the new join string"));
+  }
+  COVEY_ASSIGN_OR_RETURN(const bool stored,
+                         ReplaceStoredToken(former, JoinString::Parse(rotated.join_string())));
+  if (stored) Say("it is in " + (HomeFolder() / "token").native() + " too");
   return kExitDone;
 }
 

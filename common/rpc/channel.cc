@@ -7,11 +7,14 @@
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 
+#include "common/address.h"
+#include "common/join_string.h"
+#include "common/rpc/certificates.h"
 #include "common/text.h"
 
 namespace covey {
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -25,13 +28,18 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // To connect to, a wildcard means loopback.
+  const absl::StatusOr<Address> parsed = ParseAddress(address, 0);
+  const bool is_local = parsed.ok() && (parsed->IsLoopback() || parsed->IsWildcard());
+  if (!is_local && !trust.authority.empty()) arguments.SetSslTargetNameOverride(kWorkerName);
   // Without the scheme, a host named "unix" would be taken for one.
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return grpc::CreateCustomChannel(
+      "dns:///" + address, is_local ? grpc::InsecureChannelCredentials() : TlsCredentials(trust),
+      arguments);
 }
 
 void Authorize(grpc::ClientContext& context, const std::string& token) {
-  context.AddMetadata("authorization", "Bearer " + token);
+  context.AddMetadata("authorization", "Bearer " + JoinString::Parse(token).token);
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

@@ -8,6 +8,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
+#include "common/rpc/trust.h"
 #include "common/status.h"
 
 namespace covey {
@@ -19,9 +20,10 @@ inline constexpr int kLargestMessage = 384 << 20;
 inline constexpr size_t kTransferChunk = 1 << 20;
 
 // A channel with a connection of its own. It uses no proxy, and reconnects within a second.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+// It is plaintext to loopback, and otherwise TLS to a server that `trust` knows.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust);
 
-// Has the call present `token`.
+// Has the call present `token`, which may be a join string.
 void Authorize(grpc::ClientContext& context, const std::string& token);
 
 absl::Status FromGrpc(const grpc::Status& status);

@@ -1,19 +1,20 @@
 #include "common/rpc/server.h"
 
-#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/server_builder.h>
 
-#include "common/rpc/token_guard.h"
-#include "common/socket.h"
+#include "common/rpc/port.h"
 #include "common/thread_pool.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace covey {
 
 namespace health = grpc::health::v1;
+
+// How long gRPC itself lets a client leave data unacknowledged.
+constexpr Duration kUsualPatience = std::chrono::seconds(20);
 
 bool Call::Sleep(Instant deadline) {
   if (!over_.done) over_.event.Wait(deadline);
@@ -57,16 +58,17 @@ class Server::Health : public health::Health::AsyncService {
 
 Server::Server() : health_(std::make_unique<Health>()) {}
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Listen(const Address& address, std::string token,
-                                                       const std::vector<grpc::Service*>& services,
-                                                       std::optional<Duration> ping_every) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
+    const Address& address, const std::shared_ptr<const Keyring>& keyring,
+    const std::vector<grpc::Service*>& services, std::optional<Duration> ping_every) {
   std::unique_ptr<Server> server(new Server());
-  const Address bound = {address.host.empty() ? "::" : address.host, address.port};
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(bound.ToString(), TokenGuard(std::move(token)), &server->port_);
-  // By default, gRPC would let two daemons share one port without a word.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  absl::StatusOr<std::unique_ptr<Port>> port =
+      Port::Open(address, keyring, ping_every.value_or(kUsualPatience), builder);
+  COVEY_RETURN_IF_ERROR(WithContext(port.status(), "cannot listen on " + address.ToString()));
+  server->listener_ = *std::move(port);
+  server->port_ = server->listener_->number();
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   if (ping_every) {
     const int interval_ms = ToMillis(*ping_every);
@@ -79,10 +81,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(const Address& address, s
   for (grpc::Service* service : services) builder.RegisterService(service);
   server->queue_.emplace(builder.AddCompletionQueue());
   server->server_ = builder.BuildAndStart();
-  if (!server->server_) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", address.ToString(), ": ", WhyCannotListen(bound)));
-  }
+  if (!server->server_) return absl::InternalError("gRPC cannot start its server");
   server->health_->HandleOn(*server);
   return server;
 }
@@ -91,6 +90,7 @@ Server::~Server() { Stop(); }
 
 void Server::Stop() {
   if (!server_ || std::exchange(stopping_, true)) return;
+  listener_.reset();
   // Shutdown returns only once the handlers have, so the loop must run meanwhile.
   ThreadPool(1).Run([this] { server_->Shutdown(std::chrono::system_clock::now()); });
   fibers_.Join();

@@ -14,6 +14,7 @@
 #include "common/address.h"
 #include "common/loop.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/keyring.h"
 #include "common/rpc/queue.h"
 
 namespace covey {
@@ -71,8 +72,11 @@ using ReadCall = StreamCall<grpc::ServerAsyncReader<Response, Request>>;
 template <typename Request, typename Response>
 using DuplexCall = StreamCall<grpc::ServerAsyncReaderWriter<Response, Request>>;
 
+class Port;
+
 // A gRPC server that runs each call on a fiber of its own, with reflection and the health service.
-// Every call of every service needs the token, and is refused before its body is read.
+// Every call of every service needs the token, and is refused before its body is read. Beyond
+// loopback it needs TLS too, and so a keyring that has an identity from the start.
 // Create, use and destroy it on one loop.
 class Server {
  public:
@@ -80,7 +84,8 @@ class Server {
   // next waits, pass each of their methods to Handle. With `ping_every`, a client that has a call
   // open and takes longer than that to answer a ping is disconnected.
   static absl::StatusOr<std::unique_ptr<Server>> Listen(
-      const Address& address, std::string token, const std::vector<grpc::Service*>& services,
+      const Address& address, const std::shared_ptr<const Keyring>& keyring,
+      const std::vector<grpc::Service*>& services,
       std::optional<Duration> ping_every = std::nullopt);
 
   ~Server();
@@ -184,6 +189,7 @@ class Server {
   std::unique_ptr<Health> health_;
   std::optional<Queue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<Port> listener_;
   FiberGroup fibers_;
   int port_ = 0;
   bool stopping_ = false;

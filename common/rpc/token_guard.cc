@@ -8,6 +8,7 @@
 #include <grpc/grpc_security.h>
 
 #include "common/check.h"
+#include "common/join_string.h"
 
 namespace covey {
 namespace {
@@ -16,25 +17,39 @@ absl::string_view View(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
-// Null if the call may go on.
-const char* Refusal(std::span<const grpc_metadata> headers, const std::string& token) {
-  constexpr absl::string_view kScheme = "Bearer ";
-  for (const grpc_metadata& header : headers) {
-    absl::string_view value = View(header.value);
-    if (View(header.key) != "authorization" || !absl::StartsWithIgnoreCase(value, kScheme))
-      continue;
-    value.remove_prefix(kScheme.size());
-    const bool right = value.size() == token.size() &&
-                       CRYPTO_memcmp(value.data(), token.data(), token.size()) == 0;
-    return right ? nullptr : "the token is wrong";
-  }
-  return "there is no token: send the header \"authorization: Bearer TOKEN\"";
+bool IsToken(const std::string& given, const std::string& token) {
+  return !token.empty() && given.size() == token.size() &&
+         CRYPTO_memcmp(given.data(), token.data(), token.size()) == 0;
 }
+
+struct Checker {
+  // Null if the call may go on.
+  const char* Refusal(std::span<const grpc_metadata> headers) const {
+    if (wire == Wire::kExposed) {
+      return "plaintext is for loopback only: connect with TLS, to an address that is not a "
+             "loopback one. If this call carried the token, replace it with `covey rotate-token`";
+    }
+    constexpr absl::string_view kScheme = "Bearer ";
+    for (const grpc_metadata& header : headers) {
+      const absl::string_view value = View(header.value);
+      if (View(header.key) != "authorization" || !absl::StartsWithIgnoreCase(value, kScheme))
+        continue;
+      const std::string given = JoinString::Parse(value.substr(kScheme.size())).token;
+      const Keyring::Tokens tokens = keyring->tokens();
+      const bool right = IsToken(given, tokens.current) || IsToken(given, tokens.spare);
+      return right ? nullptr : "the token is wrong";
+    }
+    return "there is no token: send the header \"authorization: Bearer TOKEN\"";
+  }
+
+  std::shared_ptr<const Keyring> keyring;
+  Wire wire;
+};
 
 // gRPC's C++ layer allows a metadata processor only with TLS. Its C core allows one on any port.
 class Guard final : public grpc::ServerCredentials {
  public:
-  explicit Guard(std::string token) : token_(std::move(token)) {}
+  explicit Guard(Checker checker) : checker_(std::move(checker)) {}
 
   void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {
     Crash("the token guard has its own processor");
@@ -44,28 +59,49 @@ class Guard final : public grpc::ServerCredentials {
   int AddPortToServer(const std::string& address, grpc_server* server) override {
     const grpc_auth_metadata_processor processor = {
         .process =
-            [](void* token, grpc_auth_context*, const grpc_metadata* headers, size_t count,
+            [](void* checker, grpc_auth_context*, const grpc_metadata* headers, size_t count,
                grpc_process_auth_metadata_done_cb done, void* call) {
-              const char* refusal = Refusal({headers, count}, *static_cast<std::string*>(token));
+              const char* refusal = static_cast<Checker*>(checker)->Refusal({headers, count});
               done(call, nullptr, 0, nullptr, 0,
                    refusal ? GRPC_STATUS_UNAUTHENTICATED : GRPC_STATUS_OK, refusal);
             },
-        .destroy = [](void* token) { delete static_cast<std::string*>(token); },
-        .state = new std::string(token_)};
-    grpc_server_credentials* credentials = grpc_insecure_server_credentials_create();
+        .destroy = [](void* checker) { delete static_cast<Checker*>(checker); },
+        .state = new Checker(checker_)};
+    grpc_server_credentials* credentials =
+        checker_.wire == Wire::kTls
+            ? grpc_ssl_server_credentials_create_with_options(
+                  grpc_ssl_server_credentials_create_options_using_config_fetcher(
+                      GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE, &Guard::FetchIdentity, this))
+            : grpc_insecure_server_credentials_create();
     grpc_server_credentials_set_auth_metadata_processor(credentials, processor);
     const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
     grpc_server_credentials_release(credentials);
     return port;
   }
 
-  std::string token_;
+  // gRPC asks before each handshake, and never twice at once.
+  static grpc_ssl_certificate_config_reload_status FetchIdentity(
+      void* self, grpc_ssl_server_certificate_config** config) {
+    Guard& guard = *static_cast<Guard*>(self);
+    Identity identity = guard.checker_.keyring->identity();
+    if (identity == guard.shown_) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    guard.shown_ = std::move(identity);
+    const grpc_ssl_pem_key_cert_pair pair = {guard.shown_.key.c_str(),
+                                             guard.shown_.certificates.c_str()};
+    // It insists on roots for clients' certificates, though it asks for none.
+    *config = grpc_ssl_server_certificate_config_create(pair.cert_chain, &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  const Checker checker_;
+  Identity shown_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> TokenGuard(std::string token) {
-  return std::make_shared<Guard>(std::move(token));
+std::shared_ptr<grpc::ServerCredentials> TokenGuard(std::shared_ptr<const Keyring> keyring,
+                                                    Wire wire) {
+  return std::make_shared<Guard>(Checker{std::move(keyring), wire});
 }
 
 }  // namespace covey

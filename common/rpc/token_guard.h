@@ -1,15 +1,21 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include <grpcpp/security/server_credentials.h>
 
+#include "common/rpc/keyring.h"
+
 namespace covey {
 
-// Plaintext credentials that refuse, with UNAUTHENTICATED, each call that lacks the header
-// "authorization: Bearer TOKEN". They stand before every service, gRPC's own too, so no method can
-// forget the check.
-std::shared_ptr<grpc::ServerCredentials> TokenGuard(std::string token);
+// How a connection came.
+enum class Wire { kTls, kLoopback, kExposed };
+
+// Credentials that refuse, with UNAUTHENTICATED, each call that lacks the header
+// "authorization: Bearer TOKEN", and each that is kExposed: in plaintext beyond loopback. They
+// stand before every service, gRPC's own too, so no method can forget the check. kTls needs an
+// identity.
+std::shared_ptr<grpc::ServerCredentials> TokenGuard(std::shared_ptr<const Keyring> keyring,
+                                                    Wire wire);
 
 }  // namespace covey

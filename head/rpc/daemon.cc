@@ -4,6 +4,7 @@
 #include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
 #include "head/cluster/cluster_status.h"
+#include "head/rpc/access_service.h"
 #include "head/rpc/experiments_service.h"
 #include "head/rpc/link_service.h"
 #include "head/rpc/serve_service.h"
@@ -28,9 +29,27 @@ class ClusterService : public v1::Cluster::AsyncService {
       status.set_storage_error(ToUtf8(shell_.storage_status().message()));
       return absl::StatusOr<v1::ClusterStatus>(std::move(status));
     });
+    server.Handle(*this, &ClusterService::RequestDrain,
+                  [this](v1::DrainRequest& request) { return OnDrain(request); });
   }
 
  private:
+  absl::StatusOr<v1::Node> OnDrain(const v1::DrainRequest& request) {
+    COVEY_ASSIGN_OR_RETURN(const NodeId id, shell_.Change().cluster().Drain(request.node()));
+    const Cluster& cluster = shell_.core().cluster();
+    while (!request.no_wait() && cluster.members().FindLive(id)) {
+      // No order leaves the head meanwhile.
+      COVEY_RETURN_IF_ERROR(WithContext(shell_.storage_status(),
+                                        "the node drains once the head can write to its disk"));
+      if (!shell_.AwaitChange(kNever)) {
+        return absl::UnavailableError("the head is shutting down; ask the next one again");
+      }
+    }
+    const auto node = cluster.members().nodes().find(id);
+    if (node == cluster.members().nodes().end()) return absl::NotFoundError("the node has gone");
+    return DescribeNode(cluster, node->second);
+  }
+
   static absl::StatusOr<v1::ResourceTable> Table(ResourceMap resources) {
     v1::ResourceTable table;
     *table.mutable_resources() = std::move(resources);
@@ -71,9 +90,11 @@ class HeadDaemon final : public Daemon {
   ~HeadDaemon() override { shell_->EndWaits(); }
 
   absl::Status Listen(const DaemonOptions& options) {
-    COVEY_ASSIGN_OR_RETURN(server_,
-                           Server::Listen(options.listen, options.token,
-                                          {&cluster_, &actors_, &experiments_, &serve_, &link_}));
+    COVEY_RETURN_IF_ERROR(access_.Open(options));
+    COVEY_ASSIGN_OR_RETURN(
+        server_, Server::Listen(options.listen, access_.keyring(),
+                                {&access_, &cluster_, &actors_, &experiments_, &serve_, &link_}));
+    access_.HandleOn(*server_);
     cluster_.HandleOn(*server_);
     actors_.HandleOn(*server_);
     experiments_.HandleOn(*server_);
@@ -86,13 +107,14 @@ class HeadDaemon final : public Daemon {
 
  private:
   std::unique_ptr<Shell> shell_;
+  AccessService access_;
   ClusterService cluster_{*shell_};
   ActorsService actors_{*shell_};
   Lifecycle lifecycle_{*shell_};
   ExperimentCalls calls_{*shell_, lifecycle_};
   ExperimentsService experiments_{*shell_, lifecycle_, calls_};
   ServeService serve_{*shell_, lifecycle_};
-  LinkService link_{*shell_, calls_};
+  LinkService link_{*shell_, calls_, access_};
   std::unique_ptr<Server> server_;
 };
 

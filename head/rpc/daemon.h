@@ -16,7 +16,15 @@ struct DaemonOptions {
   // Holds head.db and experiments/.
   fs::path state_dir;
 
+  // It may be a join string, whose pin counts for nothing here.
   std::string token;
+
+  // Whether it keeps keys and a join string in `state_dir`. Without, only loopback reaches it.
+  bool has_keys = false;
+
+  // The user's own, in place of those that it makes. Both or neither.
+  fs::path tls_certificate;
+  fs::path tls_key;
 
   // A node that is silent for this long is lost.
   Duration node_timeout = std::chrono::seconds(10);

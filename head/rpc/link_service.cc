@@ -5,6 +5,8 @@
 #include <functional>
 #include <future>
 
+#include <spdlog/spdlog.h>
+
 #include "common/archive.h"
 #include "head/store/uploads.h"
 
@@ -54,6 +56,8 @@ void LinkService::HandleOn(Server& server) {
   server.Handle(*this, &Self::RequestStoreFiles, std::bind_front(&Self::OnStoreFiles, this));
   server.Handle(*this, &Self::RequestFetchCheckpoint,
                 std::bind_front(&Self::OnFetchCheckpoint, this));
+  server.Handle(*this, &Self::RequestStoreBlob, std::bind_front(&Self::OnStoreBlob, this));
+  server.Handle(*this, &Self::RequestFetchBlob, std::bind_front(&Self::OnFetchBlob, this));
   server.Handle(*this, &Self::RequestAsk, [this](internal::ExperimentCall& call) {
     return absl::StatusOr<internal::ExperimentAnswer>(calls_.Ask(call));
   });
@@ -62,12 +66,14 @@ void LinkService::HandleOn(Server& server) {
 absl::Status LinkService::OnJoin(DuplexCall<internal::WorkerMessage, internal::HeadMessage>& call) {
   Outlet outlet = {.close = [&call] { call.Cancel(); }};
   const LinkId link = shell_.Attach(outlet);
+  AccessService::Holder holder(access_, outlet);
   bool reading = true;
   FiberGroup writer;
   writer.Spawn([&] {
     while (outlet.filled.Wait() && reading) {
       for (const internal::HeadMessage& message : std::exchange(outlet.messages, {})) {
-        if (!call.Write(message)) return;
+        const std::optional<internal::HeadMessage> credentials = holder.Before(message);
+        if ((credentials && !call.Write(*credentials)) || !call.Write(message)) return;
       }
     }
   });
@@ -75,6 +81,7 @@ absl::Status LinkService::OnJoin(DuplexCall<internal::WorkerMessage, internal::H
   absl::Status status;
   internal::WorkerMessage message;
   while (status.ok() && call.Read(message)) {
+    if (holder.Take(message)) continue;
     if (message.has_hello()) FillInHost(*message.mutable_hello()->mutable_node(), call);
     status = shell_.Change().cluster().OnMessage(link, message);
     Yield();  // A read costs a system call, which need not delay the commit.
@@ -173,6 +180,47 @@ absl::Status LinkService::OnFetchCheckpoint(const internal::FetchCheckpointReque
   chunk.clear_data();
   chunk.set_last(true);
   return write();
+}
+
+absl::StatusOr<LinkService::Empty> LinkService::OnStoreBlob(
+    ReadCall<internal::BlobPiece, Empty>& call) {
+  internal::BlobPiece piece;
+  if (!call.Read(piece)) return absl::CancelledError();
+  const ObjectId object = ObjectId::Of(piece.object());
+  const BlobId blob = BlobId::Of(piece.blob());
+  const std::optional<uint64_t> size = shell_.Change().objects().SizeIfWanted(object, blob);
+  if (!size) return Empty();
+
+  const auto read = [&] { return call.Read(piece) ? absl::OkStatus() : absl::CancelledError(); };
+  fs::path staged;
+  absl::Status status = Transfer([&](OnLoop on_loop) -> absl::Status {
+    bool used = false;
+    const auto next = [&]() -> absl::StatusOr<absl::string_view> {
+      if (std::exchange(used, true)) COVEY_RETURN_IF_ERROR(on_loop(read));
+      return absl::string_view(piece.data());
+    };
+    COVEY_ASSIGN_OR_RETURN(staged, shell_.blobs().folder().Stage(*size, next));
+    return absl::OkStatus();
+  });
+  if (status.ok()) status = shell_.blobs().Add(object, blob, staged);
+  if (status.ok()) return Empty();
+  if (absl::IsCancelled(status)) return status;
+  spdlog::warn("cannot store object {}: {}", object.Hex(), std::string(status.message()));
+  // The disk's own code might be taken for that of a broken link.
+  return absl::AbortedError(status.message());
+}
+
+absl::Status LinkService::OnFetchBlob(const internal::Id& blob,
+                                      WriteCall<internal::BlobPiece>& call) {
+  COVEY_ASSIGN_OR_RETURN(const Fd file,
+                         pool_.Run([&] { return shell_.blobs().folder().Open(BlobId::Of(blob)); }));
+  internal::BlobPiece piece;
+  do {
+    COVEY_ASSIGN_OR_RETURN(*piece.mutable_data(),
+                           pool_.Run([&] { return ReadUpTo(file.get(), kTransferChunk); }));
+    if (!call.Write(piece)) return absl::CancelledError();
+  } while (piece.data().size() == kTransferChunk);
+  return absl::OkStatus();
 }
 
 }  // namespace covey::head

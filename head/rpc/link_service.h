@@ -2,6 +2,7 @@
 
 #include "common/rpc/server.h"
 #include "covey/internal/link_service.grpc.pb.h"
+#include "head/rpc/access_service.h"
 #include "head/rpc/experiment_calls.h"
 
 namespace covey::head {
@@ -9,7 +10,8 @@ namespace covey::head {
 // covey.internal.Link: the head's end of its workers' connections.
 class LinkService : public internal::Link::AsyncService {
  public:
-  LinkService(Shell& shell, ExperimentCalls& calls) : shell_(shell), calls_(calls) {}
+  LinkService(Shell& shell, ExperimentCalls& calls, AccessService& access)
+      : shell_(shell), calls_(calls), access_(access) {}
 
   void HandleOn(Server& server);
 
@@ -22,11 +24,14 @@ class LinkService : public internal::Link::AsyncService {
   absl::StatusOr<Empty> OnStoreFiles(ReadCall<internal::FilesChunk, Empty>& call);
   absl::Status OnFetchCheckpoint(const internal::FetchCheckpointRequest& request,
                                  WriteCall<internal::FilesChunk>& call);
+  absl::StatusOr<Empty> OnStoreBlob(ReadCall<internal::BlobPiece, Empty>& call);
+  absl::Status OnFetchBlob(const internal::Id& blob, WriteCall<internal::BlobPiece>& call);
 
   Shell& shell_;
   ExperimentCalls& calls_;
+  AccessService& access_;
 
-  // Apart from the shell's, so that snapshots delay no answer.
+  // Apart from the shell's, so that snapshots and blobs delay no answer.
   ThreadPool pool_{4};
 };
 

@@ -9,15 +9,24 @@
 #include <list>
 
 #include "common/check.h"
+#include "common/listening.h"
 #include "common/loop.h"
 #include "common/serve_options.h"
 #include "common/thread_pool.h"
 #include "worker/ingress/fiber_pool.h"
 #include "worker/ingress/http_connection.h"
-#include "worker/ingress/listening.h"
 
 namespace covey::worker {
 namespace {
+
+// Left to itself, the kernel would hold megabytes for each slow reader, and hide its progress.
+constexpr int kMostUnsentBytes = 128 << 10;
+
+absl::StatusOr<ListeningSockets> ListenForHttp(const Address& address) {
+  absl::StatusOr<ListeningSockets> sockets = ListenOn(address, kMostUnsentBytes);
+  if (sockets.ok()) return sockets;
+  return WithContext(sockets.status(), "cannot serve HTTP on " + address.ToString());
+}
 
 // So many connections past the capacity are taken, to be told 503. More wait in the kernel's queue.
 constexpr size_t kMostTurnedAway = 64;
@@ -67,7 +76,7 @@ class EpollHttpServer final : public HttpServer {
       doors_.clear();
       const uint64_t order = ++orders_;
       COVEY_ASSIGN_OR_RETURN(ListeningSockets sockets,
-                             resolver_.Run([&] { return ListenOn(wanted); }));
+                             resolver_.Run([&] { return ListenForHttp(wanted); }));
       if (order != orders_) return absl::CancelledError("HTTP was stopped or moved as it started");
       for (Fd& fd : sockets.fds) doors_.emplace_back(std::move(fd), knocked_);
       address_ = {wanted.host, sockets.port};
@@ -83,6 +92,8 @@ class EpollHttpServer final : public HttpServer {
     while (!idle_.empty()) Close(idle_.front());
     for (Client& client : busy_) client.connection.CloseSoon();
   }
+
+  bool HasConnections() const override { return connections() > 0; }
 
   void OnPiece(uint64_t ticket, internal::HttpPiece piece, bool is_last) override {
     const auto found = commons_.waiting.find(ticket);

@@ -65,11 +65,11 @@ absl::Status BlobTransfers::Pull(const internal::Peer& from, BlobId blob, absl::
   if (from.node() == calls_.self->node()) return absl::NotFoundError("this worker has no copy");
   const NodeId node{from.node()};
   std::shared_ptr<Connection>& known = connections_[node];
-  if (!known) known = std::make_shared<Connection>(Connection{OpenChannel(from.address())});
+  if (!known) known = std::make_shared<Connection>(Connection{calls_.ChannelTo(from)});
   const std::shared_ptr<Connection> connection = known;
 
   grpc::ClientContext context;
-  Authorize(context, calls_.token);
+  calls_.Authorize(context);
   std::string why_cancelled;
   const auto cancel = [&](std::string why) {
     why_cancelled = std::move(why);

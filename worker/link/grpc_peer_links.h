@@ -21,15 +21,19 @@ class GrpcPeerLinks final : public PeerLinks {
   ~GrpcPeerLinks() override { Close(); }
 
   // Call once, before Attach. The server lasts as long as this.
-  absl::StatusOr<Server*> Listen(const Address& address, const std::string& token) {
-    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(address, token, {&service_}, silence_limit_));
+  absl::StatusOr<Server*> Listen(const Address& address,
+                                 const std::shared_ptr<const Keyring>& keyring) {
+    COVEY_ASSIGN_OR_RETURN(server_, Server::Listen(address, keyring, {&service_}, silence_limit_));
     server_->Handle(service_, &Service::RequestExchange,
                     std::bind_front(&ParcelStreams::Serve, &parcels_));
     server_->Handle(service_, &Service::RequestPull,
                     std::bind_front(&BlobTransfers::Serve, &blobs_));
-    calls_.token = token;
+    calls_.keyring = keyring;
     return calls_.server = server_.get();
   }
+
+  // Beyond loopback, it calls only workers whose certificates this one has signed.
+  void SetAuthority(const std::string& certificate) { calls_.trust.authority = certificate; }
 
   void Attach(Listener& listener, Store& store, const internal::Peer& self) override {
     parcels_.Attach(listener);

@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 
+#include "common/join_string.h"
 #include "common/rpc/server.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
@@ -13,6 +16,8 @@
 
 namespace covey::worker {
 namespace {
+
+constexpr Duration kUploadPatience = std::chrono::seconds(30);
 
 // Whatever cut a transfer short, the head may be there for another try. gRPC has no code of its
 // own for a stream whose connection closed under it.
@@ -26,21 +31,33 @@ class GrpcHeadLink final : public HeadLink {
  public:
   PeerLinks& peers() override { return peers_; }
 
-  absl::StatusOr<int> Listen(const Address& address, const std::string& token) override {
-    COVEY_ASSIGN_OR_RETURN(server_, peers_.Listen(address, token));
+  absl::StatusOr<int> Listen(const Address& address, bool with_tls) override {
+    if (with_tls) keyring_->SetIdentity(MakeAuthority());  // A stand-in, which nobody trusts.
+    COVEY_ASSIGN_OR_RETURN(server_, peers_.Listen(address, keyring_));
     return server_->port();
   }
 
   absl::Status Join(const std::string& address, const std::string& token, Peer& peer) override {
     address_ = address;
-    token_ = token;
+    if (token != std::exchange(given_token_, token)) {
+      const JoinString join = JoinString::Parse(token);
+      keyring_->SetTokens({.current = join.token});
+      trust_.pin = join.pin;
+    }
+    unconfirmed_ = 0;
     transfers_.reset();
     // A new channel has no back-off left over from earlier failures.
-    const auto stub = internal::Link::NewStub(OpenChannel(address));
+    const auto stub = internal::Link::NewStub(OpenChannel(address, trust_));
     ClientCall call(*this);
     const auto stream = stub->PrepareAsyncJoin(&call.context, server_->queue().get());
     if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, peer);
-    return Finish(*stream);
+    absl::Status status = Finish(*stream);
+    if (absl::IsUnavailable(status)) COVEY_RETURN_IF_ERROR(CheckTrusted(address, status.message()));
+    const std::string spare = keyring_->tokens().spare;
+    if (!absl::IsUnauthenticated(status) || spare.empty()) return status;
+    // The link broke in the middle of a rotation, which may have ended either way.
+    keyring_->SetTokens({.current = spare});
+    return absl::UnavailableError(status.message());
   }
 
   void Wake() override { wake_.Notify(); }
@@ -94,26 +111,52 @@ class GrpcHeadLink final : public HeadLink {
 
   absl::Status StoreFiles(LeaseId lease, const fs::path& archive, int upload) override {
     COVEY_ASSIGN_OR_RETURN(const Fd file, disk_.Run([&] { return OpenFile(archive, O_RDONLY); }));
-    const std::shared_ptr<Stub> stub = TransferStub();
-    ClientCall call(*this);
-    google::protobuf::Empty response;
-    const auto stream =
-        stub->PrepareAsyncStoreFiles(&call.context, &response, server_->queue().get());
     internal::FilesChunk chunk;
     chunk.set_lease(Raw(lease));
     chunk.set_upload(upload);
-    absl::StatusOr<std::string> data = "";
-    bool open = Await([&](void* tag) { stream->StartCall(tag); });
-    while (open && !chunk.last()) {
-      data = disk_.Run([&] { return ReadUpTo(file.get(), kTransferChunk); });
-      if (!data.ok()) break;
-      chunk.set_last(data->size() < kTransferChunk);
-      chunk.mutable_data()->swap(*data);
-      open = Await([&](void* tag) { stream->Write(chunk, tag); });
+    return Send(&Stub::PrepareAsyncStoreFiles, chunk, [&]() -> absl::StatusOr<bool> {
+      COVEY_ASSIGN_OR_RETURN(*chunk.mutable_data(),
+                             disk_.Run([&] { return ReadUpTo(file.get(), kTransferChunk); }));
+      chunk.set_last(chunk.data().size() < kTransferChunk);
+      return chunk.last();
+    });
+  }
+
+  absl::Status StoreBlob(ObjectId object, BlobId blob, absl::string_view bytes) override {
+    internal::BlobPiece piece;
+    object.WriteTo(piece.mutable_object());
+    blob.WriteTo(piece.mutable_blob());
+    std::optional<Instant> deadline;
+    while (true) {
+      absl::string_view rest = bytes;
+      absl::Status status =
+          Send(&Stub::PrepareAsyncStoreBlob, piece, [&]() -> absl::StatusOr<bool> {
+            piece.mutable_data()->assign(rest.data(), std::min(rest.size(), kTransferChunk));
+            rest.remove_prefix(piece.data().size());
+            return rest.empty();
+          });
+      if (!deadline) deadline = Clock::now() + kUploadPatience;
+      if (!absl::IsUnavailable(status) || closed_ || Clock::now() > *deadline) return status;
+      pause_.Wait(Clock::now() + kTransferRetry);
     }
-    if (!data.ok()) call.context.TryCancel();
-    const absl::Status status = AsTransferResult(Finish(*stream));
-    return data.ok() ? status : data.status();
+  }
+
+  absl::Status Pull(const internal::Peer& from, BlobId blob, absl::Span<char> into) override {
+    if (NodeId{from.node()} != kHeadsCopy) return peers_.Pull(from, blob, into);
+    const auto misfit = [] { return absl::NotFoundError("its copy has another size"); };
+    internal::Id request;
+    blob.WriteTo(&request);
+    absl::Status status =
+        Receive(&Stub::PrepareAsyncFetchBlob, request, [&](const internal::BlobPiece& piece) {
+          if (piece.data().size() > into.size()) return misfit();
+          std::ranges::copy(piece.data(), into.begin());
+          into.remove_prefix(piece.data().size());
+          return absl::OkStatus();
+        });
+    if (status.ok() && !into.empty()) status = misfit();
+    if (!status.ok() && !absl::IsNotFound(status))
+      status = absl::UnavailableError(status.message());
+    return WithContext(status, "cannot fetch the value from the head");
   }
 
  private:
@@ -123,7 +166,7 @@ class GrpcHeadLink final : public HeadLink {
   // A call that presents the token, and that Close can cancel.
   struct ClientCall {
     explicit ClientCall(GrpcHeadLink& owner) : link(owner) {
-      Authorize(context, link.token_);
+      Authorize(context, link.keyring_->tokens().current);
       link.calls_.insert(&context);
       if (link.closed_) context.TryCancel();
     }
@@ -142,6 +185,10 @@ class GrpcHeadLink final : public HeadLink {
   using PrepareDownload = std::unique_ptr<grpc::ClientAsyncReader<Piece>> (Stub::*)(
       grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
 
+  template <typename Piece>
+  using PrepareUpload = std::unique_ptr<grpc::ClientAsyncWriter<Piece>> (Stub::*)(
+      grpc::ClientContext*, google::protobuf::Empty*, grpc::CompletionQueue*);
+
   bool Await(absl::FunctionRef<void(void*)> start) { return server_->queue().Await(start); }
 
   template <typename AnyStream>
@@ -151,27 +198,55 @@ class GrpcHeadLink final : public HeadLink {
     return FromGrpc(status);
   }
 
+  // Sends `piece` after each call of `fill`, which says whether it is the last.
+  template <typename Piece>
+  absl::Status Send(PrepareUpload<Piece> prepare, const Piece& piece,
+                    absl::FunctionRef<absl::StatusOr<bool>()> fill) {
+    const std::shared_ptr<Stub> stub = TransferStub();
+    ClientCall call(*this);
+    google::protobuf::Empty response;
+    const auto stream =
+        std::invoke(prepare, *stub, &call.context, &response, server_->queue().get());
+    absl::StatusOr<bool> is_last = false;
+    bool open = Await([&](void* tag) { stream->StartCall(tag); });
+    while (open && !*is_last) {
+      is_last = fill();
+      open = is_last.ok() && Await([&](void* tag) { stream->Write(piece, tag); });
+    }
+    if (!is_last.ok()) call.context.TryCancel();
+    const absl::Status status = AsTransferResult(Finish(*stream));
+    return is_last.ok() ? status : is_last.status();
+  }
+
+  // Gives each piece to `take`, until that fails.
+  template <typename Request, typename Piece, typename Take>
+  absl::Status Receive(PrepareDownload<Request, Piece> prepare, const Request& request, Take take) {
+    const std::shared_ptr<Stub> stub = TransferStub();
+    ClientCall call(*this);
+    const auto stream = std::invoke(prepare, *stub, &call.context, request, server_->queue().get());
+    Piece piece;
+    absl::Status taken;
+    bool open = Await([&](void* tag) { stream->StartCall(tag); });
+    while (open && Await([&](void* tag) { stream->Read(&piece, tag); })) {
+      taken = take(piece);
+      open = taken.ok();
+    }
+    if (!taken.ok()) call.context.TryCancel();
+    const absl::Status status = AsTransferResult(Finish(*stream));
+    return taken.ok() ? status : taken;
+  }
+
   // Writes to `archive` what `bytes_of` finds in each piece, and gives up if that is null.
   template <typename Request, typename Piece, typename BytesOf>
   absl::Status Download(PrepareDownload<Request, Piece> prepare, const Request& request,
                         const fs::path& archive, BytesOf bytes_of) {
     COVEY_ASSIGN_OR_RETURN(
         const Fd file, disk_.Run([&] { return OpenFile(archive, O_WRONLY | O_CREAT | O_TRUNC); }));
-    const std::shared_ptr<Stub> stub = TransferStub();
-    ClientCall call(*this);
-    const auto stream = std::invoke(prepare, *stub, &call.context, request, server_->queue().get());
-    Piece piece;
-    absl::Status written;
-    bool open = Await([&](void* tag) { stream->StartCall(tag); });
-    while (open && Await([&](void* tag) { stream->Read(&piece, tag); })) {
+    return Receive(prepare, request, [&](const Piece& piece) {
       const std::string* bytes = bytes_of(piece);
-      written = bytes ? disk_.Run([&] { return WriteAll(file.get(), *bytes); })
-                      : absl::CancelledError("it is no longer wanted");
-      open = written.ok();
-    }
-    if (!written.ok()) call.context.TryCancel();
-    const absl::Status status = AsTransferResult(Finish(*stream));
-    return written.ok() ? status : written;
+      return bytes ? disk_.Run([&] { return WriteAll(file.get(), *bytes); })
+                   : absl::CancelledError("it is no longer wanted");
+    });
   }
 
   // Nothing if no head answered.
@@ -200,7 +275,7 @@ class GrpcHeadLink final : public HeadLink {
     FiberGroup writer;
     writer.Spawn([&] {
       while (reading) {
-        const std::optional<internal::WorkerMessage> message = peer.TakeMessage();
+        const std::optional<internal::WorkerMessage> message = NextMessage(peer);
         if (!message) {
           wake_.Wait();
         } else if (!Await([&](void* tag) { stream.Write(*message, tag); })) {
@@ -210,6 +285,10 @@ class GrpcHeadLink final : public HeadLink {
     });
     internal::HeadMessage message;
     while (Await([&](void* tag) { stream.Read(&message, tag); })) {
+      if (message.has_credentials()) {
+        Adopt(message.credentials());
+        continue;
+      }
       peer.OnMessage(message);
       Yield();  // A read costs a system call, which need not delay what the message asked for.
     }
@@ -217,9 +296,26 @@ class GrpcHeadLink final : public HeadLink {
     wake_.Notify();
   }
 
+  void Adopt(const internal::Credentials& credentials) {
+    keyring_->SetTokens({.current = credentials.token(), .spare = credentials.spare_token()});
+    if (!credentials.key().empty()) {
+      keyring_->SetIdentity({.key = credentials.key(), .certificates = credentials.certificate()});
+      peers_.SetAuthority(credentials.authority());
+    }
+    unconfirmed_ = credentials.serial();
+    wake_.Notify();
+  }
+
+  std::optional<internal::WorkerMessage> NextMessage(Peer& peer) {
+    if (unconfirmed_ == 0) return peer.TakeMessage();
+    internal::WorkerMessage confirmation;
+    confirmation.set_credentials_taken(std::exchange(unconfirmed_, 0));
+    return confirmation;
+  }
+
   // On a connection of its own, opened when it is first needed.
   std::shared_ptr<Stub> TransferStub() {
-    if (!transfers_) transfers_ = internal::Link::NewStub(OpenChannel(address_));
+    if (!transfers_) transfers_ = internal::Link::NewStub(OpenChannel(address_, trust_));
     return transfers_;
   }
 
@@ -227,7 +323,13 @@ class GrpcHeadLink final : public HeadLink {
   Server* server_ = nullptr;
   ThreadPool disk_{2};
   std::string address_;
-  std::string token_;
+  std::string given_token_;
+  Trust trust_;
+  const std::shared_ptr<Keyring> keyring_ = std::make_shared<Keyring>();
+
+  // The serial of credentials that the head has yet to be told are in use, or 0.
+  uint64_t unconfirmed_ = 0;
+
   std::shared_ptr<Stub> transfers_;
   absl::flat_hash_set<grpc::ClientContext*> calls_;
   absl::node_hash_map<uint64_t, Asking> asking_;

@@ -12,8 +12,9 @@
 
 namespace covey::worker {
 
-// A worker's gRPC: its stream to the head, its transfers, and its own port. Used on one loop.
-class HeadLink : public Runner::Transfers {
+// A worker's gRPC: its stream to the head, its transfers, and its own port. It pulls blobs from the
+// head and from other workers alike. Used on one loop.
+class HeadLink : public Runner::Transfers, public Store::Source {
  public:
   // The worker's end of the stream. Called on the loop; must not wait.
   class Peer {
@@ -32,10 +33,13 @@ class HeadLink : public Runner::Transfers {
   virtual PeerLinks& peers() = 0;
 
   // Opens the worker's own port, and returns its number. It closes with `peers`, which is
-  // how the head tells a worker that is gone from one that is out of reach.
-  virtual absl::StatusOr<int> Listen(const Address& address, const std::string& token) = 0;
+  // how the head tells a worker that is gone from one that is out of reach. It takes no call until
+  // Join, and `with_tls`, none from beyond loopback until a head has given it a certificate.
+  virtual absl::StatusOr<int> Listen(const Address& address, bool with_tls) = 0;
 
-  // After Listen. Connects, and carries messages until the stream ends. Returns why it did.
+  // After Listen. Connects, and carries messages until the stream ends. Returns why it did:
+  // PERMISSION_DENIED if it does not trust the head. A token that a rotation brought takes the
+  // place of `token`, for as long as that stays the same.
   virtual absl::Status Join(const std::string& address, const std::string& token, Peer& peer) = 0;
 
   // The peer may have something to send.
@@ -46,6 +50,9 @@ class HeadLink : public Runner::Transfers {
   virtual std::optional<internal::ExperimentAnswer> Ask(uint64_t ticket,
                                                         const internal::ExperimentCall& call) = 0;
   virtual void CancelAsk(uint64_t ticket) = 0;
+
+  // Gives the head the bytes of a blob that it asked for. It tries for a while if the link breaks.
+  virtual absl::Status StoreBlob(ObjectId object, BlobId blob, absl::string_view bytes) = 0;
 
   // Ends every call, and makes later ones fail. They must return before this is destroyed.
   virtual void Close() = 0;

@@ -104,9 +104,9 @@ void ParcelStreams::KeepDialling(const std::shared_ptr<Link>& link) {
 
 absl::Status ParcelStreams::Dial(const std::shared_ptr<Link>& link) {
   // A new channel has no back-off left over from earlier failures.
-  const auto stub = internal::Peers::NewStub(OpenChannel(link->peer.address()));
+  const auto stub = internal::Peers::NewStub(calls_.ChannelTo(link->peer));
   grpc::ClientContext context;
-  Authorize(context, calls_.token);
+  calls_.Authorize(context);
   const PeerCalls::Scope scope(calls_, link->node(), [&] { context.TryCancel(); });
   OutgoingCall call = {calls_, stub->PrepareAsyncExchange(&context, calls_.server->queue().get())};
   PeerMessage greeting;

@@ -47,9 +47,19 @@ class PeerCalls {
 
   bool Await(absl::FunctionRef<void(void*)> start) const { return server->queue().Await(start); }
 
+  std::shared_ptr<grpc::Channel> ChannelTo(const internal::Peer& peer) const {
+    return OpenChannel(peer.address(), trust);
+  }
+
+  void Authorize(grpc::ClientContext& context) const {
+    covey::Authorize(context, keyring->tokens().current);
+  }
+
   // From Listen on.
   Server* server = nullptr;
-  std::string token;
+  std::shared_ptr<const Keyring> keyring;
+
+  Trust trust;
 
   // From Attach on.
   std::optional<internal::Peer> self;

@@ -29,7 +29,7 @@ struct Worker : PeerLinks::Listener {
 
   explicit Worker(const Options& options) : links(options.silence_limit) {
     StartGrpc();
-    port = links.Listen({"127.0.0.1", 0}, options.token).value()->port();
+    port = links.Listen({"127.0.0.1", 0}, std::make_shared<Keyring>(options.token)).value()->port();
     store = Store::Create(options.capacity, scratch.path() / "spill", links, std::chrono::hours(1))
                 .value();
     self.set_node(options.node);

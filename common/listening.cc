@@ -1,5 +1,6 @@
-#include "worker/ingress/listening.h"
+#include "common/listening.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -11,15 +12,11 @@
 #include <cstring>
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 
 #include "common/socket.h"
 
-namespace covey::worker {
+namespace covey {
 namespace {
-
-// Left to itself, the kernel would hold megabytes for each slow reader, and hide its progress.
-constexpr int kMostUnsentBytes = 128 << 10;
 
 struct Endpoint {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
@@ -69,7 +66,7 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const std::string& host) {
 }
 
 // 0, or the error.
-int AddListening(Endpoint endpoint, ListeningSockets& sockets) {
+int AddListening(Endpoint endpoint, int most_unsent_bytes, ListeningSockets& sockets) {
   const int family = endpoint.storage.ss_family;
   Fd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd.valid()) return errno;
@@ -77,7 +74,7 @@ int AddListening(Endpoint endpoint, ListeningSockets& sockets) {
   if (family == AF_INET6) SetOption(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   // Accepted sockets inherit these.
   SetOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  SetOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMostUnsentBytes);
+  SetOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, most_unsent_bytes);
   endpoint.port() = htons(sockets.port);
   if (bind(fd.get(), endpoint.get(), endpoint.size) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
     return errno;
@@ -102,17 +99,31 @@ absl::Status ListenError(int error) {
 
 }  // namespace
 
-absl::StatusOr<ListeningSockets> ListenOn(const Address& address) {
-  const std::string context = absl::StrCat("cannot serve HTTP on ", address.ToString());
-  const absl::StatusOr<std::vector<Endpoint>> endpoints = LookUp(address.host);
-  if (!endpoints.ok()) return WithContext(endpoints.status(), context);
+absl::StatusOr<ListeningSockets> ListenOn(const Address& address, int most_unsent_bytes) {
+  COVEY_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints, LookUp(address.host));
   ListeningSockets sockets = {.port = address.port};
-  for (const Endpoint& endpoint : *endpoints) {
-    const int error = AddListening(endpoint, sockets);
-    if (error != 0 && !IsNotHere(error)) return WithContext(ListenError(error), context);
+  for (const Endpoint& endpoint : endpoints) {
+    const int error = AddListening(endpoint, most_unsent_bytes, sockets);
+    if (error != 0 && !IsNotHere(error)) return ListenError(error);
   }
-  if (sockets.fds.empty()) return WithContext(ListenError(EADDRNOTAVAIL), context);
+  if (sockets.fds.empty()) return ListenError(EADDRNOTAVAIL);
   return sockets;
+}
+
+std::vector<std::string> OwnAddresses() {
+  std::vector<std::string> addresses;
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return addresses;
+  for (const ifaddrs* each = all; each; each = each->ifa_next) {
+    const int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family != AF_INET && family != AF_INET6) continue;
+    Endpoint endpoint;
+    std::memcpy(&endpoint.storage, each->ifa_addr,
+                family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+    addresses.push_back(endpoint.ToAddress().host);
+  }
+  freeifaddrs(all);
+  return addresses;
 }
 
 AcceptedSocket AcceptFrom(int listening) {
@@ -122,4 +133,4 @@ AcceptedSocket AcceptFrom(int listening) {
   return {Fd(fd), client.ToAddress(), LocalAddress(fd)};
 }
 
-}  // namespace covey::worker
+}  // namespace covey

@@ -2,13 +2,14 @@
 
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "common/address.h"
 #include "common/file.h"
 #include "common/status.h"
 
-namespace covey::worker {
+namespace covey {
 
 struct ListeningSockets {
   // One for each address that the host has here: "localhost" may have two.
@@ -16,8 +17,12 @@ struct ListeningSockets {
   int port = 0;
 };
 
-// Blocks, to look the host up. The error is for users.
-absl::StatusOr<ListeningSockets> ListenOn(const Address& address);
+// Blocks, to look the host up. The error is for users, and does not name the address. With
+// `most_unsent_bytes`, the kernel takes no more than that for a connection that is not read.
+absl::StatusOr<ListeningSockets> ListenOn(const Address& address, int most_unsent_bytes = 0);
+
+// The IP addresses of this host's interfaces.
+std::vector<std::string> OwnAddresses();
 
 struct AcceptedSocket {
   Fd fd;
@@ -28,4 +33,4 @@ struct AcceptedSocket {
 // Never blocks, and nor does the new socket. If its `fd` is not valid, errno says why.
 AcceptedSocket AcceptFrom(int listening);
 
-}  // namespace covey::worker
+}  // namespace covey

@@ -1,0 +1,161 @@
+#include "common/rpc/certificates.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/sha.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include <absl/random/random.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/check.h"
+
+namespace covey {
+namespace {
+
+template <auto kFree>
+struct Freer {
+  void operator()(auto* object) const { kFree(object); }
+};
+
+template <typename Object, auto kFree>
+using Owned = std::unique_ptr<Object, Freer<kFree>>;
+using Buffer = Owned<BIO, BIO_free>;
+using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+using Certificate = Owned<X509, X509_free>;
+
+// Null if `text` has none. An encrypted key counts as none: a daemon cannot ask for a passphrase.
+template <typename Result, typename Read>
+Result FromPem(absl::string_view text, Read read) {
+  const Buffer buffer(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+  pem_password_cb* const no_passphrase = [](char*, int, int, void*) { return -1; };
+  Result result(buffer ? read(buffer.get(), nullptr, no_passphrase, nullptr) : nullptr);
+  ERR_clear_error();  // gRPC would take what is left on this thread for its own errors.
+  return result;
+}
+
+Key ReadKey(absl::string_view text) { return FromPem<Key>(text, PEM_read_bio_PrivateKey); }
+
+Certificate ReadCertificate(absl::string_view text) {
+  return FromPem<Certificate>(text, PEM_read_bio_X509);
+}
+
+template <typename Write>
+std::string Written(Write write) {
+  const Buffer buffer(BIO_new(BIO_s_mem()));
+  COVEY_CHECK(buffer && write(buffer.get()) == 1);
+  char* data = nullptr;
+  const size_t size = BIO_get_mem_data(buffer.get(), &data);
+  return {data, size};
+}
+
+using Extensions = std::vector<std::pair<int, std::string>>;
+
+// With no `issuer`, it is its own.
+std::string Certify(EVP_PKEY* key, const std::string& name, const Extensions& extensions,
+                    X509* issuer, EVP_PKEY* issuer_key) {
+  const Certificate owned(X509_new());
+  X509* const made = owned.get();
+  if (!issuer) issuer = made;
+  const uint64_t serial = absl::Uniform<uint64_t>(absl::BitGen()) | 1;
+  COVEY_CHECK(
+      made && X509_set_version(made, X509_VERSION_3) &&
+      ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial) &&
+      ASN1_TIME_set_string_X509(X509_getm_notBefore(made), "19700101000000Z") &&
+      ASN1_TIME_set_string_X509(X509_getm_notAfter(made), "99991231235959Z") &&
+      X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_ASC,
+                                 reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1, 0) &&
+      X509_set_issuer_name(made, X509_get_subject_name(issuer)) && X509_set_pubkey(made, key));
+  X509V3_CTX context{};
+  X509V3_set_ctx(&context, issuer, made, nullptr, nullptr, 0);
+  for (const auto& [id, value] : extensions) {
+    const Owned<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_conf_nid(nullptr, &context, id, value.c_str()));
+    COVEY_CHECK(extension && X509_add_ext(made, extension.get(), -1));
+  }
+  COVEY_CHECK(X509_sign(made, issuer_key, EVP_sha256()) > 0);
+  return Written([&](BIO* out) { return PEM_write_bio_X509(out, made); });
+}
+
+// Without those that are neither an address nor a host's name.
+std::string AlternativeNames(const std::vector<std::string>& names) {
+  const auto in_host_name = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '.'; };
+  std::vector<std::string> entries;
+  for (const std::string& name : names) {
+    if (Owned<ASN1_OCTET_STRING, ASN1_OCTET_STRING_free>(a2i_IPADDRESS(name.c_str()))) {
+      entries.push_back("IP:" + name);
+    } else if (!name.empty() && std::ranges::all_of(name, in_host_name)) {
+      entries.push_back("DNS:" + name);
+    }
+  }
+  return absl::StrJoin(entries, ",");
+}
+
+}  // namespace
+
+std::string MakeKey() {
+  const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
+  COVEY_CHECK(key != nullptr);
+  return Written([&](BIO* out) {
+    return PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+  });
+}
+
+Identity MakeAuthority() {
+  Identity authority = {.key = MakeKey()};
+  const Key key = ReadKey(authority.key);
+  authority.certificates = Certify(key.get(), "Covey cluster",
+                                   {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                                    {NID_key_usage, "critical,keyCertSign"},
+                                    {NID_subject_key_identifier, "hash"}},
+                                   nullptr, key.get());
+  return authority;
+}
+
+absl::StatusOr<Identity> Issue(const Identity& authority, const std::string& key,
+                               const std::vector<std::string>& names) {
+  const Key subject = ReadKey(key);
+  const Key issuer_key = ReadKey(authority.key);
+  const Certificate issuer = ReadCertificate(authority.certificates);
+  if (!subject || !issuer_key || !issuer) return absl::DataLossError("a key is damaged");
+  return Identity{key, Certify(subject.get(), names.front(),
+                               {{NID_basic_constraints, "critical,CA:FALSE"},
+                                {NID_key_usage, "critical,digitalSignature"},
+                                {NID_ext_key_usage, "serverAuth"},
+                                {NID_authority_key_identifier, "keyid"},
+                                {NID_subject_alt_name, AlternativeNames(names)}},
+                               issuer.get(), issuer_key.get())};
+}
+
+absl::Status CheckIdentity(const Identity& identity) {
+  const Certificate certificate = ReadCertificate(identity.certificates);
+  if (!certificate) return absl::InvalidArgumentError("the certificate is not in PEM form");
+  const Key key = ReadKey(identity.key);
+  if (!key) return absl::InvalidArgumentError("the key is not in PEM form, or has a passphrase");
+  const bool matches = X509_check_private_key(certificate.get(), key.get()) == 1;
+  ERR_clear_error();
+  return matches ? absl::OkStatus()
+                 : absl::InvalidArgumentError("the key is not that of the first certificate");
+}
+
+std::string PinOf(absl::string_view certificates) {
+  const Certificate certificate = ReadCertificate(certificates);
+  EVP_PKEY* const key = certificate ? X509_get0_pubkey(certificate.get()) : nullptr;
+  if (!key) return "";
+  return DigestOf(Written([&](BIO* out) { return i2d_PUBKEY_bio(out, key); }));
+}
+
+std::string DigestOf(absl::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+}
+
+}  // namespace covey

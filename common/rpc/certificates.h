@@ -1,0 +1,48 @@
+// Keys and X.509 certificates, all as PEM text. Keys that are made here are P-256, and certificates
+// are valid at any date, so that no clock and no calendar can stop a cluster.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/strings/string_view.h>
+
+#include "common/status.h"
+
+namespace covey {
+
+// The name in every worker's certificate. Addresses say nothing, since ports may be forwarded.
+inline constexpr char kWorkerName[] = "covey-worker";
+
+// In the head's, beside those of its host.
+inline constexpr char kHeadName[] = "covey-head";
+
+struct Identity {
+  bool operator==(const Identity&) const = default;
+
+  std::string key;
+
+  // The key's own comes first.
+  std::string certificates;
+};
+
+std::string MakeKey();
+
+// It signs itself, and may sign others.
+Identity MakeAuthority();
+
+// A server's identity, for `names`: host names and IP addresses.
+absl::StatusOr<Identity> Issue(const Identity& authority, const std::string& key,
+                               const std::vector<std::string>& names);
+
+// An error unless both parts can be read, and belong together.
+absl::Status CheckIdentity(const Identity& identity);
+
+// The digest of the public key in the first certificate. Empty if there is none.
+std::string PinOf(absl::string_view certificates);
+
+// SHA-256, in hexadecimal.
+std::string DigestOf(absl::string_view bytes);
+
+}  // namespace covey
