@@ -267,6 +267,9 @@ absl::Status CheckDeploymentName(absl::string_view name) {
 }
 
 absl::Status CheckRoutePrefix(absl::string_view prefix) {
+  if (absl::StartsWith(prefix, "/-/")) {
+    return absl::InvalidArgumentError("route_prefix must not start with /-/, which is Covey's own");
+  }
   return CheckPath("route_prefix", prefix);
 }
 

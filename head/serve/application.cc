@@ -94,6 +94,7 @@ void Application::Deploy(const internal::Origin& origin, const internal::Applica
   rollout.mutable_entrance()->set_ingress(spec.deployments().rbegin()->name());
   *rollout.mutable_job() = origin.job();
   rollout_.emplace(parts_.context, parts_.gateway, deployments_, std::move(rollout));
+  rollout_->Begin();
 }
 
 void Application::Delete() {

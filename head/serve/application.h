@@ -35,6 +35,7 @@ class Application {
   void OnNodeLost(NodeId node);
 
   const std::string& name() const { return record_.name(); }
+  const Deployments& deployments() const { return deployments_; }
   bool deleting() const { return record_.deleting(); }
 
   // Whether it has this route prefix, or will once its rollout is over.

@@ -206,10 +206,6 @@ void Controller::OnNews(NodeId node, const internal::ServingNews& news) {
       gateway_.OnNews(node, news.gateway());
       all_due_ = true;
       return;
-    case internal::ServingNews::kCopied:
-      plans_.OnCopied(node, news.copied());
-      all_due_ = true;
-      return;
     case internal::ServingNews::kSync:
       gateway_.OnSync(node, news.sync());
       stirred_ = true;
@@ -226,7 +222,6 @@ void Controller::OnSynced(NodeId node) {
 
 void Controller::OnNodeLost(NodeId node) {
   gateway_.OnNodeLost(node);
-  plans_.OnNodeLost(node);
   for (auto& [name, application] : applications_) application.OnNodeLost(node);
   all_due_ = true;
 }
@@ -247,12 +242,25 @@ bool Controller::Settle() {
     const auto found = applications_.find(name);
     if (found != applications_.end() && !found->second.Step()) applications_.erase(found);
   }
+  all_due_ |= Ration();
   plans_.Sweep();
   AdvanceAnswers();
   gateway_.Publish();
   const bool keeps_time = !applications_.empty() || answers_.AnyWaits();
   context_.cluster().LimitTickInterval(keeps_time ? std::optional(kServingTick) : std::nullopt);
   return true;
+}
+
+bool Controller::Ration() {
+  std::vector<ReplicaSet*> sets;
+  std::vector<LeaseId> leaving;
+  for (const auto& [name, application] : applications_) {
+    absl::c_copy(LeavingOf(application.deployments()), std::back_inserter(leaving));
+    for (const auto& [key, deployment] : application.deployments()) {
+      if (deployment.routed()) sets.push_back(deployment.routed());
+    }
+  }
+  return rationing_.Review(sets, leaving);
 }
 
 void Controller::AdvanceAnswers() {
@@ -263,8 +271,10 @@ void Controller::AdvanceAnswers() {
   }
   if (const std::optional<std::string> why = gateway_.Deafness()) {
     answers_.Fail(AnswerRecord::LISTENER, "", *why);
+    gateway_.FallBack();
   } else if (gateway_.Listens()) {
     answers_.Pass(AnswerRecord::LISTENER);
+    gateway_.Confirm();
   }
   answers_.Advance();
 }

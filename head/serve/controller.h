@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "head/serve/application.h"
+#include "head/serve/rationing.h"
 
 namespace covey::head {
 
@@ -46,6 +47,7 @@ class Controller final : public Service {
   absl::Status Begin(const internal::Origin& origin, const internal::ServeRequest& request);
   absl::Status Deploy(const internal::Origin& origin, const internal::ApplicationSpec& given);
   void RestoreApplication(internal::ApplicationRecord record);
+  bool Ration();
   void AdvanceAnswers();
 
   Deployment* FindDeployment(const std::string& application, const std::string& deployment);
@@ -55,6 +57,7 @@ class Controller final : public Service {
 
   ServeContext context_;
   Plans plans_{context_};
+  Rationing rationing_{context_};
   Gateway gateway_{context_};
   Answers answers_{context_, gateway_};
   const Application::Parts parts_{context_, plans_, gateway_, answers_};

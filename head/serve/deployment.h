@@ -66,6 +66,9 @@ class Deployment final : private ReplicaSet::Listener {
   ReplicaSet* target() const;
   ReplicaSet* doomed() const { return serving_ && !serving_->awaited() ? serving_.get() : nullptr; }
 
+  // The one whose options count for requests. Null if there is none.
+  ReplicaSet* routed() const { return serving_ ? serving_.get() : incoming_.get(); }
+
   std::vector<ReplicaSet*> Sets() const;
 
   // Nothing if it takes no requests.
@@ -81,9 +84,6 @@ class Deployment final : private ReplicaSet::Listener {
 
  private:
   std::string NameReplica() override;
-
-  // The one whose options count for requests. Null if there is none.
-  ReplicaSet* routed() const { return serving_ ? serving_.get() : incoming_.get(); }
 
   std::unique_ptr<ReplicaSet> MakeSet(internal::ReplicaSetRecord record);
   void Keep(ReplicaSet& set, internal::PlanRecord record);

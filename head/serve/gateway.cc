@@ -21,9 +21,11 @@ Gateway::Gateway(ServeContext& context)
     : context_(context), number_(Raw(context.NewId().node) / 2) {}
 
 void Gateway::Open(v1::HttpOptions options) {
+  const bool works = record_.has_options() && !record_.closing() && Listens();
   record_.clear_closing();
   if (!record_.has_options() ||
       options.SerializeAsString() != record_.options().SerializeAsString()) {
+    if (works) *record_.mutable_former() = record_.options();
     *record_.mutable_options() = std::move(options);
     changed_ = options_changed_ = true;
   }
@@ -33,6 +35,19 @@ void Gateway::Open(v1::HttpOptions options) {
 void Gateway::OpenWithDefaults() {
   Open(record_.has_options() && !record_.closing() ? record_.options()
                                                    : *Completed(v1::HttpOptions()));
+}
+
+void Gateway::Confirm() {
+  if (!record_.has_former()) return;
+  record_.clear_former();
+  Store();
+}
+
+void Gateway::FallBack() {
+  if (!record_.has_former()) return;
+  *record_.mutable_options() = record_.former();
+  changed_ = options_changed_ = true;
+  Confirm();
 }
 
 void Gateway::AskToClose() {

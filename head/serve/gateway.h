@@ -22,6 +22,10 @@ class Gateway {
   void Open(v1::HttpOptions options);
   void OpenWithDefaults();
 
+  // Call once a worker listens, or else once none can: then the options that worked last are back.
+  void Confirm();
+  void FallBack();
+
   // HTTP is to end at the next CloseIfAsked, unless it is opened again first.
   void AskToClose();
   void CloseIfAsked();

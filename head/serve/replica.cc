@@ -23,6 +23,7 @@ void Replica::OnNews(const internal::ServingNews::Replica& news) {
   record_.set_sick_at_rest(news.sick_at_rest());
   record_.set_fault(news.fault());
   drained_ = news.drained();
+  has_long_request_ = news.has_long_request();
 }
 
 void Replica::OnDeath(const Actor& actor) {
@@ -49,11 +50,13 @@ std::optional<Replica::Mishap> Replica::TakeMishap() {
   return death_.value_or(Mishap{absl::StrCat("replica ", name(), " is gone"), true});
 }
 
-void Replica::Prove() {
+bool Replica::Prove() {
+  if (record_.proven()) return false;
   const Node* node = context_.cluster().members().FindLive(host());
   // Of a death on a node that is out of reach, nothing would be heard.
   if (!heard_ || !node || node->link == LinkId{}) up_since_ = context_.now;
-  if (context_.now - up_since_ >= kProofTime) record_.set_proven(true);
+  record_.set_proven(context_.now - up_since_ >= kProofTime);
+  return record_.proven();
 }
 
 void Replica::Stop(const std::string& why) {

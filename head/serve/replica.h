@@ -35,8 +35,8 @@ class Replica {
   // and this tells of that once.
   std::optional<Mishap> TakeMishap();
 
-  // Counts towards `proven`.
-  void Prove();
+  // Counts towards `proven`, and says whether it has just become so.
+  bool Prove();
 
   // It drains, if it has loaded, and then goes. `why` reads on from its name. Safe to repeat.
   void Stop(const std::string& why);
@@ -48,6 +48,7 @@ class Replica {
   const internal::ReplicaRecord& record() const { return record_; }
   const std::string& name() const { return record_.name(); }
   bool loaded() const { return record_.loaded(); }
+  bool has_long_request() const { return has_long_request_; }
   bool stopping() const { return !record_.stopping().empty(); }
   bool gone() const { return stopping() && (!actor() || actor()->gone()); }
 
@@ -81,6 +82,7 @@ class Replica {
   // What its host has said in this session, and has been told.
   bool heard_ = false;
   bool drained_ = false;
+  bool has_long_request_ = false;
   bool told_to_drain_ = false;
   uint64_t told_revision_ = 0;
 };

@@ -14,6 +14,7 @@ namespace {
 constexpr Duration kFirstBackOff = std::chrono::milliseconds(250);
 constexpr Duration kLongestBackOff = std::chrono::seconds(30);
 constexpr int kMostBackOffDoublings = 7;
+constexpr int kMostRestartDoublings = 4;
 
 // So many failed starts for each replica fail a rollout, and so many in a row fail requests.
 constexpr int kStartsTried = 3;
@@ -72,7 +73,25 @@ std::vector<const Replica*> ReplicaSet::Healthy() const {
 
 std::vector<const Replica*> ReplicaSet::Routable() const {
   std::vector<const Replica*> healthy = Healthy();
-  return healthy.empty() ? Select(&Replica::loaded) : healthy;
+  if (healthy.empty()) return Select(&Replica::loaded);
+  if (2 * std::ssize(healthy) >= std::min(Allowance(), CountLoaded())) return healthy;
+  // Load may be what makes them sick, and would do the same to the few that are left.
+  return Select([&](const Replica& one) { return one.loaded() && !one.IsSickAtRest(revision()); });
+}
+
+int ReplicaSet::Least() const {
+  if (!options().has_autoscaling()) return goal();
+  return std::min(goal(), std::max(options().autoscaling().min_replicas(), 1));
+}
+
+std::vector<const Replica*> ReplicaSet::Spare() const {
+  if (!options().has_autoscaling()) return {};
+  std::vector<const Replica*> placed = Select(std::not_fn(IsPending));
+  std::ranges::stable_partition(placed,
+                                [&](const Replica* one) { return one->loaded() && !IsSick(*one); });
+  placed.erase(placed.begin(), placed.begin() + std::min<int>(Least(), std::ssize(placed)));
+  std::ranges::reverse(placed);
+  return placed;
 }
 
 const Actor* ReplicaSet::FindWaiter() const {
@@ -126,6 +145,13 @@ void ReplicaSet::Await(int needed) {
 
 void ReplicaSet::Release() { record_.clear_needed(); }
 
+bool ReplicaSet::NeedFewer() {
+  if (!options().has_autoscaling() || needed() <= options().autoscaling().min_replicas())
+    return false;
+  record_.set_needed(needed() - 1);
+  return true;
+}
+
 void ReplicaSet::Amend(std::shared_ptr<const Plan> plan, int goal) {
   former_plan_ = plan_;
   record_.set_former_goal(record_.goal());
@@ -133,7 +159,28 @@ void ReplicaSet::Amend(std::shared_ptr<const Plan> plan, int goal) {
   SetGoal(goal);
 }
 
+void ReplicaSet::HoldConfig() {
+  record_.set_holds_config(former_plan_ &&
+                           former_plan_->options().user_config() != options().user_config());
+}
+
+bool ReplicaSet::ReleaseConfig() {
+  if (!record_.holds_config()) return false;
+  record_.clear_holds_config();
+  record_.set_revision(revision() + 1);
+  return true;
+}
+
+v1::DeploymentOptions ReplicaSet::OptionsForReplicas() const {
+  v1::DeploymentOptions given = options();
+  if (record_.holds_config() && former_plan_) {
+    given.set_user_config(former_plan_->options().user_config());
+  }
+  return given;
+}
+
 void ReplicaSet::Commit() {
+  record_.clear_holds_config();
   former_plan_.reset();
   record_.clear_former_goal();
 }
@@ -154,11 +201,15 @@ void ReplicaSet::SetPlan(std::shared_ptr<const Plan> plan) {
   plan_ = std::move(plan);
 }
 
-void ReplicaSet::Yield(LeaseId lease) {
+void ReplicaSet::MakeWay(LeaseId lease, const std::string& whom) {
   Replica& replica = *std::ranges::find(replicas_, lease, &Replica::lease);
-  replica.Stop("makes room for the new version");
+  replica.Stop("makes room for " + whom);
+  listener_.Note(absl::StrCat("replica ", replica.name(), " makes room for ", whom));
+}
+
+void ReplicaSet::Yield(LeaseId lease) {
+  MakeWay(lease, "the new version");
   record_.set_ceiling(CountPlaced());
-  listener_.Note(absl::StrCat("replica ", replica.name(), " makes room for the new version"));
 }
 
 void ReplicaSet::StandBack() {
@@ -182,8 +233,9 @@ void ReplicaSet::Observe() {
       if (mishap->blameless) continue;
       if (replica.loaded() && awaited()) casualty_ = mishap->message;
       if (!replica.loaded()) OnFailedStart(*mishap);
+      if (replica.loaded() && !replica.record().proven()) OnEarlyDeath();
     } else if (replica.loaded() && !replica.stopping()) {
-      if (awaited()) replica.Prove();
+      if (replica.Prove()) early_deaths_ = 0;
       ++loaded;
     }
   }
@@ -203,6 +255,12 @@ void ReplicaSet::OnFailedStart(const Replica::Mishap& mishap) {
   next_start_ = context_.now + std::min(wait, kLongestBackOff);
 }
 
+void ReplicaSet::OnEarlyDeath() {
+  const int rounds = early_deaths_++ / std::max(goal(), 1) - kStartsTried;
+  if (rounds < 0) return;
+  next_restart_ = context_.now + kFirstBackOff * (1 << std::min(rounds, kMostRestartDoublings));
+}
+
 void ReplicaSet::ForgetFailures() {
   record_.clear_failures();
   record_.clear_failure();
@@ -211,7 +269,8 @@ void ReplicaSet::ForgetFailures() {
 }
 
 int ReplicaSet::Allowance() const {
-  return record_.has_ceiling() ? std::min(goal(), record_.ceiling()) : goal();
+  const int most = rationed_ ? std::min(goal(), std::max(CountPlaced(), Least())) : goal();
+  return record_.has_ceiling() ? std::min(most, record_.ceiling()) : most;
 }
 
 void ReplicaSet::Steer(const std::vector<LeaseId>& leaving) {
@@ -221,7 +280,7 @@ void ReplicaSet::Steer(const std::vector<LeaseId>& leaving) {
   const int wanted = Allowance() - sick + spares;
   StopSurplus(wanted);
   const int missing = wanted - Count([&](const Replica& replica) { return !IsSick(replica); });
-  if (plan_->loss().empty() && context_.now >= next_start_) {
+  if (plan_->loss().empty() && context_.now >= std::max(next_start_, next_restart_)) {
     Start(std::min(missing, kMostPending - Count(IsPending)));
   }
 }
@@ -255,7 +314,8 @@ bool ReplicaSet::LacksRoom(const std::vector<LeaseId>& leaving) const {
 
 void ReplicaSet::StopSurplus(int wanted) {
   const std::string why = "is no longer needed";
-  const std::vector<const Replica*> healthy = Healthy();
+  std::vector<const Replica*> healthy = Healthy();
+  std::ranges::stable_partition(healthy, &Replica::has_long_request);
   std::vector<const Replica*> unready = Select(std::not_fn(&Replica::loaded));
   std::ranges::stable_partition(unready, [](const Replica* one) { return !IsPending(*one); });
   for (; !unready.empty() && std::ssize(healthy) + std::ssize(unready) > wanted;
@@ -277,7 +337,7 @@ void ReplicaSet::Start(int count) {
     brief.set_application(plan_->record().application());
     brief.set_deployment(plan_->spec().name());
     brief.set_name(record.name());
-    *brief.mutable_options() = options();
+    *brief.mutable_options() = OptionsForReplicas();
     brief.set_revision(revision());
 
     replicas_.emplace_back(context_, std::move(record));
@@ -287,7 +347,8 @@ void ReplicaSet::Start(int count) {
 }
 
 void ReplicaSet::Instruct() {
-  for (Replica& replica : replicas_) replica.Instruct(options(), revision());
+  const v1::DeploymentOptions given = OptionsForReplicas();
+  for (Replica& replica : replicas_) replica.Instruct(given, revision());
 }
 
 }  // namespace covey::head

@@ -52,10 +52,24 @@ class ReplicaSet {
   void Await(int needed);
   void Release();
 
+  // The rollout is to wait for one fewer. False if its options allow no fewer.
+  bool NeedFewer();
+
   // Takes on a plan with the same replicas. Revert undoes that, unless Commit came first.
   void Amend(std::shared_ptr<const Plan> plan, int goal);
   void Commit();
   void Revert();
+
+  // After Amend: replicas keep the former `user_config` until ReleaseConfig, which says whether
+  // they did.
+  void HoldConfig();
+  bool ReleaseConfig();
+
+  // While it is rationed, it grows no further than Least. True if that is a change.
+  bool Ration(bool rationed) { return std::exchange(rationed_, rationed) != rationed; }
+
+  // Stops one replica for the sake of `whom`.
+  void MakeWay(LeaseId lease, const std::string& whom);
 
   // Stops one replica, and until Revert starts no other in its place.
   void Yield(LeaseId lease);
@@ -81,6 +95,10 @@ class ReplicaSet {
   int CountPlaced() const;
   std::vector<const Replica*> Healthy() const;
 
+  // How many it cannot do without, and the youngest of those that it has beyond that.
+  int Least() const;
+  std::vector<const Replica*> Spare() const;
+
   // Those that are to get requests.
   std::vector<const Replica*> Routable() const;
 
@@ -101,10 +119,12 @@ class ReplicaSet {
 
  private:
   int Allowance() const;
+  v1::DeploymentOptions OptionsForReplicas() const;
   int AtOnce() const { return std::max(1, Allowance() / 4); }
   bool IsSick(const Replica& replica) const { return !replica.Sickness(revision()).empty(); }
 
   void OnFailedStart(const Replica::Mishap& mishap);
+  void OnEarlyDeath();
   void ForgetFailures();
   void SetPlan(std::shared_ptr<const Plan> plan);
   void StopSick(const std::vector<LeaseId>& leaving);
@@ -122,6 +142,12 @@ class ReplicaSet {
   internal::ReplicaSetRecord record_;
   std::list<Replica> replicas_;
   Instant next_start_;
+  bool rationed_ = false;
+
+  // Replicas that loaded and soon died, since one last stayed up. They delay starts, and fail
+  // nothing.
+  int early_deaths_ = 0;
+  Instant next_restart_;
 
   // What has befallen a loaded replica since Await.
   std::string casualty_;

@@ -1,6 +1,7 @@
 #include "head/serve/rollout.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/str_cat.h>
@@ -9,6 +10,15 @@
 #include "head/serve/vacancy.h"
 
 namespace covey::head {
+
+// A new `user_config` takes effect at once, so it comes last, when little else can fail.
+void Rollout::Begin() {
+  const auto is_new = [](const auto& entry) { return entry.second.incoming() != nullptr; };
+  if (absl::c_none_of(deployments_, is_new)) return;
+  for (const auto& [name, deployment] : deployments_) {
+    if (deployment.target() && !deployment.incoming()) deployment.target()->HoldConfig();
+  }
+}
 
 Rollout::Finding Rollout::Advance() {
   if (std::optional<Finding> failure = FindFailure()) return *std::move(failure);
@@ -26,6 +36,11 @@ Rollout::Finding Rollout::Advance() {
   if (reason.empty() && !record_.switched()) reason = AwaitTheRest();
   if (!reason.empty()) return {Finding::kWait, std::move(reason)};
   if (record_.switched()) return {Finding::kFinish};
+  bool released = false;
+  for (const auto& [name, deployment] : deployments_) {
+    if (deployment.target()) released |= deployment.target()->ReleaseConfig();
+  }
+  if (released) return Advance();
   record_.set_switched(true);
   return {Finding::kSwitch};
 }
@@ -40,9 +55,9 @@ std::optional<Rollout::Finding> Rollout::FindFailure() const {
   for (auto& [name, deployment] : deployments_) {
     const ReplicaSet* set = deployment.target();
     if (!set) continue;
-    if (auto why = set->FindFailure(replaces && set == deployment.incoming())) {
-      return Finding{Finding::kFail, *std::move(why), &deployment};
-    }
+    auto why = set->FindFailure(replaces && set == deployment.incoming());
+    if (!why && !record_.switched()) why = set->plan().FindFailure();
+    if (why) return Finding{Finding::kFail, *std::move(why), &deployment};
   }
   if (record_.switched() || record_.entrance().route_prefix().empty()) return std::nullopt;
   std::optional<std::string> deafness = gateway_.Deafness();
@@ -70,6 +85,16 @@ std::optional<Rollout::Finding> Rollout::FindMisfit() {
   if (count <= 1 || CouldHold(cluster, std::move(replicas))) {
     misfit_since_.reset();
     return std::nullopt;
+  }
+
+  // An autoscaled version has only been asked to take over the old one's load if it can.
+  std::vector<ReplicaSet*> sets;
+  for (const auto& [name, deployment] : deployments_) {
+    if (deployment.target()) sets.push_back(deployment.target());
+  }
+  std::ranges::stable_sort(sets, std::greater(), &ReplicaSet::needed);
+  if (absl::c_any_of(sets, std::mem_fn(&ReplicaSet::NeedFewer))) {
+    return Finding{Finding::kWait, "it is working out how many replicas fit"};
   }
 
   const std::string what =
@@ -121,7 +146,7 @@ std::string Rollout::AwaitReplicas(Deployment& deployment) {
 std::string Rollout::AwaitTheRest() const {
   for (const auto& [name, deployment] : deployments_) {
     if (deployment.target() && !deployment.target()->plan().secured()) {
-      return absl::StrCat("workers have yet to copy the code and files of ", name);
+      return absl::StrCat("the head has yet to store the code and files of ", name);
     }
   }
   const bool has_route = !record_.entrance().route_prefix().empty();

@@ -33,6 +33,9 @@ class Rollout {
         deployments_(deployments),
         record_(std::move(record)) {}
 
+  // For one that is new, and not one that a head has restored.
+  void Begin();
+
   // After kSwitch it takes the switch as made.
   Finding Advance();
 

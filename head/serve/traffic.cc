@@ -48,7 +48,6 @@ double PercentileMillis(const std::map<int, int64_t>& counts, int64_t total, int
 }  // namespace
 
 void Traffic::OnLoad(NodeId node, const internal::ServingNews::Load& load, Instant now) {
-  last_report_ = now;
   std::erase_if(backlogs_, [&](const auto& entry) {
     return entry.first == node || now - entry.second.reported >= kLongestSilence;
   });
@@ -73,10 +72,6 @@ void Traffic::AddLatencies(const internal::ServingNews::Load& load, Instant now)
 }
 
 void Traffic::Forget(NodeId node) { backlogs_.erase(node); }
-
-int64_t Traffic::queued() const { return Total(last_report_).queued; }
-
-int64_t Traffic::ongoing() const { return Total(last_report_).ongoing; }
 
 int64_t Traffic::Unfinished(Instant now) const {
   const Backlog total = Total(now);

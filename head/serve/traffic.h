@@ -26,10 +26,6 @@ class Traffic {
   // The node is lost, or has begun a new session.
   void Forget(NodeId node);
 
-  // As of the latest report.
-  int64_t queued() const;
-  int64_t ongoing() const;
-
   // Those that are queued or ongoing.
   int64_t Unfinished(Instant now) const;
 
@@ -63,7 +59,6 @@ class Traffic {
 
   // Only of workers that have requests.
   std::map<NodeId, Backlog> backlogs_;
-  Instant last_report_;
   std::optional<Instant> last_request_;
   double request_seconds_ = 0;
   v1::RequestCounts counts_;

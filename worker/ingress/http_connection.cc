@@ -69,12 +69,17 @@ void HttpConnection::CloseSoon() {
 }
 
 void HttpConnection::OnPiece(const internal::HttpPiece& piece, bool is_last) {
-  response_->Add(piece, is_last, DateNow(commons_));
+  if (Buffer(buffered_bytes_ + piece.body().size())) {
+    response_->Add(piece, is_last, DateNow(commons_));
+  } else {
+    response_->Fail(503, "the server is sending too many large responses; try again",
+                    DateNow(commons_));
+  }
   socket_.Wake();
 }
 
 void HttpConnection::OnBroken() {
-  response_->Break(DateNow(commons_));
+  response_->Fail(500, "the handler gave no response", DateNow(commons_));
   socket_.Wake();
 }
 
@@ -218,6 +223,7 @@ bool HttpConnection::Flush() {
     owed -= credit;
     if (credit > 0 && commons_.waiting.contains(ticket_)) commons_.backend.Credit(ticket_, credit);
   } while (!rest.empty());
+  Buffer(buffered_bytes_ - std::min<size_t>(buffered_bytes_, output.body_bytes));
   return true;
 }
 

@@ -86,16 +86,15 @@ void ResponseFramer::Add(const internal::HttpPiece& piece, bool is_last, absl::s
   }
   if (fault.empty()) fault = FaultOfLength(piece.body().size(), is_last);
   if (!fault.empty()) {
-    Fail(fault, date);
+    Fail(500, fault, date);
     fault_ = std::move(fault);
     return;
   }
   if (state_ == State::kNotBegun) AddHead(piece, date);
   AddBody(piece.body(), is_last);
-  state_ = is_last ? State::kWhole : State::kBegun;
+  // A body that nobody is sent may have no end.
+  state_ = is_last || (is_head_ && !piece.body().empty()) ? State::kWhole : State::kBegun;
 }
-
-void ResponseFramer::Break(absl::string_view date) { Fail("the handler gave no response", date); }
 
 ResponseFramer::Output ResponseFramer::TakeOutput() { return std::exchange(output_, {}); }
 
@@ -175,9 +174,9 @@ void ResponseFramer::AddBody(absl::string_view body, bool is_last) {
   }
 }
 
-void ResponseFramer::Fail(absl::string_view why, absl::string_view date) {
+void ResponseFramer::Fail(uint32_t status, absl::string_view why, absl::string_view date) {
   if (state_ == State::kNotBegun) {
-    Add(PlainResponse(500, why), /*is_last=*/true, date);
+    Add(PlainResponse(status, why), /*is_last=*/true, date);
   } else if (state_ == State::kBegun) {
     state_ = State::kCut;
   }

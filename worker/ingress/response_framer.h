@@ -43,7 +43,7 @@ class ResponseFramer {
 
   // These two do nothing once the response has ended.
   void Add(const internal::HttpPiece& piece, bool is_last, absl::string_view date);
-  void Break(absl::string_view date);
+  void Fail(uint32_t status, absl::string_view why, absl::string_view date);
 
   // The response will say so, unless it has begun.
   void CloseAfter() { keep_alive_ = false; }
@@ -71,7 +71,6 @@ class ResponseFramer {
   std::string FaultOfLength(uint64_t more_bytes, bool is_last) const;
   void AddHead(const internal::HttpPiece& piece, absl::string_view date);
   void AddBody(absl::string_view body, bool is_last);
-  void Fail(absl::string_view why, absl::string_view date);
 
   const bool is_head_;
   const bool knows_chunks_;

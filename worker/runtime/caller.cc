@@ -228,7 +228,7 @@ void Caller::Tidy() {
   cancel.set_only_if_waiting(true);
   for (const uint64_t serial : calls_.Select([&](const PendingCall& pending) {
          const auto owner = gone_owners_.find(pending.owner);
-         return !pending.kind && owner != gone_owners_.end() && is_due(*owner);
+         return pending.call.has_actor() && owner != gone_owners_.end() && is_due(*owner);
        })) {
     CancelCall(*calls_.Find(serial), cancel);
   }
@@ -314,6 +314,8 @@ void Caller::FindBlockers(std::vector<ObjectId> objects,
       if (!objects_.IsSettled(id)) elsewhere.insert(id);
     } else if (pending->lease != LeaseId{}) {
       leases.insert(pending->lease);
+    } else if (pending->IsRouted()) {
+      if (const std::optional<LeaseId> lease = router_.BlockerOf(*pending)) leases.insert(*lease);
     } else if (pending->kind && pending->missing == 0) {
       demands.insert(tasks_.DemandOf(*pending));
     } else {

@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/serve_options.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "worker/runtime/http_answers.h"
@@ -23,7 +22,7 @@ void Gateway::OnOrder(const internal::ServingOrder::Gateway& order) {
   number_ = order.number();
   options_ = order.options();
   routes_ = {order.deployments().begin(), order.deployments().end()};
-  router_.SetHttpTimeout(request_timeout());
+  router_.SetHttpOptions(options_);
   if (order.completes_routes()) router_.OnRoutesComplete();
   world_.Listen(number_, order.listens() ? &options_ : nullptr);
 }
@@ -33,11 +32,6 @@ void Gateway::OnListening(uint64_t number, const absl::StatusOr<std::string>& ad
   internal::ServingNews::Gateway& news = *mail_.ToHead().mutable_serving()->mutable_gateway();
   news.set_number(number);
   address.ok() ? news.set_address(*address) : news.set_error(ToUtf8(address.status().message()));
-}
-
-std::optional<Duration> Gateway::request_timeout() const {
-  if (!options_.has_request_timeout_s()) return std::nullopt;
-  return FromSeconds(options_.request_timeout_s());
 }
 
 const Gateway::Routes::value_type* Gateway::Match(const std::string& path) const {

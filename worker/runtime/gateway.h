@@ -29,8 +29,6 @@ class Gateway {
   void Abandon(uint64_t ticket);
   void Credit(uint64_t ticket, uint64_t bytes);
 
-  std::optional<Duration> request_timeout() const;
-
  private:
   static constexpr uint64_t kFirstBodySerial = uint64_t{7} << 61;
 

@@ -52,7 +52,7 @@ struct Parts {
   ExecutorTable executors;
   HostedLeases leases{core, mail, objects, executors};
   Host host{core, mail, objects, handover, executors, leases, timers};
-  Replicas replicas{mail, executors, leases, host, caller.gateway(), timers};
+  Replicas replicas{mail, executors, leases, host, caller.router(), timers};
   Trials trials{core, mail, objects, caller, executors, leases, printing, timers};
   Waits waits{blobs, caller, host, leases, mail, objects, timers};
 };

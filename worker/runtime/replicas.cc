@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-
 #include "common/serve_options.h"
+#include "common/text.h"
 
 namespace covey::worker {
 namespace {
@@ -18,9 +17,7 @@ constexpr Duration kShortestTick = std::chrono::milliseconds(20);
 constexpr Duration kLongestTick = std::chrono::seconds(1);
 constexpr int kTicksInATimeout = 4;
 
-std::string InSeconds(Duration time) {
-  return absl::StrCat(static_cast<double>(ToMillis(time)) / 1000, " s");
-}
+constexpr Duration kLongRequest = std::chrono::seconds(1);
 
 std::optional<uint64_t> RestOf(const HostedLease& lease) {
   return lease.calls.empty() ? std::optional(lease.calls_given) : std::nullopt;
@@ -68,8 +65,8 @@ void Replicas::Reconfigure(const HostedLease& lease, Watched& replica) {
   if (replica.reconfiguring) return;
   const std::string& wanted = replica.options.user_config();
   if (std::exchange(replica.user_config, wanted) != wanted) {
-    replica.state.clear_revision_error();
     replica.reconfiguring = !wanted.empty();
+    replica.state.set_revision_error(wanted.empty() ? "only a new start undoes a user_config" : "");
   }
   if (!replica.reconfiguring) return replica.state.set_revision(replica.revision);
   mail_.ToProcess(lease.process, wanted.size()).mutable_replica()->set_reconfigure(wanted);
@@ -95,11 +92,6 @@ void Replicas::OnMessage(LeaseId id, const internal::FromReplica& message) {
 
 // Health.
 
-std::optional<Duration> Replicas::TimeLimitOf(const Watched& replica) const {
-  if (!replica.options.has_request_timeout_s()) return gateway_.request_timeout();
-  return FromSeconds(replica.options.request_timeout_s());
-}
-
 void Replicas::TickLater(LeaseId id, const Watched& replica) {
   const Duration timeout = FromSeconds(replica.options.health_check_timeout_s());
   const Duration shortest = std::min(timeout, TimeLimitOf(replica).value_or(timeout));
@@ -115,6 +107,18 @@ void Replicas::Tick(LeaseId id, Duration elapsed) {
   Watched& replica = replicas_.at(id);
   if (!lease->stopped) Probe(*lease, replica, elapsed);
   if (!lease->closed) Check(*lease, replica, elapsed);
+  if (timers_.now() >= replica.next_look) {
+    const auto* oldest = lease->Oldest();
+    replica.state.set_has_long_request(oldest && oldest->second.order <= replica.calls_then);
+    replica.calls_then = lease->calls_given;
+    replica.next_look = timers_.now() + kLongRequest;
+  }
+  // `reconfigure` may take as long as a constructor, unless what it was given is no longer wanted.
+  const bool is_behind = replica.user_config != replica.options.user_config();
+  replica.config_waited = is_behind ? replica.config_waited + elapsed : Duration();
+  if (replica.config_waited >= FromSeconds(replica.options.health_check_timeout_s())) {
+    GiveUp(id, replica, "was stuck: reconfigure had not returned from an earlier user_config");
+  }
   Report(id, replica);
   TickLater(id, replica);
 }
@@ -124,8 +128,8 @@ void Replicas::Probe(const HostedLease& lease, Watched& replica, Duration elapse
     const Duration patience = std::max(
         kLeastSilence, kFailuresToBeSick * FromSeconds(replica.options.health_check_timeout_s()));
     if ((*replica.probe_waited += elapsed) < patience) return;
-    return executors_.Kill(lease.process,
-                           "was killed, since it gave no sign of life for " + InSeconds(patience));
+    return executors_.Kill(
+        lease.process, "was killed, since it gave no sign of life for " + FormatDuration(patience));
   }
   const bool may_be_stuck = !lease.calls.empty() && TimeLimitOf(replica);
   if (!may_be_stuck && timers_.now() < replica.next_check) return;
@@ -137,8 +141,14 @@ void Replicas::OnVitals(LeaseId id, Watched& replica, const internal::FromReplic
   replica.probe_waited.reset();
   const std::optional<Duration> limit = TimeLimitOf(replica);
   if (!limit || std::cmp_less_equal(vitals.longest_run_ms(), ToMillis(*limit))) return;
-  replica.state.set_fault("was stuck: a handler ran for longer than the request_timeout_s of " +
-                          InSeconds(*limit));
+  GiveUp(id, replica,
+         "was stuck: a handler ran for longer than the request_timeout_s of " +
+             FormatDuration(*limit));
+}
+
+void Replicas::GiveUp(LeaseId id, Watched& replica, const std::string& fault) {
+  if (!replica.state.fault().empty()) return;
+  replica.state.set_fault(fault);
   executors_.Find(leases_.at(id).process)->offence = replica.state.fault();
   host_.Close(id, true);
   draining_.insert(id);
@@ -148,7 +158,7 @@ void Replicas::Check(const HostedLease& lease, Watched& replica, Duration elapse
   if (replica.check_waited) {
     const Duration timeout = FromSeconds(replica.options.health_check_timeout_s());
     if (!lease.calls.empty() || (*replica.check_waited += elapsed) < timeout) return;
-    OnChecked(replica, "check_health did not return within " + InSeconds(timeout));
+    OnChecked(replica, "check_health did not return within " + FormatDuration(timeout));
   } else if (timers_.now() >= replica.next_check) {
     replica.next_check = timers_.now() + FromSeconds(replica.options.health_check_period_s());
     mail_.ToProcess(lease.process).mutable_replica()->set_check(true);

@@ -5,8 +5,8 @@
 
 #include <absl/container/btree_set.h>
 
-#include "worker/runtime/gateway.h"
 #include "worker/runtime/host.h"
+#include "worker/runtime/router.h"
 
 namespace covey::worker {
 
@@ -19,12 +19,12 @@ namespace covey::worker {
 class Replicas {
  public:
   Replicas(Mail& mail, ExecutorTable& executors, HostedLeases& leases, Host& host,
-           const Gateway& gateway, Timers& timers)
+           const Router& router, Timers& timers)
       : mail_(mail),
         executors_(executors),
         leases_(leases),
         host_(host),
-        gateway_(gateway),
+        router_(router),
         timers_(timers) {}
 
   // Call when the constructor of any actor has returned.
@@ -44,6 +44,9 @@ class Replicas {
     std::string user_config;
     bool reconfiguring = false;
 
+    // How long a newer one has waited for that.
+    Duration config_waited{};
+
     // Each is absent while no answer is awaited.
     std::optional<Duration> probe_waited;
     std::optional<Duration> check_waited;
@@ -55,16 +58,23 @@ class Replicas {
     std::optional<uint64_t> rest_of_check;
     std::optional<uint64_t> rest_of_failure;
 
+    // HostedLease::calls_given, a second or more ago, and when that will next be looked at.
+    uint64_t calls_then = 0;
+    Instant next_look;
+
     internal::ServingNews::Replica state;
     std::string reported;
   };
 
-  std::optional<Duration> TimeLimitOf(const Watched& replica) const;
+  std::optional<Duration> TimeLimitOf(const Watched& replica) const {
+    return router_.TimeLimitOf(replica.options);
+  }
   void TickLater(LeaseId id, const Watched& replica);
   void Tick(LeaseId id, Duration elapsed);
   void Probe(const HostedLease& lease, Watched& replica, Duration elapsed);
   void Check(const HostedLease& lease, Watched& replica, Duration elapsed);
   void OnVitals(LeaseId id, Watched& replica, const internal::FromReplica::Vitals& vitals);
+  void GiveUp(LeaseId id, Watched& replica, const std::string& fault);
   static void OnChecked(Watched& replica, const std::string& error);
   void Reconfigure(const HostedLease& lease, Watched& replica);
   void Report(LeaseId id, Watched& replica);
@@ -73,7 +83,7 @@ class Replicas {
   ExecutorTable& executors_;
   HostedLeases& leases_;
   Host& host_;
-  const Gateway& gateway_;
+  const Router& router_;
   Timers& timers_;
 
   // One whose lease has ended stays until its next tick.

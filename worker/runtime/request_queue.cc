@@ -22,6 +22,11 @@ void RequestQueue::Add(PendingCall& request) {
   requests_.PushBack(request);
 }
 
+void RequestQueue::PutBack(PendingCall& request) {
+  const bool was_newest = newest_first_ && request.waited_in_turn == Duration();
+  was_newest ? requests_.PushBack(request) : requests_.PushFront(request);
+}
+
 PendingCall& RequestQueue::Next(Instant now) {
   const bool takes_oldest = !newest_first_ || ++turns_ % kTurnsForTheOldest == 0;
   PendingCall& request = takes_oldest ? requests_.front() : requests_.back();

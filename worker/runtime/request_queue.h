@@ -14,7 +14,9 @@ class RequestQueue {
   PendingCall& oldest() { return requests_.front(); }
 
   void Add(PendingCall& request);
-  void PutBack(PendingCall& request) { requests_.PushFront(request); }
+
+  // At the end from which it was taken.
+  void PutBack(PendingCall& request);
 
   // The one to send now, which leaves the queue when it joins another list.
   PendingCall& Next(Instant now);

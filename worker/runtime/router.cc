@@ -18,8 +18,8 @@ constexpr Duration kReportPeriod = std::chrono::milliseconds(250);
 constexpr Duration kShunUnreachable = std::chrono::seconds(5);
 constexpr Duration kShunFull = std::chrono::seconds(1);
 
-// Also the bound for a deployment that the head has yet to name.
-constexpr size_t kLongestQueue = 1'000'000;
+// For a deployment that the head has yet to name.
+constexpr size_t kLongestDoubtfulQueue = 100'000;
 
 }  // namespace
 
@@ -40,9 +40,8 @@ void Router::OnRoute(const internal::ServingOrder::Route& route) {
   for (auto& [lease, replica] : deployment.replicas) replica.routed = false;
   for (const internal::ServingOrder::Route::Replica& named : route.replicas()) {
     Replica& replica = deployment.replicas[LeaseId{named.lease()}];
-    replica.host = NodeId{named.host().node()};
+    replica.host = named.host();
     replica.routed = true;
-    mail_.Introduce(named.host());
   }
   Advance(deployment);
   ReportSoon();
@@ -62,13 +61,17 @@ void Router::Remove(const std::string& key, Deployment& deployment) {
     Abort(deployment.queue.oldest(),
           FailedValue(Failure::DEPLOYMENT_UNAVAILABLE, DeploymentTitle(key) + " was deleted"));
   }
+  // Later, it would count for a new deployment of the same name.
+  if (deployment.meter.HasNews()) Report(key, deployment);
   ReportSoon();
 }
 
 void Router::OnSynced(uint64_t number) {
   for (; !doubts_.empty() && doubts_.front().first <= number; doubts_.pop_front()) {
     PendingCall* request = calls_.Find(doubts_.front().second);
-    if (!request || request->lease != LeaseId{} || DeploymentOf(*request).options) continue;
+    if (!request || request->cancelled) continue;
+    if (request->deadline == kNever) SetDeadline(*request, TimeoutOf(*request));
+    if (request->lease != LeaseId{} || DeploymentOf(*request).options) continue;
     const std::string title = DeploymentTitle(request->call.deployment());
     Abort(*request, FailedValue(Failure::DEPLOYMENT_UNAVAILABLE,
                                 absl::StrCat("there is no ", title,
@@ -83,8 +86,9 @@ Router::Deployment& Router::DeploymentOf(const PendingCall& request) {
 }
 
 bool Router::IsFull(Deployment& deployment) {
-  const int most = deployment.options ? deployment.options->max_queued_requests() : -1;
-  return deployment.queue.size() >= (most < 0 ? kLongestQueue : most) && !Pick(deployment);
+  const size_t most =
+      deployment.options ? deployment.options->max_queued_requests() : kLongestDoubtfulQueue;
+  return deployment.queue.size() >= most && !Pick(deployment);
 }
 
 bool Router::Refuses(const std::string& deployment) {
@@ -151,7 +155,8 @@ void Router::Advance(Deployment& deployment) {
       }
       deployment.last_picked = picked->first;
       picked->second.sent.PushBack(request);
-      calls_.Send(request, picked->first, picked->second.host);
+      mail_.Introduce(picked->second.host);
+      calls_.Send(request, picked->first, NodeId{picked->second.host.node()});
     } else if (!deployment.trouble.empty()) {
       PendingCall& request = deployment.queue.oldest();
       Abort(request, FailedValue(Failure::DEPLOYMENT_UNAVAILABLE,
@@ -161,6 +166,14 @@ void Router::Advance(Deployment& deployment) {
       return;
     }
   }
+}
+
+std::optional<LeaseId> Router::BlockerOf(const PendingCall& request) const {
+  const Deployment& deployment = deployments_.at(request.call.deployment());
+  if (!deployment.options || deployment.options->num_replicas() != 1) return std::nullopt;
+  if (request.deadline != kNever || deployment.replicas.size() != 1) return std::nullopt;
+  const auto& [lease, replica] = *deployment.replicas.begin();
+  return replica.routed && replica.closed_until != kNever ? std::optional(lease) : std::nullopt;
 }
 
 // From a replica back to the queue.
@@ -200,10 +213,11 @@ void Router::OnHostGone(NodeId host, const std::string& why, bool is_lost) {
       FailedValue(is_lost ? Failure::ACTOR_DIED : Failure::ACTOR_UNAVAILABLE, why);
   for (auto& [key, deployment] : deployments_) {
     for (auto& [lease, replica] : deployment.replicas) {
-      if (replica.host == host) replica.closed_until = std::max(replica.closed_until, until);
+      if (NodeId{replica.host.node()} == host)
+        replica.closed_until = std::max(replica.closed_until, until);
     }
     for (auto& [lease, replica] : deployment.replicas) {
-      if (replica.host != host) continue;
+      if (NodeId{replica.host.node()} != host) continue;
       Evacuate(deployment, replica, failure, [](const PendingCall&) { return true; });
     }
   }
@@ -243,7 +257,7 @@ void Router::ReportSoon() {
     has_report_timer_ = false;
     for (auto& [key, deployment] : deployments_) {
       Advance(deployment);
-      if (deployment.meter.HasNews()) Report(key, deployment);
+      if (deployment.options && deployment.meter.HasNews()) Report(key, deployment);
       if (deployment.meter.present() > 0) ReportSoon();
       std::erase_if(deployment.replicas, [](const auto& entry) {
         return !entry.second.routed && entry.second.sent.empty();

@@ -36,8 +36,13 @@ class Router {
   void OnRoutesComplete();
   void OnSynced(uint64_t number);
 
-  // For HTTP requests to a deployment that has none of its own.
-  void SetHttpTimeout(std::optional<Duration> timeout) { http_timeout_ = timeout; }
+  void SetHttpOptions(const v1::HttpOptions& options);
+
+  // The deployment's `request_timeout_s`, or else that of HTTP.
+  std::optional<Duration> TimeLimitOf(const v1::DeploymentOptions& options) const;
+
+  // The replica without which a request that waits in the queue cannot end, if there is one.
+  std::optional<LeaseId> BlockerOf(const PendingCall& request) const;
 
   // Whether a request would be refused now, in which case it counts as one that was.
   bool Refuses(const std::string& deployment);
@@ -66,7 +71,7 @@ class Router {
 
  private:
   struct Replica {
-    NodeId host{};
+    internal::Peer host;
     CallList sent;
     bool routed = false;
 
@@ -114,6 +119,9 @@ class Router {
   void Abort(PendingCall& request, internal::Value failure);
   void Expire(PendingCall& request);
   void End(PendingCall& request);
+
+  // Whether anything holds its last result.
+  bool IsAwaited(const PendingCall& request) const;
 
   // False if it is no piece of a response.
   bool SendPiece(PendingCall& request, const internal::Value& value, bool is_last);

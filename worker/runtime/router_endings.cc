@@ -25,7 +25,12 @@ internal::Value NoResponse() {
 bool Router::OnItem(PendingCall& request, const internal::Value& item) {
   if (request.cancelled) return false;
   SetDeadline(request, TimeoutOf(request));
-  if (!request.call.has_http()) return request.call.streaming();
+  if (!request.call.has_http()) {
+    // A stream that nobody can read any more might keep its slot for good.
+    if (objects_.Has(request.tail) || IsAwaited(request)) return request.call.streaming();
+    Cancel(request);
+    return false;
+  }
   if (!SendPiece(request, item, false)) Abort(request, NoResponse());
   return false;
 }
@@ -108,27 +113,42 @@ void Router::End(PendingCall& request) {
   calls_.Remove(request);
 }
 
-void Router::Cancel(PendingCall& request) { Abort(request, Cancellation(request.call.name())); }
+void Router::Cancel(PendingCall& request) {
+  Abort(request, Cancellation("the request to " + DeploymentTitle(request.call.deployment())));
+}
 
 void Router::OnCallerGone(ProcessId process) {
   const auto is_busy = [](const auto& entry) { return entry.second.meter.present() > 0; };
   if (std::ranges::none_of(deployments_, is_busy)) return;
   timers_.After(kTimeToLetGo, [this, process] {
     for (const uint64_t serial : calls_.Select([&](const PendingCall& call) {
-           return call.IsRouted() && call.caller == process &&
-                  !objects_.Has(ObjectId::Of(call.call.id()).Plus(call.call.returns() - 1));
+           return call.IsRequest() && call.caller == process && !IsAwaited(call);
          })) {
-      Cancel(*calls_.Find(serial));
+      PendingCall& request = *calls_.Find(serial);
+      request.IsRouted() ? Cancel(request) : calls_.Remove(request);
     }
   });
 }
 
+bool Router::IsAwaited(const PendingCall& request) const {
+  return objects_.Has(ObjectId::Of(request.call.id()).Plus(request.call.returns() - 1));
+}
+
 // Deadlines.
+
+void Router::SetHttpOptions(const v1::HttpOptions& options) {
+  http_timeout_.reset();
+  if (options.has_request_timeout_s()) http_timeout_ = FromSeconds(options.request_timeout_s());
+}
+
+std::optional<Duration> Router::TimeLimitOf(const v1::DeploymentOptions& options) const {
+  return options.has_request_timeout_s() ? FromSeconds(options.request_timeout_s()) : http_timeout_;
+}
 
 std::optional<Duration> Router::TimeoutOf(const PendingCall& request) {
   const std::optional<v1::DeploymentOptions>& options = DeploymentOf(request).options;
-  if (options && options->has_request_timeout_s()) return FromSeconds(options->request_timeout_s());
-  return request.call.has_http() ? http_timeout_ : std::nullopt;
+  const bool expires = options && (request.call.has_http() || options->has_request_timeout_s());
+  return expires ? TimeLimitOf(*options) : std::nullopt;
 }
 
 void Router::SetDeadline(PendingCall& request, std::optional<Duration> timeout) {

@@ -1,6 +1,7 @@
 """Handles and responses: they work wherever they are sent, and say how a request ended."""
 
 import asyncio
+import contextlib
 import copy
 import gc
 import pickle
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import MIB, SHARED_CLUSTER, Counter, Refusal, echo, in_actor, in_task, stored_bytes
-from serving import SMALL, wait_for_load
+from serving import SMALL, status_of, wait_for_load
 from tuners import fit, grid, last
 
 import covey
@@ -147,6 +148,27 @@ def test_a_response_stands_for_a_reference(gate):
         asyncio.run(blocks_the_loop())
 
 
+@pytest.mark.parametrize("place", ["driver", "replica"])
+def test_a_wait_that_is_given_up_ends_its_request_unless_that_is_still_wanted(gate, place):
+    async def give_up(model):
+        dropped, kept, passed = (model.after.remote(gate, n) for n in range(3))
+        echoed = echo.remote(passed)
+        for response in (dropped, kept, passed):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(response, 0.01)
+        del dropped, passed, response
+        while status_of("Model").counts.cancelled < 1:
+            await asyncio.sleep(0.01)
+        gate.open()
+        return await kept, await echoed
+
+    model = serve.run(Model.bind())
+    if place == "driver":
+        assert asyncio.run(give_up(model)) == (1, 2)
+    else:
+        assert model.run.remote(give_up, model).result() == (1, 2)
+
+
 def test_references_that_pass_through_a_handle_are_released():
     # Earlier tests' tracebacks keep their responses alive in cycles.
     gc.collect()
@@ -205,3 +227,24 @@ def test_each_way_to_read_a_response_gives_the_same_error(gate):
                 read(response)
     gate.open()
     assert [read(running) for read in READERS] == ["done"] * 3
+
+
+def test_a_stream_that_is_dropped_frees_its_slot():
+    @serve.deployment(max_ongoing_requests=1, **SMALL)
+    async def endless():
+        while True:
+            yield 1
+            await asyncio.sleep(0.01)
+
+    handle = serve.run(endless.bind(), route_prefix=None).options(stream=True)
+    assert [next(handle.remote()) for _ in range(3)] == [1, 1, 1]
+
+
+def test_a_replica_that_waits_for_its_own_slot_is_told():
+    @serve.deployment(max_ongoing_requests=1, **SMALL)
+    def itself(handle):
+        return handle.remote(None).result()
+
+    handle = serve.run(itself.bind(), route_prefix=None)
+    with pytest.raises(covey.exceptions.DeadlockError):
+        handle.remote(handle).result()

@@ -195,6 +195,30 @@ TEST_F(Ingress, BoundsTheBodiesThatHaveReallyCome) {
   RunUntil([&] { return absl::StrContains(status_line(body.size()), "200"); });
 }
 
+TEST_F(Ingress, ResponsesThatNobodyReadsHaveABoundTogether) {
+  constexpr size_t kBudget = 16 << 20;
+  ASSERT_TRUE(Listen("", {.buffered_bytes = kBudget}).ok());
+  TestClient deaf(address_);
+  TestClient second(address_);
+  for (TestClient* client : {&deaf, &second}) {
+    client->Send(Get("/held"));
+    server_->OnPiece(Held(), PlainResponse(200, std::string(kBudget, 'x')), true);
+  }
+  EXPECT_THAT(second.Read("\r\n"), HasSubstr("503"));
+  EXPECT_THAT(TestClient(address_).Send(Get("/a")).Read("\r\n"), HasSubstr("200"));
+}
+
+TEST_F(Ingress, TheHeadOfAStreamEndsIt) {
+  ASSERT_TRUE(Listen().ok());
+  TestClient client(address_);
+  client.Send("HEAD /held HTTP/1.1\r\nHost: h\r\n\r\n" + Get("/a"));
+  const uint64_t ticket = Held();
+  Give(ticket, "status: 200 body: 'and so on'", false);
+  EXPECT_THAT(client.Read("\r\n\r\n"), HasSubstr("200"));
+  EXPECT_THAT(client.Read(".\n"), IsAnswer(200, "/a .\n"));
+  EXPECT_TRUE(abandoned_.contains(ticket));
+}
+
 TEST_F(Ingress, WaitsOutALackOfDescriptors) {
   ASSERT_TRUE(Listen().ok());
   TestClient client(address_);

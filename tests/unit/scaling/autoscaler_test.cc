@@ -158,8 +158,7 @@ TEST(Traffic, ALostOrSilentWorkersRequestsGoButItsCountsStay) {
   traffic.OnLoad(kFirst, Proto<Load>("queued: 9 ongoing: 9 counts { answered: 2 }"), start);
   traffic.OnLoad(kFirst, Proto<Load>("queued: 3 ongoing: 1 counts { answered: 5 }"), start);
   traffic.OnLoad(kSecond, Proto<Load>("queued: 4 ongoing: -7 counts { refused: 1 }"), start);
-  EXPECT_EQ(traffic.queued(), 7);
-  EXPECT_EQ(traffic.ongoing(), 1);
+  EXPECT_EQ(traffic.Unfinished(start), 8);
   traffic.Forget(kSecond);
   EXPECT_EQ(traffic.Unfinished(start), 4);
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "head/objects/object_directory.h"
 #include "tests/unit/serve/serve_stage.h"
 
 namespace covey::head {
@@ -119,6 +120,11 @@ TEST(Workers, IfNoneCanListenAStartFailsAndSoDoesADeployWithARoute) {
 
   stage.Launch({Version("Model", "1")});
   EXPECT_EQ(stage.Outcome(stage.Send("start { port: 8001 }")), "done");
+
+  const ObjectId move = stage.Send("start {}");
+  stage.RunFor(2s);
+  EXPECT_THAT(stage.Outcome(move), HasSubstr("the port is in use"));
+  EXPECT_EQ(stage.view(0).gateway.options().port(), 8001);
 }
 
 TEST(Workers, ANewOneGetsEveryRouteAndASyncIsAnswered) {
@@ -133,28 +139,31 @@ TEST(Workers, ANewOneGetsEveryRouteAndASyncIsAnswered) {
   EXPECT_THAT(stage.view(node).synced, ElementsAre(7));
 }
 
-TEST(Code, TwoWorkersCopyItAndItIsHeldUntilTheApplicationGoes) {
-  ServeStage stage({Cpus(1), Cpus(1), Cpus(1)});
+TEST(Code, TheHeadStoresItBeforeTheDeployIsDoneAndUntilTheApplicationGoes) {
+  ServeStage stage({Cpus(1)});
   const Program program(stage);
-  stage.Launch({program.spec});
-  EXPECT_THAT(stage.view(0).copies, ElementsAre(program.code, program.weights));
-  EXPECT_EQ(stage.view(1).copies, stage.view(0).copies);
-  EXPECT_THAT(stage.view(2).copies, IsEmpty());
+  const ObjectId done = stage.Deploy({program.spec});
+  stage.LoadAll();
+  for (const ObjectId id : {program.code, program.weights}) {
+    stage.RunFor(1s);
+    EXPECT_EQ(stage.Outcome(done), "waiting");
+    stage.core().objects().OnUploaded(id, id);
+  }
+  stage.RunFor(1s);
+  EXPECT_EQ(stage.Outcome(done), "done");
 
   stage.Say(stage.ProcessOf("Model#1").node).set_constructed(Raw(stage.LeaseOf("Model#1")));
   stage.Release(stage.driver().node, program.code);
   stage.Release(stage.driver().node, program.weights);
-  stage.LoseNode(1);
-  EXPECT_EQ(stage.view(2).copies, stage.view(0).copies);
   EXPECT_EQ(CountFrees(stage), 0);
   stage.Send("remove: 'app'");
   EXPECT_EQ(CountFrees(stage), 2);
+  EXPECT_THAT(stage.core().objects().TakeSpareFiles(), ElementsAre(program.code, program.weights));
 }
 
 TEST(Code, IfItIsLostReplicasServeOnAndWithoutThemRequestsAreToldWhy) {
-  ServeStage stage({Cpus(1)});
+  ServeStage stage({Cpus(1)}, /*is_private=*/true);
   stage.Launch({Program(stage).spec});
-  // This stage's workers keep no copies, whatever they answer.
   stage.LoseNode(stage.driver().node);
   EXPECT_THAT(stage.Status().reason(), HasSubstr("of Model are lost, so deploy it again"));
   EXPECT_EQ(stage.view(0).routes.at("app/Model").replicas_size(), 1);
@@ -217,12 +226,14 @@ TEST(Restarts, ARolloutGoesOnFromEveryStepAndItsDriverIsAnswered) {
 TEST(Restarts, AFailureAfterOneStillBringsTheOldOptionsBack) {
   ServeStage stage({Cpus(4)});
   stage.Launch({Version("Model", "1", "user_config: '1'"), Version("Api", "1")});
-  const ObjectId done = stage.Deploy({Version("Model", "1", "user_config: '2'"),
+  const ObjectId done = stage.Deploy({Version("Model", "1", "user_config: '2' num_replicas: 2"),
                                       Version("Api", "2", "max_constructor_retry_count: 2")});
   stage.Crash("Api#2");
   stage.RestartHead();
-  EXPECT_EQ(stage.ConfigOf("Model#1"), "2");
+  EXPECT_EQ(stage.Status("Model").target_replicas(), 2);
+  EXPECT_EQ(stage.ConfigOf("Model#1"), "1");
   stage.Crash("Api#3");
+  EXPECT_EQ(stage.Status("Model").target_replicas(), 1);
   EXPECT_THAT(stage.Outcome(done), HasSubstr("Api failed to start 2 times"));
   EXPECT_EQ(stage.ConfigOf("Model#1"), "1");
 }

@@ -32,6 +32,54 @@ TEST(Replicas, OneThatCrashesOrIsKilledIsReplacedAtOnce) {
   EXPECT_THAT(stage.Running(), ElementsAre("Model#3", "Model#4"));
 }
 
+TEST(Replicas, ADeploymentThatWouldGrowTakesNoRoomThatAnotherNeeds) {
+  ServeStage stage({Cpus(2)});
+  stage.Launch({Version("Model", "1"), Version("Api", "1", kElastic)});
+  stage.Press("Api", 20, 3s);
+  stage.Crash("Model#1");
+  EXPECT_THAT(stage.Running(), ElementsAre("Api#1", "Model#2"));
+}
+
+TEST(Replicas, OneThatCanBeSparedMakesRoomForADeploymentThatWakes) {
+  ServeStage stage({Cpus(2)});
+  stage.Launch({Version("Model", "1", kElastic), Version("Api", "1", kElastic)});
+  stage.Press("Api", 20, 3s);
+  stage.LoadAll();
+  ASSERT_THAT(stage.Running(), ElementsAre("Api#1", "Api#2"));
+  stage.Press("Model", 1, 500ms);
+  EXPECT_THAT(stage.Running(), ElementsAre("Api#1", "Model#1"));
+}
+
+TEST(Replicas, OnesThatKeepDyingSoonAfterTheyLoadAreStartedLessOften) {
+  ServeStage stage({Cpus(1)});
+  stage.Launch({Version("Model", "1")});
+  for (int i = 0; i < 4; ++i) {
+    stage.LoadAll();
+    stage.Crash(stage.Running().at(0));
+  }
+  EXPECT_THAT(stage.Running(), IsEmpty());
+  EXPECT_THAT(stage.Trouble("Model"), IsEmpty());
+  stage.RunFor(1s);
+  EXPECT_THAT(stage.Running(), ElementsAre("Model#5"));
+}
+
+TEST(Replicas, SickOnesServeOnWhileFewerThanHalfAreHealthy) {
+  ServeStage stage({Cpus(4)});
+  stage.Launch({Version("Model", "1", "num_replicas: 4")});
+  for (const char* name : {"Model#1", "Model#2"}) stage.Tell(name, kSick);
+  EXPECT_THAT(stage.Routed("Model"), ElementsAre("Model#3", "Model#4"));
+  stage.Tell("Model#3", kSick);
+  EXPECT_THAT(stage.Routed("Model"), ElementsAre("Model#1", "Model#2", "Model#3", "Model#4"));
+}
+
+TEST(Replicas, ScalingDownSparesOneWithALongRequest) {
+  ServeStage stage({Cpus(2)});
+  stage.Launch({Version("Model", "1", "num_replicas: 2")});
+  stage.Tell("Model#2", "has_long_request: true");
+  stage.Launch({Version("Model", "1")});
+  EXPECT_THAT(stage.Running(), ElementsAre("Model#2"));
+}
+
 TEST(Replicas, OneWhoseWorkerShutsDownIsReplacedWhileItFinishes) {
   ServeStage stage({Cpus(1), Cpus(1)});
   stage.Launch({Version("Model", "1")});

@@ -130,6 +130,29 @@ TEST(Rollouts, OptionsChangeInPlaceAndGoBackIfReconfigureFails) {
   EXPECT_EQ(stage.ConfigOf("Model#2"), "2");
 }
 
+TEST(Rollouts, AUserConfigWaitsForTheNewReplicasOfOtherDeployments) {
+  ServeStage stage({Cpus(4)});
+  stage.Launch({Version("Model", "1", "user_config: '1'"), Version("Api", "1")});
+  const ObjectId done =
+      stage.Deploy({Version("Model", "1", "user_config: '2'"), Version("Api", "2")});
+  stage.Load("Api#2");
+  stage.RunFor(1s);
+  EXPECT_EQ(stage.ConfigOf("Model#1"), "1");
+  stage.RunFor(2s);
+  EXPECT_EQ(stage.Outcome(done), "done");
+  EXPECT_EQ(stage.ConfigOf("Model#1"), "2");
+
+  stage.Launch({Version("Model", "1"), Version("Api", "2")});
+  EXPECT_THAT(stage.Routed("Model"), ElementsAre("Model#2"));
+}
+
+TEST(Rollouts, AnAutoscaledVersionNeedsOnlyAsManyReplicasAsFit) {
+  ServeStage stage({Cpus(2)}, true);
+  stage.Launch({Version("Model", "1", "num_replicas: 2")});
+  stage.Launch({Version("Model", "2", "autoscaling { max_replicas: 4 }", Cpus(2))});
+  EXPECT_THAT(stage.Routed("Model"), ElementsAre("Model#3"));
+}
+
 TEST(Rollouts, ANewShapeTakesNewReplicas) {
   ServeStage stage({Cpus(4)});
   stage.Launch({Version("Model", "1")});

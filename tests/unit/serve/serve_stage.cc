@@ -40,9 +40,6 @@ void ServeStage::OnOrder(int node, const internal::ServingOrder& order) {
   } else if (order.has_gateway()) {
     view.gateway = order.gateway();
     if (!slow.contains(node)) AnswerGateway(node);
-  } else if (order.has_copy()) {
-    for (const internal::Id& id : order.copy().objects()) view.copies.push_back(ObjectId::Of(id));
-    Say(node).mutable_serving()->set_copied(order.copy().number());
   } else if (order.has_replica()) {
     OnReplicaOrder(order.replica());
   } else {

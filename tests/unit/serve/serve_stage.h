@@ -23,7 +23,6 @@ class ServeStage : public Stage {
   struct View {
     std::map<std::string, internal::ServingOrder::Route> routes;
     internal::ServingOrder::Gateway gateway;
-    std::vector<ObjectId> copies;
     std::vector<uint64_t> synced;
 
     // How often a route has become another.

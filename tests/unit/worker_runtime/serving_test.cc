@@ -283,7 +283,7 @@ TEST_F(Serving, ACheckIsTimedOnlyWhileTheReplicaIsIdle) {
   Deploy(1);
   Request({1});
   Live(60s, nullptr, 60'000);
-  EXPECT_EQ(State().ShortDebugString(), "lease: 1 pid: 100");
+  EXPECT_EQ(State().ShortDebugString(), "lease: 1 pid: 100 has_long_request: true");
   Answer(0, 1);
   Live(3s, nullptr);
   EXPECT_EQ(State().sickness(), "check_health did not return within 1 s");
@@ -343,6 +343,17 @@ TEST_F(Serving, OnlyAChangedUserConfigReachesTheProcess) {
   Say(0, "replica { reconfigured: 'no' }");
   EXPECT_EQ(State().revision(), 3);
   EXPECT_EQ(State().revision_error(), "no");
+}
+
+TEST_F(Serving, AReconfigureIsStuckOnlyIfItHoldsUpANewerOne) {
+  Deploy(1, "user_config: '1'");
+  for (const char* config : {"2", "1"}) {
+    EXPECT_THAT(State().fault(), IsEmpty());
+    options_.set_user_config(config);
+    Order(0, "revision: 2 options {" + options_.ShortDebugString() + "}");
+    Live(10s, "");
+  }
+  EXPECT_THAT(State().fault(), HasSubstr("reconfigure had not returned"));
 }
 
 TEST_F(Serving, WhatAReplicaPrintsWithNoDriverGoesToTheLog) {
