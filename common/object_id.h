@@ -42,6 +42,9 @@ struct ObjectId {
 // Blobs take their ids from the same serials.
 using BlobId = ObjectId;
 
+// Among a blob's copies, the one on the head's disk.
+inline constexpr NodeId kHeadsCopy{0};
+
 // A node's or a job's id as people see it: 16 digits.
 std::string Hex(uint64_t id);
 

@@ -26,6 +26,8 @@ void Core::SetTime(Instant now, absl::Time date) {
   tune_.date = date;
 }
 
+ObjectDirectory& Core::objects() { return runtime_->context().objects; }
+
 void Core::Run(ExperimentKey key, ExperimentState state) {
   effects_.log.push_back(absl::StrCat(key.id, " is running"));
   std::unique_ptr<Experiment>& slot = experiments_[key.folder];

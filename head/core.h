@@ -16,6 +16,7 @@
 namespace covey::head {
 
 class Controller;
+class ObjectDirectory;
 class Runtime;
 
 // All of the head's decisions, with no I/O: events go in, and Flush gives the effects. The daemon
@@ -34,6 +35,9 @@ class Core {
   // Takes the events of links, probes and the clock.
   Cluster& cluster() { return cluster_; }
   const Cluster& cluster() const { return cluster_; }
+
+  // Takes the events of the blobs on the head's disk.
+  ObjectDirectory& objects();
 
   // Runs an experiment that is new, resumed, or left running by the previous head. It is in
   // `experiments` until the Flush that stores its end.

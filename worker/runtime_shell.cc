@@ -1,5 +1,7 @@
 #include "worker/runtime_shell.h"
 
+#include <sys/stat.h>
+
 #include <absl/random/random.h>
 #include <absl/strings/str_cat.h>
 
@@ -43,6 +45,11 @@ void RuntimeShell::OnHeadMessage(const internal::HeadMessage& message) {
   if (!had_address && !runtime_.self().address().empty()) {
     peers_.Attach(*this, *store_, runtime_.self());
   }
+}
+
+int64_t RuntimeShell::StoreResidentBytes() const {
+  struct stat info{};
+  return fstat(store_->fd(), &info) == 0 ? info.st_blocks * S_BLKSIZE : 0;
 }
 
 std::vector<Action> RuntimeShell::Flush() {
@@ -107,14 +114,21 @@ void RuntimeShell::BreakResponse(uint64_t ticket) {
   if (web_) web_->server().OnBroken(ticket);
 }
 
-void RuntimeShell::Copy(const internal::ServingOrder::Copy& order) {
-  fibers_.Spawn([this, order] {
-    const auto ignore = [](absl::string_view /*bytes*/) { return absl::OkStatus(); };
-    for (const internal::Id& id : order.objects()) {
-      ReadAttachment(ObjectId::Of(id), ignore).IgnoreError();
+void RuntimeShell::Upload(ObjectId object, BlobId blob) {
+  if (uploads_.empty()) fibers_.Spawn([this] { RunUploads(); });
+  uploads_.emplace_back(object, blob);
+}
+
+void RuntimeShell::RunUploads() {
+  for (; !uploads_.empty(); uploads_.pop_front()) {
+    const auto [object, blob] = uploads_.front();
+    absl::Status status = store_->Lend(blob);
+    if (status.ok()) {
+      status = link_.StoreBlob(object, blob, store_->Bytes(blob));
+      store_->Unpin(blob);
     }
-    if (!closing_) Change().OnCopied(order.number());
-  });
+    if (!status.ok() && !closing_) Change().OnNotUploaded(object, status);
+  }
 }
 
 void RuntimeShell::OnMessage(ProcessId process, internal::FromProcess& message) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
@@ -38,6 +40,14 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   // The runtime, for one event.
   Runtime& Change();
 
+  const std::map<ProcessId, Executor>& executors() const { return runtime_.executors().all(); }
+
+  // How much memory the object store takes.
+  int64_t StoreResidentBytes() const;
+
+  // Frees the HTTP port for good. False while requests that came before are being answered.
+  bool DrainHttp() { return web_->Drain(); }
+
   // As in Runtime.
   std::vector<Action> Flush();
   Instant NextFlush() const { return runtime_.NextFlush(); }
@@ -64,7 +74,7 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   void Listen(uint64_t number, const v1::HttpOptions* options) override;
   void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
   void BreakResponse(uint64_t ticket) override;
-  void Copy(const internal::ServingOrder::Copy& order) override;
+  void Upload(ObjectId object, BlobId blob) override;
   void Log(internal::Output output) override { log_.Add(std::move(output)); }
   void WakePeer(const internal::Peer& peer) override { peers_.Wake(peer); }
   void ForgetPeer(NodeId node) override { peers_.Forget(node); }
@@ -87,6 +97,8 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
   void OnLinkBroken(NodeId node) override { Change().OnLinkBroken(node); }
   void TakeParcels(NodeId node, ReliableStream::Parcels& parcels) override;
 
+  void RunUploads();
+
   const std::unique_ptr<Store> store_;
   Executors& executors_;
   HeadLink& link_;
@@ -106,6 +118,9 @@ class RuntimeShell final : World, Sessions::Listener, Executors::Listener, PeerL
 
   // Tickets whose fibers have yet to start.
   absl::flat_hash_set<uint64_t> unasked_;
+
+  // One at a time, since each pins its blob. The first is under way.
+  std::deque<std::pair<ObjectId, BlobId>> uploads_;
 
   bool closing_ = false;
   FiberGroup fibers_;

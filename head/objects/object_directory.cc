@@ -113,6 +113,7 @@ void ObjectDirectory::HoldFor(ObjectId holder, const std::vector<ObjectId>& obje
 }
 
 void ObjectDirectory::ReleaseFor(ObjectId holder) {
+  StopPreserving(holder);
   std::vector<ObjectId> unheld = holders_.Drop({Holder::Kind::kActor, holder});
   for (const ObjectId id : unheld) HoldUntilFlushed(id);
   Collect(std::move(unheld));
@@ -164,6 +165,7 @@ std::vector<ObjectId> ObjectDirectory::TakeReady() { return std::exchange(ready_
 
 void ObjectDirectory::Restore(ObjectId id, internal::Value value) {
   records_[id].stored = true;
+  if (value.has_blob()) files_[BlobId::Of(value.blob().id())] = id;
   Make(id, std::move(value));
 }
 
@@ -223,11 +225,10 @@ void ObjectDirectory::Advance(ObjectId id, Record& record) {
   if (!record.IsReady() && (record.awaited || !record.watchers.empty())) SendFor(id, record);
   if (!record.IsReady()) return;
   Answer(id, record);
+  if (preservers_.IsHeld(id)) return Save({id});
+  DropSpareFile(id, record);
   const bool only_here = record.keepers.empty() && !record.adopted && !record.value->has_blob();
-  if (only_here && !record.stored && IsHeld(id)) {
-    record.stored = true;
-    listener_.StoreObject(id, record.value.get());
-  }
+  if (only_here && !record.stored && IsHeld(id)) Store(id, record);
 }
 
 void ObjectDirectory::SendFor(ObjectId id, Record& record) {
@@ -249,6 +250,9 @@ void ObjectDirectory::Answer(ObjectId id, Record& record) {
     internal::FromHead::Ready& ready = *listener_.Tell(watcher).mutable_ready();
     id.WriteTo(ready.mutable_id());
     *ready.mutable_value() = *record.value;
+    if (record.stored && record.value->has_blob()) {
+      ready.mutable_value()->mutable_blob()->add_copies()->set_node(Raw(kHeadsCopy));
+    }
   }
   record.watchers.clear();
   if (std::exchange(record.awaited, false)) ready_.push_back(id);
@@ -296,7 +300,7 @@ void ObjectDirectory::Free(ObjectId id, Record& record) {
     id.WriteTo(listener_.Tell(keeper).mutable_free());
   }
   StopAsking(id, record);
-  if (record.stored) listener_.StoreObject(id, nullptr);
+  if (record.stored) Unstore(id, record);
 }
 
 std::vector<ObjectId> ObjectDirectory::Remove(NodeId node, const Member& member) {
@@ -304,6 +308,7 @@ std::vector<ObjectId> ObjectDirectory::Remove(NodeId node, const Member& member)
   for (const Ids* some : {&member.kept, &member.watched, &member.asked}) {
     ids.insert(ids.end(), some->begin(), some->end());
   }
+  std::erase_if(uploads_, [&](const auto& entry) { return entry.second.from == node; });
   for (const ObjectId id : ids) {
     Record& record = records_.at(id);
     Erase(record.keepers, node);
@@ -357,6 +362,12 @@ void ObjectDirectory::Recover() {
 
 void ObjectDirectory::CheckInvariants() const {
   holders_.CheckInvariants();
+  preservers_.CheckInvariants();
+  for (const auto& [id, upload] : uploads_) {
+    COVEY_CHECK(preservers_.IsHeld(id) && !records_.at(id).stored);
+    COVEY_CHECK(absl::c_any_of(records_.at(id).value->blob().copies(), IsOn(upload.from)));
+  }
+  for (const auto& [blob, id] : files_) COVEY_CHECK(records_.at(id).stored);
   size_t mentions = 0;
   for (const auto& [id, record] : records_) {
     COVEY_CHECK(IsHeld(id) || record.adopted || !record.watchers.empty());
@@ -368,6 +379,9 @@ void ObjectDirectory::CheckInvariants() const {
     // Whoever waits has a reason to.
     if (record.awaited || !record.watchers.empty()) {
       COVEY_CHECK(!record.IsReady() && (record.asked || record.adopted || recovering()));
+    }
+    if (preservers_.IsHeld(id) && record.IsReady() && !record.adopted) {
+      COVEY_CHECK(record.stored || uploads_.contains(id));
     }
     if (!record.value) continue;
     for (const internal::Peer& copy : record.value->blob().copies()) {

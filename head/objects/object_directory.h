@@ -4,12 +4,14 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
 
 #include "common/holder_sets.h"
 #include "common/object_id.h"
@@ -20,9 +22,9 @@ namespace covey::head {
 // The objects that have left their node: who holds them, their values if small, and where the
 // copies are if not. It does no I/O. Not thread-safe: owned by the head's core.
 //
-// Workers can say all of it again, so nothing is stored but a small value whose last keeper is
-// gone. A new directory is recovering: it frees nothing, and takes nothing for lost, until
-// EndRecovery.
+// Workers can say all of it again, so nothing is stored but what is preserved, and a small value
+// whose last keeper is gone. A new directory is recovering: it frees nothing, and takes nothing for
+// lost, until EndRecovery.
 class ObjectDirectory {
  public:
   class Listener {
@@ -47,6 +49,7 @@ class ObjectDirectory {
   void OnKeep(NodeId node, const internal::ToHead::Keep& keep);
   void OnWatch(NodeId node, const internal::ToHead::Watch& watch);
   void OnFlushed(NodeId node, uint64_t number);
+  void OnNotUploaded(NodeId node, const internal::ToHead::NotUploaded& news);
 
   // Call once FindPeer no longer finds it. Its copies go at once. Each of `others`, the nodes with
   // a session, is told, and its holds go when they have all flushed theirs or are lost too.
@@ -56,6 +59,23 @@ class ObjectDirectory {
   // An actor holds its class, its arguments and its files for as long as it may start again.
   void HoldFor(ObjectId holder, const std::vector<ObjectId>& objects);
   void ReleaseFor(ObjectId holder);
+
+  // After HoldFor, and until ReleaseFor, the head stores the objects and all that they contain,
+  // each as soon as it has a value, so that they outlast every worker. A worker uploads those that
+  // are blobs.
+  void Preserve(ObjectId holder, const std::vector<ObjectId>& objects);
+
+  // Of preserved objects: false while an upload is under way, and the cause if one has failed. The
+  // next Preserve tries that again.
+  absl::StatusOr<bool> IsSaved(std::vector<ObjectId> objects) const;
+
+  // The head's files, one for each stored blob. Call OnUploaded once a file is synced, and remove a
+  // spare one once the removal of its record is.
+  std::optional<uint64_t> SizeIfWanted(ObjectId id, BlobId blob) const;
+  void OnUploaded(ObjectId id, BlobId blob);
+  bool HasFile(BlobId blob) const { return files_.contains(blob); }
+  std::vector<BlobId> TakeSpareFiles() { return std::exchange(spare_files_, {}); }
+  void ForgetFilesBut(const std::set<BlobId>& found);
 
   // An actor's or a placement group's id is an object that the head makes, so no worker is asked
   // to. From Adopt until Disown, the object stays and TakeUnheld tells of it. Make may be repeated:
@@ -109,7 +129,7 @@ class ObjectDirectory {
 
   // There is one for as long as the object is held, watched or adopted.
   struct Record {
-    // A blob's `copies` are all keepers.
+    // A blob's `copies` are all keepers. If it is `stored`, the head has one too.
     std::unique_ptr<internal::Value> value;
     Nodes keepers;
 
@@ -128,7 +148,7 @@ class ObjectDirectory {
     bool was_held = false;
 
     bool IsReady() const {
-      return value && (!value->has_blob() || !value->blob().copies().empty());
+      return value && (stored || !value->has_blob() || !value->blob().copies().empty());
     }
   };
 
@@ -144,6 +164,12 @@ class ObjectDirectory {
   struct Loss {
     std::vector<Holder> holders;
     absl::flat_hash_set<NodeId> unflushed;
+  };
+
+  // Of a preserved blob that is not stored, from a node that has a copy.
+  struct Upload {
+    NodeId from;
+    absl::Status outcome;
   };
 
   enum class Phase { kSyncing, kFlushing, kRecovered };
@@ -164,6 +190,14 @@ class ObjectDirectory {
   void StopAsking(ObjectId id, Record& record);
   void Fail(ObjectId id, Record& record) const;
 
+  // Stores preserved objects that are ready, or orders their uploads, and preserves their contents.
+  void Save(std::vector<ObjectId> ids);
+  void OrderUpload(ObjectId id, const internal::Blob& blob);
+  void StopPreserving(ObjectId holder);
+  void DropSpareFile(ObjectId id, Record& record);
+  void Store(ObjectId id, Record& record);
+  void Unstore(ObjectId id, Record& record);
+
   // Frees those of `ids` that are of no more use, and whatever only they contained.
   void Collect(std::vector<ObjectId> ids);
   void Free(ObjectId id, Record& record);
@@ -179,6 +213,12 @@ class ObjectDirectory {
   Phase phase_ = Phase::kSyncing;
   absl::flat_hash_map<ObjectId, Record> records_;
   HolderSets<Holder> holders_;
+
+  // Some of `holders_`.
+  HolderSets<Holder> preservers_;
+  std::map<ObjectId, Upload> uploads_;
+  std::map<BlobId, ObjectId> files_;
+  std::vector<BlobId> spare_files_;
 
   absl::flat_hash_map<NodeId, Member> members_;
   uint64_t last_stay_ = 0;

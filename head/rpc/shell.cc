@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options)
   COVEY_ASSIGN_OR_RETURN(
       Store store,
       Store::Open(options.is_private ? std::nullopt : std::optional(options.state_dir)));
-  std::unique_ptr<Shell> shell(new Shell(std::move(store), Catalog(root), options.is_private));
+  std::unique_ptr<Shell> shell(new Shell(std::move(store), Catalog(root), options));
   COVEY_RETURN_IF_ERROR(shell->Recover(options.node_timeout));
   shell->fibers_.Spawn([&shell = *shell] { shell.RunEffects(); });
   shell->fibers_.Spawn([&shell = *shell] { shell.RunTicks(); });
@@ -56,10 +56,11 @@ absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options)
   return shell;
 }
 
-Shell::Shell(Store store, Catalog catalog, bool is_private)
-    : is_private_(is_private),
+Shell::Shell(Store store, Catalog catalog, const DaemonOptions& options)
+    : is_private_(options.is_private),
       catalog_(std::move(catalog)),
       store_(std::move(store)),
+      blobs_(options.state_dir, [this]() -> ObjectDirectory& { return Change().objects(); }),
       searches_(std::bind_front(&Shell::OnSuggested, this)) {}
 
 // Nothing else runs on the loop yet, so this may block it.
@@ -69,6 +70,8 @@ absl::Status Shell::Recover(Duration node_timeout) {
   COVEY_RETURN_IF_ERROR(store_.Load(options));
   COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> folders, store_.ActiveFolders());
   core_.emplace(options, is_private_, Clock::now());
+  // A private head's state directory may be a standing one's too.
+  if (!is_private_) COVEY_RETURN_IF_ERROR(blobs_.Recover());
   std::multimap<absl::Time, Reclaimed> by_age;
   for (const std::string& folder : folders) {
     if (absl::StatusOr<Reclaimed> found = Reclaim(folder); found.ok()) {
@@ -174,7 +177,12 @@ void Shell::RunEffects() {
     for (SearchJob& job : core_->TakeSearches()) searches_.Start(std::move(job));
     if (core_->cluster().TickInterval() < tick_interval_) tick_sooner_.Notify();
     for (const std::string& line : effects.log) spdlog::info("{}", line);
+    const std::vector<BlobId> spare = core_->objects().TakeSpareFiles();
+    if (!spare.empty()) effects.writes.set_sync_rows(true);
     Write(effects.writes);
+    if (storage_status_.ok()) {
+      for (const BlobId blob : spare) fibers_.Spawn([this, blob] { blobs_.Remove(blob); });
+    }
     for (auto& [link, message] : effects.sends) {
       if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {
         outlet->second->messages.push_back(std::move(message));

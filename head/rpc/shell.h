@@ -14,6 +14,7 @@
 #include "head/core.h"
 #include "head/rpc/daemon.h"
 #include "head/rpc/held_folders.h"
+#include "head/rpc/kept_blobs.h"
 #include "head/rpc/searches.h"
 #include "head/store/catalog.h"
 #include "head/store/store.h"
@@ -64,6 +65,7 @@ class Shell {
   void Settle(const std::string& folder);
 
   HeldFolders& folders() { return folders_; }
+  KeptBlobs& blobs() { return blobs_; }
 
   // What the disk last said. The write that failed is tried again and again.
   const absl::Status& storage_status() const { return storage_status_; }
@@ -93,7 +95,7 @@ class Shell {
   const Catalog& catalog() const { return catalog_; }
 
  private:
-  Shell(Store store, Catalog catalog, bool is_private);
+  Shell(Store store, Catalog catalog, const DaemonOptions& options);
 
   absl::Status Recover(Duration node_timeout);
   void RunEffects();
@@ -117,6 +119,7 @@ class Shell {
   ThreadPool pool_{4};
   ThreadPool resolver_{1};
   HeldFolders folders_{pool_};
+  KeptBlobs blobs_;
   Searches searches_;
 
   absl::flat_hash_map<LinkId, Outlet*> outlets_;

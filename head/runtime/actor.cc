@@ -28,6 +28,7 @@ std::string HowItExited(const Exit& exit) {
     case Exit::NODE_FAULT:
       return "ended by a fault of its node: " + exit.error();
     default:
+      if (exit.out_of_memory()) return exit.error();
       return exit.signal() != 0 ? absl::StrCat("was ended by signal ", exit.signal())
                                 : absl::StrCat("exited with status ", exit.status());
   }
@@ -59,6 +60,9 @@ void Actor::Start(const std::optional<Parent>& parent) {
     return Die("cannot start", FailedValue(failure->kind(), failure->message()));
   }
   context().objects.HoldFor(id(), InputsOf(spec()));
+  if (spec().detached() && CanAfford(Cost::kConsent) && !context().is_private) {
+    context().objects.Preserve(id(), InputsOf(spec()));
+  }
   if (record_.hosted() || record_.restarts() > 0) context().objects.Make(id(), {});
   if (!record_.has_lease()) return Store();
 

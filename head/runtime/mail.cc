@@ -84,6 +84,7 @@ void Rows::Flush(internal::StoreBatch& batch) {
     row.set_record(std::move(record));
   }
   changed_.clear();
+  if (std::exchange(sync_, false)) batch.set_sync_rows(true);
 }
 
 internal::LeaseRecord ToRecord(LeaseId lease, const Allocation& allocation) {

@@ -68,10 +68,15 @@ class Rows {
   void Put(Kind kind, const std::string& id,
            absl::FunctionRef<void(internal::RuntimeRecord&)> write);
   void Erase(Kind kind, const std::string& id);
+
+  // What is sent in this step waits until every change so far would survive a power cut.
+  void Sync() { sync_ = keep_; }
+
   void Flush(internal::StoreBatch& batch);
 
  private:
   const bool keep_;
+  bool sync_ = false;
   absl::btree_map<std::string, std::string> changed_;
 };
 

@@ -149,6 +149,8 @@ void Runtime::OnItem(NodeId node, const ToHead& item) {
       return Tell(node).set_barrier(item.barrier());
     case ToHead::kFlushed:
       return objects_.OnFlushed(node, item.flushed());
+    case ToHead::kNotUploaded:
+      return objects_.OnNotUploaded(node, item.not_uploaded());
     case ToHead::kWaits:
       deadlocks_.OnWaits(node, item.waits());
       return deadlocks_.Check();

@@ -60,6 +60,7 @@ void Answers::Advance() {
     answer.record.set_awaits(AnswerRecord::NOTHING);
     context_.objects().Make(id, answer.record.value());
     Store(answer);
+    context_.Sync();
     made.push_back(id);
   }
   for (const ObjectId id : made) {

@@ -44,6 +44,8 @@ class ServeContext {
     runtime_.context().rows.Erase(Rows::Kind::kServing, key);
   }
 
+  void Sync() const { runtime_.context().rows.Sync(); }
+
   void Log(std::string line) const { log_.push_back(std::move(line)); }
 
   // A clock that all but stands still while the head is stalled.

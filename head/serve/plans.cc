@@ -1,14 +1,10 @@
 #include "head/serve/plans.h"
 
-#include <algorithm>
-
 #include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
 namespace covey::head {
 namespace {
-
-constexpr size_t kKeepers = 2;
 
 std::string PlanKey(ObjectId id) { return "plan " + id.Hex(); }
 
@@ -30,9 +26,12 @@ std::vector<ObjectId> Essentials(const internal::ActorSpec& spec) {
 Plan::Plan(ServeContext& context, internal::PlanRecord record)
     : context_(context), record_(std::move(record)) {
   context_.objects().HoldFor(id(), InputsOf(spec().actor()));
+  if (!context_.is_private()) context_.objects().Preserve(id(), InputsOf(spec().actor()));
 }
 
 bool Plan::Matches(const internal::DeploymentSpec& other) const {
+  // Only a new start undoes a `user_config`.
+  if (other.options().user_config().empty() && !options().user_config().empty()) return false;
   return spec().fingerprint() == other.fingerprint() &&
          google::protobuf::util::MessageDifferencer::Equivalent(spec().actor().shape(),
                                                                 other.actor().shape());
@@ -48,47 +47,17 @@ void Plan::Safeguard() {
                            " are lost, so deploy it again: ", value->failure().message());
     }
   }
-  if (!present_ || !loss_.empty()) return;
-  if (!complete_) complete_ = FindReady();
-  if (ready_.empty()) return;
-
-  for (const Node* host : HostsByAge(context_.cluster())) {
-    if (keepers_.size() >= kKeepers) break;
-    keepers_.try_emplace(host->id());
-  }
-  for (auto& [node, keeper] : keepers_) {
-    if (keeper.objects == ready_.size()) continue;
-    keeper = {.order = context_.NewId().serial, .objects = ready_.size()};
-    internal::ServingOrder::Copy& copy = *context_.Tell(node).mutable_copy();
-    copy.set_number(keeper.order);
-    for (const ObjectId object : ready_) object.WriteTo(copy.add_objects());
-  }
-}
-
-bool Plan::FindReady() {
-  bool all = true;
-  std::set<ObjectId> seen;
-  for (std::vector<ObjectId> ids = InputsOf(spec().actor()); !ids.empty();) {
-    const ObjectId object = ids.back();
-    ids.pop_back();
-    if (!seen.insert(object).second || context_.actors().Find(object)) continue;
-    const internal::Value* value = context_.objects().Await(object, 0);
-    all &= value != nullptr;
-    if (!value) continue;
-    ready_.insert(object);
-    for (const internal::Id& inner : value->contained()) ids.push_back(ObjectId::Of(inner));
-  }
-  return all;
-}
-
-void Plan::OnCopied(NodeId node, uint64_t number) {
-  const auto keeper = keepers_.find(node);
-  if (keeper != keepers_.end() && keeper->second.order == number) keeper->second.answered = true;
 }
 
 bool Plan::secured() const {
-  return present_ &&
-         std::ranges::all_of(keepers_, [](const auto& entry) { return entry.second.answered; });
+  return present_ && context_.objects().IsSaved(InputsOf(spec().actor())).value_or(false);
+}
+
+std::optional<std::string> Plan::FindFailure() const {
+  const absl::Status status = context_.objects().IsSaved(InputsOf(spec().actor())).status();
+  if (status.ok()) return std::nullopt;
+  return absl::StrCat("the head cannot store the code, arguments and files of ", spec().name(),
+                      ": ", status.message());
 }
 
 std::shared_ptr<const Plan> Plans::Add(internal::PlanRecord record) {
@@ -112,14 +81,6 @@ std::shared_ptr<const Plan> Plans::Find(const internal::Id& id) const {
 
 void Plans::Safeguard() {
   for (const auto& [id, plan] : plans_) plan->Safeguard();
-}
-
-void Plans::OnCopied(NodeId node, uint64_t number) {
-  for (const auto& [id, plan] : plans_) plan->OnCopied(node, number);
-}
-
-void Plans::OnNodeLost(NodeId node) {
-  for (const auto& [id, plan] : plans_) plan->OnNodeLost(node);
 }
 
 void Plans::Sweep() {

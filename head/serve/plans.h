@@ -2,7 +2,7 @@
 
 #include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <string>
 
 #include "head/serve/context.h"
@@ -10,7 +10,7 @@
 namespace covey::head {
 
 // One deployment, as one request gave it. It holds the objects from which replicas are made, and
-// has workers keep copies of them, since a driver's own worker goes when the driver does.
+// has the head of a standing cluster store them, since any worker may go.
 class Plan {
  public:
   // `context` must outlive this.
@@ -24,39 +24,25 @@ class Plan {
   // Whether its replicas will do for `other`.
   bool Matches(const internal::DeploymentSpec& other) const;
 
-  // Sees whether its objects are still there, and orders the copies that are missing.
+  // Sees whether its objects are still there.
   void Safeguard();
-  void OnCopied(NodeId node, uint64_t number);
-  void OnNodeLost(NodeId node) { keepers_.erase(node); }
 
-  // It no longer depends on its driver's worker, if there is another to depend on.
+  // It no longer depends on any worker, or is on a private cluster.
   bool secured() const;
+
+  // Why the head could not store its objects.
+  std::optional<std::string> FindFailure() const;
 
   // Why no replica can be made from it any more. Empty if one can.
   const std::string& loss() const { return loss_; }
 
  private:
-  struct Keeper {
-    uint64_t order = 0;
-    size_t objects = 0;
-    bool answered = false;
-  };
-
-  // Adds to `ready_`. False if some object has no value yet.
-  bool FindReady();
-
   ServeContext& context_;
   const internal::PlanRecord record_;
   std::string loss_;
 
   // Whether all that a replica cannot start without has a value.
   bool present_ = false;
-
-  // The objects that have a value, with those that they contain, and whether that is all of them.
-  std::set<ObjectId> ready_;
-  bool complete_ = false;
-
-  std::map<NodeId, Keeper> keepers_;
 };
 
 // The plans, each for as long as something else refers to it.
@@ -71,8 +57,6 @@ class Plans {
   std::shared_ptr<const Plan> Find(const internal::Id& id) const;
 
   void Safeguard();
-  void OnCopied(NodeId node, uint64_t number);
-  void OnNodeLost(NodeId node);
 
   // Lets go of the plans that nothing refers to, and of their objects.
   void Sweep();

@@ -34,7 +34,8 @@ class Store {
   // It is not synced at once, since a head that takes up an ended experiment does no harm.
   absl::Status Deactivate(const std::string& folder);
 
-  // Changes to nodes are synced at once; for the rest, see TakeUnsynced and TakeEnded.
+  // Changes to nodes are synced at once, and rows if the batch says so; for the rest, see
+  // TakeUnsynced and TakeEnded.
   //
   // After an error, call it again with the same batch. A folder with a fault that no wait will mend
   // is let go instead, so that it holds no other up: see TakeBroken.

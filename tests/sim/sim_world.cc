@@ -28,12 +28,52 @@ void SimWorld::KillExecutor(size_t n) {
   process.killed |= !process.is_driver;
 }
 
+void SimWorld::Pause(size_t n, Instant until) {
+  if (processes_.empty()) return;
+  std::next(processes_.begin(), n % processes_.size())->second.paused_until = until;
+}
+
+void SimWorld::BreakLinkTo(NodeId node) {
+  store_work_.emplace_back([=, this] { runtime_.OnLinkBroken(node); });
+}
+
+uint64_t SimWorld::Fetch(const std::string& path, const std::string& body, OnResponse on_response) {
+  const uint64_t ticket = ++last_ticket_;
+  clients_[ticket] = std::move(on_response);
+  store_work_.emplace_back([=, this] {
+    internal::HttpRequest request;
+    request.set_method("POST");
+    request.set_path(path);
+    std::optional<internal::HttpPiece> refusal = runtime_.gateway().Screen(request);
+    if (refusal) return Respond(ticket, *std::move(refusal), true);
+    internal::Value value;
+    value.set_data(body);
+    runtime_.gateway().Submit(ticket, std::move(request), std::move(value));
+  });
+  return ticket;
+}
+
+void SimWorld::HangUp(uint64_t ticket) {
+  if (!clients_.contains(ticket)) return;
+  clients_.at(ticket) = nullptr;
+  store_work_.emplace_back([=, this] { runtime_.gateway().Abandon(ticket); });
+}
+
+void SimWorld::Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) {
+  const auto client = clients_.extract(ticket);
+  COVEY_CHECK(client && is_last);
+  if (client.mapped()) client.mapped()(piece);
+}
+
 bool SimWorld::Run(Instant now) {
   bool busy = std::exchange(stirred_, false) || !store_work_.empty();
   for (const std::function<void()>& work : std::exchange(store_work_, {})) work();
+  for (auto& [id, process] : processes_) {
+    if (process.paused_until <= now) process.paused_until.reset();
+  }
   std::erase_if(processes_, [&](auto& entry) {
     auto& [id, process] = entry;
-    if (!process.killed) {
+    if (!process.killed && !process.paused_until) {
       for (internal::FromProcess& message : process.program->Run(now)) {
         COVEY_CHECK(runtime_.processes().OnMessage(id, message).ok());
         busy = true;
@@ -55,7 +95,9 @@ bool SimWorld::Run(Instant now) {
 
 Instant SimWorld::NextEvent() const {
   Instant next = runtime_.NextFlush();
-  for (const auto& [id, process] : processes_) next = std::min(next, process.program->wake_time());
+  for (const auto& [id, process] : processes_) {
+    next = std::min(next, process.paused_until.value_or(process.program->wake_time()));
+  }
   return next;
 }
 
@@ -105,11 +147,6 @@ void SimWorld::Listen(uint64_t number, const v1::HttpOptions* options) {
   store_work_.emplace_back([this, number, address = std::string(options ? "sim:80" : "")] {
     runtime_.gateway().OnListening(number, address);
   });
-}
-
-void SimWorld::Copy(const internal::ServingOrder::Copy& order) {
-  stirred_ = true;
-  store_work_.emplace_back([this, number = order.number()] { runtime_.OnCopied(number); });
 }
 
 void SimWorld::Unpin(BlobId blob) {

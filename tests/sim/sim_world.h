@@ -25,6 +25,17 @@ class SimWorld final : worker::World {
   // The nth of its processes that are not drivers, if there are any.
   void KillExecutor(size_t n);
 
+  // The nth of all its processes, as by SIGSTOP.
+  void Pause(size_t n, Instant until);
+
+  void BreakLinkTo(NodeId node);
+
+  // An HTTP request, whose ticket it returns. `on_response` is called once, with a status of 0 if
+  // the response breaks off, and is dropped if the node dies. Crashes on a second response.
+  using OnResponse = std::function<void(const internal::HttpPiece&)>;
+  uint64_t Fetch(const std::string& path, const std::string& body, OnResponse on_response);
+  void HangUp(uint64_t ticket);
+
   // Lets every process run. False if nothing happened.
   bool Run(Instant now);
   Instant NextEvent() const;
@@ -47,6 +58,7 @@ class SimWorld final : worker::World {
     std::unique_ptr<SimProcess> program;
     bool is_driver = false;
     bool killed = false;
+    std::optional<Instant> paused_until;
 
     // By its own worker.
     bool stopped = false;
@@ -75,9 +87,9 @@ class SimWorld final : worker::World {
   }
   void CancelAsk(uint64_t /*ticket*/) override {}
   void Listen(uint64_t number, const v1::HttpOptions* options) override;
-  void Respond(uint64_t /*ticket*/, internal::HttpPiece /*piece*/, bool /*is_last*/) override {}
-  void BreakResponse(uint64_t /*ticket*/) override {}
-  void Copy(const internal::ServingOrder::Copy& order) override;
+  void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
+  void BreakResponse(uint64_t ticket) override { Respond(ticket, {}, true); }
+  void Upload(ObjectId /*object*/, BlobId /*blob*/) override {}
   void Log(internal::Output /*output*/) override {}
   void WakePeer(const internal::Peer& peer) override { woken_peers_.insert(NodeId{peer.node()}); }
   void ForgetPeer(NodeId /*node*/) override {}
@@ -91,6 +103,10 @@ class SimWorld final : worker::World {
   std::vector<std::function<void()>> store_work_;
   std::set<NodeId> woken_peers_;
   bool stirred_ = false;
+
+  // By ticket. Null once the client has hung up.
+  std::map<uint64_t, OnResponse> clients_;
+  uint64_t last_ticket_ = 0;
 };
 
 }  // namespace covey::sim

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/text.h"
+
 namespace covey::worker {
 namespace {
 
@@ -202,6 +204,9 @@ void Runtime::OnHeadItem(FromHead& item) {
       return caller.OnMake(item.make());
     case FromHead::kFree:
       return parts_.objects.OnFree(ObjectId::Of(item.free()));
+    case FromHead::kUpload:
+      return parts_.world.Upload(ObjectId::Of(item.upload().object()),
+                                 BlobId::Of(item.upload().blob()));
     case FromHead::kActor:
       return caller.actors().OnActor(item.actor());
     case FromHead::kRefusal:
@@ -241,8 +246,13 @@ void Runtime::OnServingOrder(const internal::ServingOrder& order) {
   if (order.has_route()) parts_.caller.router().OnRoute(order.route());
   if (order.has_gateway()) gateway().OnOrder(order.gateway());
   if (order.has_replica()) parts_.replicas.OnOrder(order.replica());
-  if (order.has_copy()) parts_.world.Copy(order.copy());
   if (order.has_synced()) parts_.caller.router().OnSynced(order.synced());
+}
+
+void Runtime::OnNotUploaded(ObjectId object, const absl::Status& why) {
+  internal::ToHead::NotUploaded& news = *parts_.mail.ToHead().mutable_not_uploaded();
+  object.WriteTo(news.mutable_object());
+  news.set_why(ToUtf8(why.message()));
 }
 
 // Other workers.

@@ -24,11 +24,13 @@ class Runtime {
   Processes& processes() { return processes_; }
   BlobAccess& blobs() { return parts_.blobs; }
   ExperimentCalls& experiments() { return parts_.experiments; }
+  ExecutorTable& executors() { return parts_.executors; }
+  const ExecutorTable& executors() const { return parts_.executors; }
   Trials& trials() { return parts_.trials; }
   Gateway& gateway() { return parts_.caller.gateway(); }
 
-  // Answers World::Copy.
-  void OnCopied(uint64_t number) { parts_.mail.ToHead().mutable_serving()->set_copied(number); }
+  // Answers World::Upload.
+  void OnNotUploaded(ObjectId object, const absl::Status& why);
 
   // What a process that runs calls prints. See Executors::Listener.
   void OnOutput(ProcessId process, bool is_error_stream, absl::string_view bytes);

@@ -43,8 +43,8 @@ class World {
   virtual void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) = 0;
   virtual void BreakResponse(uint64_t ticket) = 0;
 
-  // Reads each of the objects, so that this node has a copy, and then calls Runtime::OnCopied.
-  virtual void Copy(const internal::ServingOrder::Copy& order) = 0;
+  // Gives the head this node's copy of the blob. A failure goes to Runtime::OnNotUploaded.
+  virtual void Upload(ObjectId object, BlobId blob) = 0;
 
   // Adds a process's lines to the worker's own log.
   virtual void Log(internal::Output output) = 0;

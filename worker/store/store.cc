@@ -175,9 +175,11 @@ class SharedStore final : public Store {
     COVEY_RETURN_IF_ERROR(AwaitRoom(blob).status());
     absl::Status status = Restore(blob);
     while (!status.ok() && !load.untried.empty() && !closed_) {
-      // At random, so that a blob which many want comes from all who have it.
-      std::swap(load.untried[absl::Uniform(random_, size_t{0}, load.untried.size())],
-                load.untried.back());
+      // At random, so that a blob which many want comes from all who have it. The head is last.
+      const auto workers = std::ranges::partition(load.untried, [](const internal::Peer& copy) {
+        return NodeId{copy.node()} == kHeadsCopy;
+      });
+      std::shuffle(workers.begin(), workers.end(), random_);
       const internal::Peer peer = std::move(load.untried.back());
       load.untried.pop_back();
       const absl::Status pulled = source_.Pull(peer, blob, Room(blob));

@@ -21,7 +21,7 @@ namespace covey::worker {
 // reached.
 class Store {
  public:
-  // The way to other workers. Called on a fiber, which waits.
+  // The way to other workers, and to the head's copies. Called on a fiber, which waits.
   class Source {
    public:
     virtual ~Source() = default;

@@ -26,12 +26,15 @@ std::string Show(const internal::Value& value) {
   if (value.has_failure()) return internal::Failure::Kind_Name(value.failure().kind());
   if (!value.has_blob()) return value.data();
   std::string text = absl::StrCat("blob ", value.blob().id().serial(), " at");
-  for (const auto& copy : value.blob().copies()) absl::StrAppend(&text, " ", copy.address());
+  for (const auto& copy : value.blob().copies()) {
+    absl::StrAppend(&text, " ", NodeId{copy.node()} == kHeadsCopy ? "the head" : copy.address());
+  }
   return text;
 }
 
 std::string Show(const internal::FromHead& item) {
   if (item.has_free()) return absl::StrCat("free ", item.free().serial());
+  if (item.has_upload()) return absl::StrCat("upload ", item.upload().object().serial());
   if (item.has_node_lost()) return absl::StrCat("lost ", item.node_lost().node());
   if (item.has_ready()) {
     return absl::StrCat("ready ", item.ready().id().serial(), " ", Show(item.ready().value()));
@@ -63,6 +66,11 @@ class Directory : public ::testing::Test {
   void HoldAndWatch(NodeId node, ObjectId id, uint32_t depth = 0) {
     directory_->OnHold(node, id);
     directory_->OnWatch(node, WatchOf(id, depth));
+  }
+
+  void Preserve(const std::vector<ObjectId>& objects) {
+    directory_->HoldFor(kActor, objects);
+    directory_->Preserve(kActor, objects);
   }
 
   // Returns the number to flush.
@@ -329,6 +337,58 @@ TEST_F(Directory, TheHeadMayWaitForAValueItself) {
   LoseAndFlush(kA);
   EXPECT_EQ(Show(*directory_->Await(kY, 2)), "OWNER_DIED");
   EXPECT_THAT(directory_->TakeReady(), IsEmpty());
+}
+
+constexpr BlobId kBlob = {NodeId{}, 1};
+
+TEST_F(Directory, WhatIsPreservedOutlastsTheHeadAndEveryKeeperWithAllThatItContains) {
+  Preserve({kX});
+  Keep(kA, kX, Large(1, {kA, kB}, {kY}));
+  Keep(kA, kY, Small("inner"));
+  EXPECT_EQ(Told(kA), "upload 7");
+  LoseAndFlush(kA);
+  EXPECT_EQ(Told(kB), "lost 1, upload 7");
+  EXPECT_FALSE(*directory_->IsSaved({kX}));
+  directory_->OnUploaded(kX, kBlob);
+  EXPECT_TRUE(*directory_->IsSaved({kX}));
+
+  head_.Leave(kB);
+  Restart();
+  Preserve({kX});
+  directory_->EndRecovery();
+  HoldAndWatch(kC, kX);
+  HoldAndWatch(kC, kY);
+  EXPECT_EQ(Told(kC), "ready 7 blob 1 at the head, ready 8 inner");
+
+  // The file stays for as long as it is the only copy of what is still held.
+  directory_->ReleaseFor(kActor);
+  EXPECT_THAT(directory_->TakeSpareFiles(), IsEmpty());
+  Keep(kC, kX, Large(1, {kHeadsCopy, kC}, {kY}));
+  EXPECT_THAT(directory_->TakeSpareFiles(), ElementsAre(kBlob));
+  directory_->OnRelease(kC, kX);
+  directory_->OnRelease(kC, kY);
+  EXPECT_EQ(Told(kC), "free 7");
+  EXPECT_THAT(head_.disk, IsEmpty());
+}
+
+TEST_F(Directory, AnUploadThatFailedOrWhoseFileIsGoneIsOrderedAgain) {
+  Preserve({kY});
+  Keep(kA, kY, Small("outer", {kX}));
+  Keep(kA, kX, Large(1, {kA}));
+  internal::ToHead::NotUploaded news;
+  kX.WriteTo(news.mutable_object());
+  news.set_why("no room");
+  directory_->OnNotUploaded(kA, news);
+  EXPECT_EQ(directory_->IsSaved({kY}).status().message(), "no room");
+  Preserve({kY});
+  EXPECT_EQ(Told(kA), "upload 7, upload 7");
+  directory_->OnUploaded(kX, kBlob);
+
+  Restart();
+  Preserve({kY});
+  directory_->ForgetFilesBut({});
+  Keep(kA, kX, Large(1, {kA}));
+  EXPECT_EQ(Told(kA), "upload 7");
 }
 
 }  // namespace

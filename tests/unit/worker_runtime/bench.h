@@ -114,7 +114,7 @@ class Bench : World {
   void Listen(uint64_t /*number*/, const v1::HttpOptions* /*options*/) override {}
   void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
   void BreakResponse(uint64_t ticket) override { responses[ticket] += " broken"; }
-  void Copy(const internal::ServingOrder::Copy& /*order*/) override {}
+  void Upload(ObjectId /*object*/, BlobId /*blob*/) override {}
   void Log(internal::Output output) override { log += output.lines(); }
   void WakePeer(const internal::Peer& /*peer*/) override {}
   void ForgetPeer(NodeId /*node*/) override {}
