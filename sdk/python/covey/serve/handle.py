@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
@@ -11,6 +13,7 @@ from covey import _api, _calls, _errors, _futures, _native, _session
 from covey._errors import public
 from covey._native import ObjectRef
 from covey._streams import ObjectRefGenerator
+from covey.exceptions import RayError
 from covey.serve import _checks, _context
 from covey.serve.exceptions import RayServeException
 
@@ -130,17 +133,29 @@ def _refuse_to_block_a_loop(advice: str) -> None:
     )
 
 
+def _value_of(outcome: ObjectRef[_T]) -> _T:
+    """With a request's errors. It holds no response, so that one which is dropped is seen to be."""
+    value: _T = _native.get(DeploymentResponse([outcome]), None)
+    return value
+
+
+def _abandon(outcome: ObjectRef[Any]) -> None:
+    # Its session may be over.
+    with contextlib.suppress(RayError, RuntimeError, ValueError):
+        _native.cancel(outcome, False, True)
+
+
 class _Request:
     # What to do, since it cannot be pickled.
     _INSTEAD: ClassVar[str]
 
     # Ready once the request has ended.
-    _ref: ObjectRef[Any]
+    _outcome: ObjectRef[Any]
     _is_cancelled = False
 
     @property
     def request_id(self) -> str:
-        return self._ref.hex()
+        return self._outcome.hex()
 
     @public
     def cancel(self) -> None:
@@ -149,7 +164,7 @@ class _Request:
         An async handler is cancelled, and a sync one runs to its end.
         """
         self._is_cancelled = True
-        _native.cancel(self._ref, False, True)
+        _native.cancel(self._outcome, False, True)
 
     def cancelled(self) -> bool:
         return self._is_cancelled
@@ -168,9 +183,11 @@ class DeploymentResponse(_Request, Generic[_T]):
         "it can be an argument of a call, but cannot be inside one, or be returned; await it, and"
         " send its value"
     )
+    _is_handed_on = False
+    _on_drop: weakref.finalize | None = None
 
     def __init__(self, results: list[ObjectRef[_T]]) -> None:
-        (self._ref,) = results
+        (self._outcome,) = results
 
     def result(self, timeout_s: float | None = None, *, _skip_asyncio_check: bool = False) -> _T:
         """Waits for the value. After `timeout_s` it raises TimeoutError; the request goes on."""
@@ -184,7 +201,24 @@ class DeploymentResponse(_Request, Generic[_T]):
         return value
 
     def __await__(self) -> Generator[Any, None, _T]:
-        return _futures.resolve(self._ref, lambda ref: _native.get(self, None)).__await__()
+        try:
+            value: _T = yield from _futures.resolve(self._outcome, _value_of).__await__()
+        except BaseException as error:
+            # The wait was cancelled. The request goes on only while it could be awaited again.
+            if not isinstance(error, Exception) and not self._is_handed_on and not self._on_drop:
+                self._on_drop = weakref.finalize(self, _abandon, self._outcome)
+                self._on_drop.atexit = False
+            _errors.hide_frames(error)
+            raise
+        return value
+
+    @property
+    def _ref(self) -> ObjectRef[_T]:
+        """For `get`, `wait` and other calls, which may need it after this has been dropped."""
+        self._is_handed_on = True
+        if self._on_drop is not None:
+            self._on_drop.detach()
+        return self._outcome
 
     async def _to_object_ref(self) -> ObjectRef[_T]:
         return self._ref
@@ -202,7 +236,7 @@ class DeploymentResponseGenerator(_Request, Generic[_T]):
 
     def __init__(self, results: list[ObjectRef[Any]]) -> None:
         self._items: ObjectRefGenerator[_T] = ObjectRefGenerator(results)
-        self._ref = self._items.completed()
+        self._outcome = self._items.completed()
 
     def __iter__(self) -> Self:
         return self
@@ -210,13 +244,14 @@ class DeploymentResponseGenerator(_Request, Generic[_T]):
     @public
     def __next__(self) -> _T:
         _refuse_to_block_a_loop("async for")
-        return DeploymentResponse([next(self._items)]).result(_skip_asyncio_check=True)
+        return _value_of(next(self._items))
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> _T:
-        return await DeploymentResponse([await anext(self._items)])
+        value: _T = await _futures.resolve(await anext(self._items), _value_of)
+        return value
 
     @public
     def result(self, timeout_s: float | None = None) -> NoReturn:
