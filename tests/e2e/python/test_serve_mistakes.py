@@ -140,6 +140,7 @@ def test_the_module_says_why_it_cannot_run_an_application(sandbox):
     sandbox.write("again.py", again)
     for args, status, words in [
         (["model.py"], 2, "MODULE:ATTRIBUTE"),
+        (["config.yaml"], 2, "not support Serve's YAML"),
         (["model:ap"], 2, 'did you mean "app"'),
         (["model:Model"], 2, "bind()"),
         (["broken:app"], 2, "absent_library"),

@@ -68,6 +68,11 @@ def _http_changes(given: argparse.Namespace) -> dict[str, Any] | None:
 
 
 def _import(import_path: str, folder: str) -> Any:
+    if import_path.endswith((".yaml", ".yml")):
+        raise BadOptionError(
+            "Covey does not support Serve's YAML files; give each application's import_path, such"
+            ' as "app:model", and set its options in Python'
+        )
     module, _, name = import_path.rpartition(":" if ":" in import_path else ".")
     if not module or not name or "py" in (name, module.rpartition(".")[2]) or "/" in module:
         raise BadOptionError(f'give MODULE:ATTRIBUTE, such as "app:model", not "{import_path}"')
