@@ -18,6 +18,14 @@ struct HeadContact {
   std::string token;
 };
 
+struct MemoryLimit {
+  // For the worker and all that it runs together. With 0, only its host and its cgroups limit it.
+  int64_t bytes = 0;
+
+  // Without this, memory is left to the kernel.
+  bool is_guarded = true;
+};
+
 struct DaemonOptions {
   // Asked before each attempt to join, off the loop, since the head may start later and leave its
   // address and token only then. An error is logged, and it is asked again.
@@ -37,6 +45,11 @@ struct DaemonOptions {
 
   // It serves one driver, and offers nothing.
   bool for_driver = false;
+
+  MemoryLimit memory_limit;
+
+  // Called on the loop when it begins to drain, whoever asked it to. Must not wait.
+  std::function<void()> on_drain;
 };
 
 // A running worker. Create, use and destroy it on one loop, after StartGrpc; it works whenever that
@@ -51,7 +64,8 @@ class Daemon {
   virtual ~Daemon() = default;
 
   // Begins to leave the cluster: trials get SIGTERM and their grace period, and run again elsewhere
-  // without using a retry. A second call kills them at once. Does not wait.
+  // without using a retry, and the HTTP requests that it has are finished. A second call ends all
+  // that at once. Does not wait.
   virtual void Drain() = 0;
 
   virtual NodeId id() const = 0;

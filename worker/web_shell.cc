@@ -30,8 +30,13 @@ WebShell::~WebShell() {
 
 void WebShell::Listen(uint64_t number, const v1::HttpOptions* options) {
   number_ = number;
-  options_ = options ? std::optional(*options) : std::nullopt;
+  options_ = options && !draining_ ? std::optional(*options) : std::nullopt;
   asked_.Notify();
+}
+
+bool WebShell::Drain() {
+  if (!std::exchange(draining_, true) && options_) Listen(number_, nullptr);
+  return !server_->HasConnections();
 }
 
 void WebShell::KeepListening() {

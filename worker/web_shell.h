@@ -24,6 +24,9 @@ class WebShell final : HttpServer::Backend {
   void Listen(uint64_t number, const v1::HttpOptions* options);
   HttpServer& server() { return *server_; }
 
+  // From now on it does not listen, whatever it is asked. True once it has no connection left.
+  bool Drain();
+
  private:
   void KeepListening();
   absl::StatusOr<internal::Value> StoreBody(BlobId blob, const std::string& body);
@@ -44,6 +47,7 @@ class WebShell final : HttpServer::Backend {
   std::optional<v1::HttpOptions> options_;
   Event asked_;
 
+  bool draining_ = false;
   bool closing_ = false;
   const std::unique_ptr<HttpServer> server_ = HttpServer::Create(*this);
   FiberGroup fibers_;

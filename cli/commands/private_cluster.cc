@@ -120,7 +120,10 @@ class Daemons {
 
   absl::StatusOr<internal::HeadRecord> StartHeadAndWorker(const Options& options) {
     std::unique_ptr<worker::Runner> runner;
+    worker::DaemonOptions settings = {.resources = options.offer,
+                                      .store_bytes = options.store_bytes};
     if (!options.no_worker) {
+      COVEY_ASSIGN_OR_RETURN(settings.memory_limit, ChooseMemoryLimit(""));
       COVEY_ASSIGN_OR_RETURN(runner, CreateRunner());
     }
     logging_.emplace(/*errors_only=*/true);
@@ -136,11 +139,9 @@ class Daemons {
     // With no worker, there is nothing that others would want to find.
     if (!runner) return head;
 
-    COVEY_ASSIGN_OR_RETURN(
-        internal::HeadRecord worker,
-        StartWorker({head.address(), token},
-                    {.resources = options.offer, .store_bytes = options.store_bytes},
-                    std::move(runner), kLongestPrivateJoin));
+    COVEY_ASSIGN_OR_RETURN(internal::HeadRecord worker,
+                           StartWorker({head.address(), token}, std::move(settings),
+                                       std::move(runner), kLongestPrivateJoin));
     worker.MergeFrom(head);
     // Whoever finds the head is to find its worker too.
     for (const internal::HeadRecord* record : {&worker, &head}) {

@@ -8,11 +8,14 @@
 #include <future>
 #include <thread>
 
+#include <absl/strings/str_cat.h>
 #include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "common/process.h"
 #include "common/signals.h"
+#include "common/text.h"
 
 namespace covey::cli {
 
@@ -93,6 +96,19 @@ absl::Status StopRequests::Supervise(worker::Daemon& worker,
   absl::Status status = worker.Wait();
   watch.Close();
   return status;
+}
+
+absl::StatusOr<worker::MemoryLimit> ChooseMemoryLimit(const std::string& given) {
+  constexpr const char* kVariable = "COVEY_MEMORY_LIMIT";
+  const absl::string_view text = given.empty() ? EnvironmentVariable(kVariable) : given;
+  if (text.empty() || text == "off") return worker::MemoryLimit{.is_guarded = text.empty()};
+  // A bare "16" is far more likely to lack its unit than to mean bytes.
+  if (const int64_t bytes = ParseBytes(text).value_or(0); bytes >= 1 << 20) {
+    return worker::MemoryLimit{.bytes = bytes};
+  }
+  return absl::InvalidArgumentError(absl::StrCat(given.empty() ? kVariable : "--memory-limit",
+                                                 ": expected a size such as 16GiB, or off, not ",
+                                                 JsonQuote(ToUtf8(text))));
 }
 
 void LeaveAtOnce(worker::Daemon& worker) {

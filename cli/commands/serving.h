@@ -49,6 +49,9 @@ class StopRequests {
   bool has_lifeline_;
 };
 
+// From --memory-limit (`given`), else from COVEY_MEMORY_LIMIT.
+absl::StatusOr<worker::MemoryLimit> ChooseMemoryLimit(const std::string& given);
+
 // Has `worker` leave its cluster with no grace period for what it runs.
 void LeaveAtOnce(worker::Daemon& worker);
 

@@ -19,20 +19,6 @@
 namespace covey {
 namespace {
 
-// The kernel lists children by the thread that forked or adopted them.
-std::vector<pid_t> ChildrenOf(pid_t parent) {
-  std::vector<pid_t> children;
-  std::error_code error;
-  for (fs::directory_iterator thread(absl::StrCat("/proc/", parent, "/task"), error);
-       !error && thread != fs::directory_iterator(); thread.increment(error)) {
-    const absl::StatusOr<Fd> list = OpenFile(thread->path() / "children", O_RDONLY);
-    if (!list.ok()) continue;
-    const std::vector<pid_t> some = ReadPids(*list);
-    children.insert(children.end(), some.begin(), some.end());
-  }
-  return children;
-}
-
 // Its state would not tell: a process shows as a zombie once its first thread has ended.
 bool HasEnded(pid_t pid) {
   const Fd process(syscall(SYS_pidfd_open, pid, 0));
@@ -77,6 +63,20 @@ std::vector<pid_t> ReadPids(const Fd& list) {
     if (pid_t pid = 0; absl::SimpleAtoi(word, &pid)) pids.push_back(pid);
   }
   return pids;
+}
+
+// The kernel lists children by the thread that forked or adopted them.
+std::vector<pid_t> ChildrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  std::error_code error;
+  for (fs::directory_iterator thread(absl::StrCat("/proc/", parent, "/task"), error);
+       !error && thread != fs::directory_iterator(); thread.increment(error)) {
+    const absl::StatusOr<Fd> list = OpenFile(thread->path() / "children", O_RDONLY);
+    if (!list.ok()) continue;
+    const std::vector<pid_t> some = ReadPids(*list);
+    children.insert(children.end(), some.begin(), some.end());
+  }
+  return children;
 }
 
 bool HasLiveChildren(pid_t parent) {

@@ -16,6 +16,9 @@ inline constexpr const char* kOwnChildren = "/proc/thread-self/children";
 // The pids in an open file of /proc, as of now. A list of children has zombies among them.
 std::vector<pid_t> ReadPids(const Fd& list);
 
+// Those of all its threads, zombies too.
+std::vector<pid_t> ChildrenOf(pid_t parent);
+
 // Whether any thread of `parent` has a child, of its own or adopted, that has not ended.
 bool HasLiveChildren(pid_t parent);
 

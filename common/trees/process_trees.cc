@@ -33,19 +33,6 @@ using internal::LauncherRequest;
 // limit since 2.4, yet keeps it through fork, exec and setsid, and lets us read it.
 constexpr auto kMarkLimit = RLIMIT_LOCKS;
 
-// Nothing if the process has changed its user or reset its resource limits.
-std::optional<uint64_t> MarkOf(pid_t pid) {
-  rlimit mark{};
-  if (prlimit(pid, kMarkLimit, nullptr, &mark) != 0 || mark.rlim_cur == RLIM_INFINITY) return {};
-  return mark.rlim_cur;
-}
-
-// Random, so that the marks of whatever runs trees inside one of ours are not taken for ours.
-uint64_t NewMarkOffset() {
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>()(source);
-}
-
 Exit Ended(int wait_status, bool stopped) {
   Exit exit;
   exit.set_cause(stopped ? Exit::STOPPED : Exit::FINISHED);
@@ -99,7 +86,8 @@ class ChildAlarm {
 // this process, as do theirs in turn, so a tree is gone when this process has no child of it.
 class ProcessTrees {
  public:
-  ProcessTrees(FramedSocket& worker, TreeStarter& starter) : worker_(worker), starter_(starter) {
+  ProcessTrees(FramedSocket& worker, TreeStarter& starter, uint64_t mark_offset)
+      : worker_(worker), starter_(starter), mark_offset_(mark_offset) {
     COVEY_CHECK(children_.valid() && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
   }
 
@@ -223,7 +211,7 @@ class ProcessTrees {
   TreeStarter& starter_;
   const Fd children_{open(kOwnChildren, O_RDONLY | O_CLOEXEC)};
   const std::optional<uint64_t> own_mark_ = MarkOf(getpid());
-  const uint64_t mark_offset_ = NewMarkOffset();
+  const uint64_t mark_offset_;
 
   // For the next start.
   std::vector<Fd> descriptors_;
@@ -237,6 +225,17 @@ class ProcessTrees {
 
 }  // namespace
 
+std::optional<uint64_t> MarkOf(pid_t pid) {
+  rlimit mark{};
+  if (prlimit(pid, kMarkLimit, nullptr, &mark) != 0 || mark.rlim_cur == RLIM_INFINITY) return {};
+  return mark.rlim_cur;
+}
+
+uint64_t NewMarkOffset() {
+  std::random_device source;
+  return std::uniform_int_distribution<uint64_t>()(source);
+}
+
 void LeadTree(uint64_t mark) {
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -248,12 +247,12 @@ void LeadTree(uint64_t mark) {
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-void ServeTrees(FramedSocket& worker, TreeStarter& starter) {
+void ServeTrees(FramedSocket& worker, TreeStarter& starter, uint64_t mark_offset) {
   // So that a burst of starts does not hold back the news of trees that have ended.
   constexpr int kRequestsPerRound = 16;
 
   const ChildAlarm alarm;
-  ProcessTrees trees(worker, starter);
+  ProcessTrees trees(worker, starter, mark_offset);
   LauncherRequest request;
   bool more = false;
   while (true) {

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "common/framing.h"
@@ -34,6 +35,13 @@ class TreeStarter {
   ~TreeStarter() = default;
 };
 
+// Every process of a tree carries a mark: the tree's number plus an offset, which is random so that
+// the marks of whatever runs trees inside one of ours are not taken for ours.
+uint64_t NewMarkOffset();
+
+// Nothing if the process has changed its user or reset its resource limits.
+std::optional<uint64_t> MarkOf(pid_t pid);
+
 // From now on this process leads a session, adopts its own orphans, dies with its parent and has no
 // signal blocked. Safe after vfork.
 void LeadTree(uint64_t mark);
@@ -42,7 +50,7 @@ void LeadTree(uint64_t mark);
 // caller. It also returns in a child for which `starter` returned 0, having closed what it opened.
 //
 // Call it on the main thread. Until it returns, it handles SIGCHLD and reaps every child.
-void ServeTrees(FramedSocket& worker, TreeStarter& starter);
+void ServeTrees(FramedSocket& worker, TreeStarter& starter, uint64_t mark_offset = NewMarkOffset());
 
 // For a tree that could not be started, with an error as from a TreeStarter.
 internal::Exit FailedStart(const absl::Status& why);

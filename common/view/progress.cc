@@ -63,6 +63,8 @@ std::string Recap(const v1::TrialError& error) {
       return "gave no value for the objective";
     case v1::TrialError::NODES_LOST:
       return "lost their nodes";
+    case v1::TrialError::OUT_OF_MEMORY:
+      return "ran out of memory";
     case v1::TrialError::UNPLACEABLE:
       return "fit on no node";
     default: {

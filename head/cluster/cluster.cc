@@ -80,6 +80,21 @@ Duration Cluster::TickInterval() const {
   return std::clamp<Duration>(next - ticked_, 1ms, longest_tick_.value_or(Duration::max()));
 }
 
+absl::StatusOr<NodeId> Cluster::Drain(const std::string& name) {
+  COVEY_ASSIGN_OR_RETURN(Node* const node, members_.FindNamed(name));
+  if (node->record.info().for_driver()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        node->name(), " serves a driver and runs nothing; it leaves when that program ends"));
+  }
+  // One that is lost drains if it returns.
+  node->told_to_drain = true;
+  if (!node->lost_reason) {
+    outboxes_[node->id()];
+    Refresh(*node);
+  }
+  return node->id();
+}
+
 void Cluster::LoseAllNodes() {
   for (const auto& [id, node] : members_.nodes()) {
     if (node.lost_reason) continue;
@@ -120,6 +135,8 @@ void Cluster::OnReport(Node& node, const internal::LeaseReport& report) {
 
 void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
   node.draining = heartbeat.draining();
+  if (node.told_to_drain && !node.draining) outboxes_[node.id()];
+  node.memory_shortage = heartbeat.memory_shortage();
   node.stored_bytes = heartbeat.stored_bytes();
   node.has_superseded_work = false;
   absl::flat_hash_set<uint64_t> known(heartbeat.ended().begin(), heartbeat.ended().end());
@@ -153,9 +170,10 @@ void Cluster::Refresh(const Node& node) {
   if (pool ? closed_reason == pool->closed_reason : node.has_superseded_work) return;
   if (!pool) {
     table_.AddNode(node.id(), node.name(), Resources::FromProto(node.record.info().total()));
-  } else if (node.draining) {
+  } else if (const bool leaves = node.draining || node.told_to_drain;
+             leaves || !node.memory_shortage.empty()) {
     reclaimer_.Vacate(*pool);
-    StopReservers(*pool);
+    if (leaves) StopReservers(*pool);
     TellReclaimed();
   }
   table_.SetClosed(node.id(), std::move(closed_reason));

@@ -73,6 +73,9 @@ class Cluster {
   // For a user of the cluster that keeps time more finely than it does. With nothing, for none.
   void LimitTickInterval(std::optional<Duration> longest) { longest_tick_ = longest; }
 
+  // See covey.v1.Cluster.Drain. It only starts that, and is safe to repeat.
+  absl::StatusOr<NodeId> Drain(const std::string& name);
+
   // For a head that ends together with its workers.
   void LoseAllNodes();
 

@@ -26,29 +26,6 @@ void AddStore(const Node& node, bool less_stored, ResourceMap& map) {
   map[std::string(kObjectStoreMemory)] += static_cast<double>(size - stored);
 }
 
-v1::Node DescribeNode(const Node& node, const Pool* pool) {
-  const internal::NodeInfo& info = node.record.info();
-  v1::Node described;
-  described.set_name(node.name());
-  described.set_id(Hex(info.id()));
-  described.set_for_driver(info.for_driver());
-  described.set_host(info.host());
-  described.set_pid(info.pid());
-  described.set_address(info.address());
-  described.set_state_reason(node.lost_reason.value_or(node.ClosedReason()));
-  if (node.lost_reason || (!pool && !info.for_driver())) {
-    described.set_state(v1::Node::LOST);
-    return described;
-  }
-  described.set_state(described.state_reason().empty() ? v1::Node::READY : v1::Node::UNAVAILABLE);
-  const Resources total = pool ? pool->total.amounts : Resources();
-  *described.mutable_total() = WithKeysOf(total, total);
-  *described.mutable_available() = WithKeysOf(total, pool ? pool->Available() : total);
-  AddStore(node, false, *described.mutable_total());
-  AddStore(node, true, *described.mutable_available());
-  return described;
-}
-
 // Adds to `held` what they hold outside of groups.
 void DescribeLeases(const Cluster& cluster, const Owner& owner, v1::Owner& described,
                     Resources& held) {
@@ -127,6 +104,30 @@ ResourceMap AvailableResources(const Cluster& cluster) {
   return map;
 }
 
+v1::Node DescribeNode(const Cluster& cluster, const Node& node) {
+  const Pool* pool = cluster.table().FindNode(node.id());
+  const internal::NodeInfo& info = node.record.info();
+  v1::Node described;
+  described.set_name(node.name());
+  described.set_id(Hex(info.id()));
+  described.set_for_driver(info.for_driver());
+  described.set_host(info.host());
+  described.set_pid(info.pid());
+  described.set_address(info.address());
+  described.set_state_reason(node.lost_reason.value_or(node.ClosedReason()));
+  if (node.lost_reason || (!pool && !info.for_driver())) {
+    described.set_state(v1::Node::LOST);
+    return described;
+  }
+  described.set_state(described.state_reason().empty() ? v1::Node::READY : v1::Node::UNAVAILABLE);
+  const Resources total = pool ? pool->total.amounts : Resources();
+  *described.mutable_total() = WithKeysOf(total, total);
+  *described.mutable_available() = WithKeysOf(total, pool ? pool->Available() : total);
+  AddStore(node, false, *described.mutable_total());
+  AddStore(node, true, *described.mutable_available());
+  return described;
+}
+
 v1::ClusterStatus DescribeCluster(const Cluster& cluster) {
   v1::ClusterStatus status;
   *status.mutable_cluster() = TotalResources(cluster);
@@ -136,7 +137,7 @@ v1::ClusterStatus DescribeCluster(const Cluster& cluster) {
   for (const auto& [id, node] : cluster.members().nodes()) nodes.push_back(&node);
   std::ranges::sort(nodes, {}, [](const Node* node) { return node->record.number(); });
   for (const Node* node : nodes) {
-    *status.add_nodes() = DescribeNode(*node, cluster.table().FindNode(node->id()));
+    *status.add_nodes() = DescribeNode(cluster, *node);
   }
   for (const OwnerId owner : cluster.tree().Find(kRootOwner)->children) {
     DescribeOwner(cluster, owner, 1, *status.add_owners());

@@ -15,6 +15,7 @@ ResourceMap TotalResources(const Cluster& cluster);
 // With the same keys as TotalResources.
 ResourceMap AvailableResources(const Cluster& cluster);
 
+v1::Node DescribeNode(const Cluster& cluster, const Node& node);
 v1::ClusterStatus DescribeCluster(const Cluster& cluster);
 
 }  // namespace covey::head

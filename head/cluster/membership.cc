@@ -6,6 +6,7 @@
 #include <absl/strings/str_format.h>
 
 #include "common/check.h"
+#include "common/object_id.h"
 #include "common/protocol.h"
 #include "common/resources.h"
 #include "common/text.h"
@@ -44,10 +45,11 @@ absl::Status CheckHello(const internal::WorkerMessage& message) {
 std::string Node::name() const { return absl::StrCat("n", record.number()); }
 
 std::string Node::ClosedReason() const {
-  if (draining) return "is shutting down";
+  if (draining || told_to_drain) return "is shutting down";
   if (link == LinkId{}) return "is not connected";
   if (has_superseded_work) return "is ending work that no longer counts";
   if (fault) return absl::StrCat("is quarantined: ", *fault);
+  if (!memory_shortage.empty()) return absl::StrCat("is short of memory, with ", memory_shortage);
   return "";
 }
 
@@ -215,6 +217,7 @@ void Membership::Quarantine(Node& node, const std::string& fault, Instant now) {
 void Membership::Send(Node& node, internal::HeadMessage message) {
   if (node.link == LinkId{}) return;
   node.stream.TakeParcels(*message.mutable_parcels());
+  message.set_drain(node.told_to_drain && !node.draining);
   message.set_number(++links_.at(node.link).last_sent);
   effects_.sends.emplace_back(node.link, std::move(message));
 }
@@ -227,6 +230,31 @@ Node* Membership::Find(NodeId id) {
 const Node* Membership::FindLive(NodeId id) const {
   const auto found = nodes_.find(id);
   return found == nodes_.end() || found->second.lost_reason ? nullptr : &found->second;
+}
+
+absl::StatusOr<Node*> Membership::FindNamed(const std::string& name) {
+  std::vector<Node*> on_host;
+  std::vector<std::string> live;
+  for (auto& [id, node] : nodes_) {
+    if (node.name() == name || Hex(Raw(id)) == name) return &node;
+    if (node.record.info().for_driver()) continue;
+    if (node.record.info().host() == name) on_host.push_back(&node);
+    if (!node.lost_reason) live.push_back(node.name());
+  }
+  if (on_host.empty()) {
+    std::ranges::sort(live);
+    return absl::NotFoundError(absl::StrCat("there is no node ", JsonQuote(name),
+                                            "; the cluster has ",
+                                            live.empty() ? "no worker" : JoinWords(live)));
+  }
+  std::ranges::sort(on_host, {}, [](const Node* node) { return node->record.number(); });
+  Node* latest = on_host.back();
+  std::erase_if(on_host, [](const Node* node) { return node->lost_reason.has_value(); });
+  if (on_host.size() <= 1) return on_host.empty() ? latest : on_host.front();
+  std::vector<std::string> names(on_host.size());
+  std::ranges::transform(on_host, names.begin(), &Node::name);
+  return absl::InvalidArgumentError(
+      absl::StrCat(JoinWords(names), " are on the host ", JsonQuote(name), "; name one of them"));
 }
 
 void Membership::CheckInvariants() const {

@@ -35,7 +35,12 @@ struct Node {
   // How often to try a port that has not answered yet.
   int probes_left = 0;
 
+  // It has been told to shut down, and it says that it does.
+  bool told_to_drain = false;
   bool draining = false;
+
+  // See Heartbeat.memory_shortage.
+  std::string memory_shortage;
 
   // It runs processes whose leases no longer count.
   bool has_superseded_work = false;
@@ -86,6 +91,10 @@ class Membership {
   // Nodes do not move in memory. A lost one is dropped by a Tick an hour later.
   Node* Find(NodeId id);
   const Node* FindLive(NodeId id) const;
+
+  // See covey.v1.DrainRequest.node. An error is for users.
+  absl::StatusOr<Node*> FindNamed(const std::string& name);
+
   const std::map<NodeId, Node>& nodes() const { return nodes_; }
 
   void CheckInvariants() const;

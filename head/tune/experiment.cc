@@ -99,8 +99,9 @@ Duration Experiment::PlacementTimeout() const {
 
 void Experiment::OnRefused(int64_t trial, const Refusal& refusal, Duration waited,
                            absl::FunctionRef<std::string()> reason) {
-  if (context_.is_private && refusal.kind == Refusal::Kind::kClosed && berths_.running() == 0) {
-    // Its one node is broken, and nobody is there to mend it.
+  if (context_.is_private && refusal.kind == Refusal::Kind::kClosed && berths_.running() == 0 &&
+      context_.cluster.members().nodes().at(refusal.node).memory_shortage.empty()) {
+    // Its one node is broken, and nobody is there to mend it. A shortage of memory may pass.
     WindDown(v1::ExperimentStatus::FAILED, WaitReason(), false);
     return Advance();
   }

@@ -17,6 +17,7 @@ constexpr int kMostIds = 10;
 // The same for two trials that failed in the same way.
 std::string Signature(const v1::TrialError& error) {
   static const LazyRE2 kNumber = {R"(-?(0x[0-9a-f]+|\d[\d.]*(e[-+]?\d+)?))"};
+  if (error.kind() == v1::TrialError::OUT_OF_MEMORY) return "out of memory";
   if (error.kind() == v1::TrialError::RAISED) {
     std::string message = error.message();
     RE2::GlobalReplace(&message, *kNumber, "0");

@@ -123,6 +123,7 @@ std::optional<v1::TrialError> Judge(const v1::Experiment& experiment, const v1::
     const std::string limit = FormatDuration(FromProto(experiment.timeout()));
     return MakeError(Error::TIMED_OUT, "timed out after " + limit, exit);
   }
+  if (exit.out_of_memory()) return MakeError(Error::OUT_OF_MEMORY, exit.error(), exit);
   if (std::optional<v1::TrialError> raised = Raised(exit)) return raised;
   if (exit.cause() == internal::Exit::FINISHED && !exit.error().empty()) {
     return MakeError(Error::CRASHED, "failed: " + exit.error(), exit);

@@ -140,6 +140,21 @@ def test_a_head_that_stalls_past_the_timeout_loses_no_node(covey):
     assert "is lost" not in sweep.head.err
 
 
+def test_a_head_whose_disk_stalls_past_the_timeout_loses_no_node(covey):
+    sweep = MidSweep(covey, NODE_TIMEOUT_SECONDS)
+    # Opening a pipe that nobody reads blocks, as a call to a hung file server does.
+    log = Path(covey.results()["folder"], "logs/5.log")
+    os.mkfifo(log)
+    covey.open_gate()
+    time.sleep(NODE_TIMEOUT_SECONDS + 1)  # The length of the stall is the fault.
+    assert node_states(covey) == ["ready", "ready"]
+    assert sweep.run.running
+
+    with log.rename(covey.shared / "stalled").open("r+b", buffering=0):
+        sweep.finish(cpus=2)
+    assert "is lost" not in sweep.head.err
+
+
 def test_draining_the_node_under_a_trial_three_times_uses_no_retry(covey):
     covey.head()
     run = covey.start("run", covey.sweep(f"{START}; {GATE}; echo y={{x}}", retries=0, grace=1))

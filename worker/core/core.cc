@@ -46,6 +46,7 @@ void Core::OnMessage(const internal::HeadMessage& message, Instant now) {
         milliseconds(std::clamp<int64_t>(message.welcome().heartbeat_ms(), 1, 60'000));
     next_heartbeat_ = std::min(next_heartbeat_, now + heartbeat_interval_);
   }
+  if (message.drain() && !draining_) Drain(now);
   for (const internal::StartLease& start : message.starts()) Start(start);
   for (const auto& [lease, directive] : message.directives()) {
     OnDirective(LeaseId{lease}, directive, now);
@@ -69,6 +70,7 @@ void Core::Start(const internal::StartLease& start) {
                      launch, {.metrics = is_command && !has_file, .checkpoints = is_command}),
                  .timeout = milliseconds(launch.timeout_ms()),
                  .grace = milliseconds(launch.grace_ms()),
+                 .declared_bytes = start.grant().amounts().memory(),
                  .checkpoint_at_exit = is_command && launch.checkpoint_at_exit()};
   if (has_file) {
     lease.metrics_file =
@@ -144,6 +146,10 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
   SetDeadline(id, lease, kNever);
   drafts_.erase(id);
 
+  if (exit.cause() == internal::Exit::STOPPED && !lease.memory_offence.empty()) {
+    exit.set_out_of_memory(true);
+    lease.failure = lease.memory_offence;
+  }
   // Whoever told the worker to shut down, such as systemd, may have signalled its trials too. A
   // program that seems to have finished by itself may then have been cut short.
   if (exit.cause() == internal::Exit::STOPPED ||
@@ -213,6 +219,25 @@ void Core::SetStoredBytes(int64_t bytes) {
   heartbeat_due_ |= bytes == 0 && reported_bytes_ != 0;
 }
 
+bool Core::SetMemoryShortage(const std::string& shortage) {
+  const bool is_news = std::exchange(memory_shortage_, shortage).empty() != shortage.empty();
+  heartbeat_due_ |= is_news;
+  return is_news;
+}
+
+void Core::KillForMemory(LeaseId id, const std::string& why, Instant now) {
+  Lease& lease = leases_.at(id);
+  // One that was being stopped anyway only loses the rest of its grace period.
+  if (lease.phase == Lease::Phase::kRunning) lease.memory_offence = why;
+  OnWarning(id, "the trial " + why, now);
+  Stop(id, lease, internal::Exit::FINISHED, true, now);
+}
+
+int64_t Core::DeclaredBytes(LeaseId id) const {
+  const auto found = leases_.find(id);
+  return found == leases_.end() ? 0 : found->second.declared_bytes;
+}
+
 void Core::Drain(Instant now) {
   drained_by_force_ = std::exchange(draining_, true);
   heartbeat_due_ = true;
@@ -243,6 +268,7 @@ std::optional<internal::WorkerMessage> Core::TakeMessage(bool has_parcels) {
   if (std::exchange(heartbeat_due_, false)) {
     internal::Heartbeat& heartbeat = *message.mutable_heartbeat();
     heartbeat.set_draining(draining_);
+    heartbeat.set_memory_shortage(memory_shortage_);
     heartbeat.set_stored_bytes(reported_bytes_ = stored_bytes_);
     for (const auto& [id, lease] : leases_) {
       const bool ended = lease.phase == Lease::Phase::kEnded;

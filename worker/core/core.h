@@ -62,6 +62,7 @@ class Core {
   void Drain(Instant now);
 
   bool draining() const { return draining_; }
+  bool drained_by_force() const { return drained_by_force_; }
 
   // It was told to drain, no process is left, and the head has every report or is out of reach.
   bool Drained() const;
@@ -76,6 +77,17 @@ class Core {
   // For the next heartbeat, which comes at once if the head would otherwise think an empty store
   // used.
   void SetStoredBytes(int64_t bytes);
+
+  // See Heartbeat.memory_shortage. True if the head is to hear of it at once.
+  bool SetMemoryShortage(const std::string& shortage);
+
+  // For a command. `why` reads on from the trial's name.
+  void KillForMemory(LeaseId id, const std::string& why, Instant now);
+
+  // The `memory` that it was granted. 0 if there is no such lease.
+  int64_t DeclaredBytes(LeaseId id) const;
+
+  bool HasLeases() const { return !leases_.empty(); }
 
   // See ConfineToGrant.
   absl::Status Confine(const internal::Grant& grant, internal::Program& program) const;
@@ -111,6 +123,7 @@ class Core {
 
     Duration timeout{};
     Duration grace{};
+    int64_t declared_bytes = 0;
 
     // Its timeout, or the end of its grace period.
     Instant deadline = kNever;
@@ -120,6 +133,9 @@ class Core {
 
     // Why the attempt has failed, whatever its program makes of it.
     std::string failure;
+
+    // Why it was killed, if that was for its memory.
+    std::string memory_offence;
 
     // When it started, and when it last printed.
     Instant started;
@@ -185,6 +201,7 @@ class Core {
   std::vector<Action> actions_;
   bool draining_ = false;
   bool drained_by_force_ = false;
+  std::string memory_shortage_;
   int64_t stored_bytes_ = 0;
   int64_t reported_bytes_ = 0;
 

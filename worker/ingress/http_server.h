@@ -16,7 +16,7 @@ struct HttpCapacity {
   // Half of the descriptors that the process may open, if that is fewer.
   size_t connections = 16'384;
 
-  // Of the requests that are being read. One request of the largest size allowed always fits.
+  // Of the requests that are being read, and the responses that are being sent. One always fits.
   size_t buffered_bytes = size_t{1} << 30;
 };
 
@@ -56,6 +56,7 @@ class HttpServer {
 
   // Frees the port at once. Each connection is closed once its present request is answered.
   virtual void StopListening() = 0;
+  virtual bool HasConnections() const = 0;
 
   // These two never wait, and ignore a ticket that is not there.
   virtual void OnPiece(uint64_t ticket, internal::HttpPiece piece, bool is_last) = 0;

@@ -44,6 +44,9 @@ class Attempt {
   // Its program cannot be started any more.
   void Abandon(internal::Exit why);
 
+  // The launcher's number for its command's tree while that runs, else 0.
+  uint64_t running_tree() const { return exit_ ? 0 : tree_; }
+
  private:
   bool is_command() const { return launch_.hosting().empty(); }
 

@@ -72,21 +72,20 @@ std::vector<Mount> ReadMounts(const fs::path& root) {
   return mounts;
 }
 
-void TightenAlong(const Mount& mount, const fs::path& cgroup, CgroupLimits& limits) {
+void AddAlong(const Mount& mount, const fs::path& cgroup, std::vector<fs::path>& folders) {
   const fs::path below = cgroup.lexically_relative(mount.top);
   if (below.empty() || *below.begin() == "..") return;
-  fs::path folder = mount.point;
-  Tighten(folder, limits);
+  folders.push_back(mount.point);
   for (const fs::path& name : below) {
-    if (name != ".") Tighten(folder /= name, limits);
+    if (name != ".") folders.push_back(folders.back() / name);
   }
 }
 
 }  // namespace
 
-CgroupLimits ReadCgroupLimits(const fs::path& root) {
+std::vector<fs::path> FindCgroups(const fs::path& root) {
   const std::vector<Mount> mounts = ReadMounts(root);
-  CgroupLimits limits;
+  std::vector<fs::path> folders;
   // Each line is "ID:CONTROLLERS:PATH".
   for (const std::string& line : ReadSplit(root / "proc/self/cgroup", "\n")) {
     const Words fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
@@ -95,11 +94,17 @@ CgroupLimits ReadCgroupLimits(const fs::path& root) {
       if (!controller.empty() && controller != "cpu" && controller != "memory") continue;
       for (const Mount& mount : mounts) {
         if (absl::c_linear_search(mount.controllers, controller)) {
-          TightenAlong(mount, fields[2], limits);
+          AddAlong(mount, fields[2], folders);
         }
       }
     }
   }
+  return folders;
+}
+
+CgroupLimits ReadCgroupLimits(const fs::path& root) {
+  CgroupLimits limits;
+  for (const fs::path& folder : FindCgroups(root)) Tighten(folder, limits);
   return limits;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "common/file.h"
 
@@ -13,8 +14,11 @@ struct CgroupLimits {
   int64_t memory_bytes = std::numeric_limits<int64_t>::max();
 };
 
-// The tightest limits on this process's cgroups, of either version, and on their ancestors. `root`
-// is where /proc and the cgroup file systems are found: "/", except in tests.
+// The folders of this process's cgroups for CPU and memory, of either version, and of their
+// ancestors. `root` is where /proc and the cgroup file systems are found: "/", except in tests.
+std::vector<fs::path> FindCgroups(const fs::path& root);
+
+// The tightest limits on those.
 CgroupLimits ReadCgroupLimits(const fs::path& root);
 
 }  // namespace covey::worker

@@ -47,7 +47,8 @@ void LeaveDescriptors(int socket, int lock) {
   fcntl(kTemplateSocket, F_SETFD, FD_CLOEXEC);
 }
 
-[[noreturn]] void LauncherMain(int socket, const WorkFolder& folder, rlimit descriptor_limit) {
+[[noreturn]] void LauncherMain(int socket, const WorkFolder& folder, rlimit descriptor_limit,
+                               uint64_t mark_offset) {
   LeaveSignals();
   setsid();
   Rename();
@@ -59,7 +60,7 @@ void LeaveDescriptors(int socket, int lock) {
   LeaveDescriptors(worker.fd(), moved_up(folder.lock()));
 
   Spawner spawner(descriptor_limit);
-  ServeTrees(worker, spawner);
+  ServeTrees(worker, spawner, mark_offset);
   KillDescendants();
   folder.Remove();
   _exit(0);
@@ -76,10 +77,11 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Fork(const WorkFolder& folde
   // Programs get the old limit: some that use select(2) rely on it.
   const rlimit descriptor_limit = RaiseDescriptorLimit();
   COVEY_ASSIGN_OR_RETURN(SocketPair sockets, MakeSocketPair());
+  const uint64_t mark_offset = NewMarkOffset();
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError("cannot start the launcher");
-  if (pid == 0) LauncherMain(sockets.theirs.get(), folder, descriptor_limit);
-  return std::make_unique<Launcher>(pid, std::move(sockets.ours));
+  if (pid == 0) LauncherMain(sockets.theirs.get(), folder, descriptor_limit, mark_offset);
+  return std::make_unique<Launcher>(pid, mark_offset, std::move(sockets.ours));
 }
 
 void Launcher::Reap() {

@@ -18,7 +18,11 @@ class Launcher {
   // Call while the process has one thread. Raises its limit on descriptors.
   static absl::StatusOr<std::unique_ptr<Launcher>> Fork(const WorkFolder& folder);
 
-  Launcher(pid_t pid, Fd socket) : pid_(pid), trees_(std::move(socket)) {}
+  Launcher(pid_t pid, uint64_t mark_offset, Fd socket)
+      : pid_(pid), mark_offset_(mark_offset), trees_(std::move(socket)) {}
+
+  pid_t pid() const { return pid_; }
+  uint64_t MarkFor(uint64_t tree) const { return tree + mark_offset_; }
 
   // If this hangs up, the launcher acts as if the worker had died.
   RemoteTrees& trees() { return trees_; }
@@ -29,6 +33,7 @@ class Launcher {
 
  private:
   pid_t pid_;
+  uint64_t mark_offset_;
   RemoteTrees trees_;
 };
 

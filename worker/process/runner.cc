@@ -82,6 +82,17 @@ class ProcessRunner final : public Runner {
 
   void OutputWanted() override { output_.Resume(); }
 
+  pid_t launcher_pid() const override { return launcher_->pid(); }
+
+  std::vector<std::pair<LeaseId, uint64_t>> CommandMarks() const override {
+    std::vector<std::pair<LeaseId, uint64_t>> marks;
+    for (const auto& [id, attempt] : attempts_) {
+      if (const uint64_t tree = attempt->running_tree())
+        marks.emplace_back(id, launcher_->MarkFor(tree));
+    }
+    return marks;
+  }
+
   Executors& executors() override { return executors_; }
   const fs::path& folder() const override { return folder_.path(); }
 

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <absl/strings/string_view.h>
 
@@ -123,6 +125,10 @@ class Runner {
 
   // Attach it after the runner, and close it before the runner is destroyed.
   virtual Executors& executors() = 0;
+
+  // For MeasureTrees: the process above all trees, and the mark of each command that runs.
+  virtual pid_t launcher_pid() const = 0;
+  virtual std::vector<std::pair<LeaseId, uint64_t>> CommandMarks() const = 0;
 
   // The worker's private folder, which goes with the runner.
   virtual const fs::path& folder() const = 0;

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -24,6 +25,18 @@ namespace {
 constexpr int kFailedStatus = 127;
 constexpr const char* kShell = "/bin/sh";
 constexpr const char* kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
+
+constexpr const char* kOwnOomScore = "/proc/self/oom_score_adj";
+
+// When the kernel must kill, it weighs a program as if that had so many more thousandths of the
+// memory. That outweighs a worker with a full store, but not a stranger that has most of the host.
+std::string ProgramOomScore() {
+  constexpr int kHandicap = 400;
+  constexpr int kHighest = 1000;
+  int own = 0;
+  if (!absl::SimpleAtoi(ReadFile(kOwnOomScore, 64).value_or(""), &own)) own = 0;
+  return absl::StrCat(std::min(own + kHandicap, kHighest));
+}
 
 template <typename... Parts>
 absl::Status ProgramError(const Parts&... parts) {
@@ -152,7 +165,8 @@ struct Spawner::Plan {
   uint64_t mark;
 };
 
-Spawner::Spawner(rlimit descriptor_limit) : descriptor_limit_(descriptor_limit) {
+Spawner::Spawner(rlimit descriptor_limit)
+    : descriptor_limit_(descriptor_limit), oom_score_(ProgramOomScore()) {
   for (char** variable = environ; *variable; ++variable) {
     const absl::string_view name = *absl::StrSplit(*variable, '=').begin();
     if (name == "COVEY_TOKEN" || name == kMetricsVariable || name == kCheckpointVariable) continue;
@@ -237,6 +251,9 @@ pid_t Spawner::Fork(const Plan& plan) const {
 
 void Spawner::Become(const Plan& plan) const {
   LeadTree(plan.mark);
+  if (const int score = open(kOwnOomScore, O_WRONLY | O_CLOEXEC); score >= 0) {
+    std::ignore = write(score, oom_score_.data(), oom_score_.size());
+  }
   dup2(plan.output, STDOUT_FILENO);
   dup2(plan.output, STDERR_FILENO);
   if (plan.template_socket >= 0) dup2(plan.template_socket, kTemplateSocket);

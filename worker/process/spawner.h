@@ -55,6 +55,7 @@ class Spawner final : public TreeStarter {
   [[noreturn]] void Become(const Plan& plan) const;
 
   const rlimit descriptor_limit_;
+  const std::string oom_score_;
   std::vector<std::string> environment_;
   absl::flat_hash_map<pid_t, Child> children_;
 

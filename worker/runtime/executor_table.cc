@@ -86,6 +86,12 @@ void ExecutorTable::Kill(ProcessId process, const std::string& offence) {
   world_.Kill(process);
 }
 
+void ExecutorTable::KillForMemory(ProcessId process, const std::string& offence) {
+  Executor& executor = executors_.at(process);
+  executor.out_of_memory |= executor.offence.empty();
+  Kill(process, offence);
+}
+
 Executor* ExecutorTable::Find(ProcessId process) {
   const auto found = executors_.find(process);
   return found == executors_.end() ? nullptr : &found->second;

@@ -36,6 +36,7 @@ struct Executor {
 
   // Why the worker killed it, reading on from its name, if that is worth telling.
   std::string offence;
+  bool out_of_memory = false;
 
   JobId job() const { return JobId{origin.job().id()}; }
 };
@@ -61,6 +62,9 @@ class ExecutorTable {
   // In good order, or else by force after `grace`.
   void Quit(ProcessId process, Duration grace);
   void Kill(ProcessId process, const std::string& offence = "");
+  void KillForMemory(ProcessId process, const std::string& offence);
+
+  const std::map<ProcessId, Executor>& all() const { return executors_; }
 
   Executor* Find(ProcessId process);
   const Executor* Find(ProcessId process) const;

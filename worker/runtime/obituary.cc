@@ -60,6 +60,10 @@ Obituary WriteObituary(const HostedLease& lease, const Executor& executor, Exit 
   if (!explained && !last_output.empty()) text += "; its last output:" + Indented(last_output);
 
   if (exit.cause() == Exit::STOPPED && !lease.stopped) exit.set_cause(Exit::FINISHED);
+  if (exit.cause() == Exit::FINISHED && executor.out_of_memory && exit.signal() == SIGKILL) {
+    exit.set_out_of_memory(true);
+    exit.set_error(executor.offence);
+  }
   // The next one would do no better.
   const bool failed_by_itself =
       exit.status() != 0 || (exit.signal() != 0 && exit.signal() != SIGKILL);
@@ -68,8 +72,10 @@ Obituary WriteObituary(const HostedLease& lease, const Executor& executor, Exit 
     exit.set_cause(Exit::NOT_STARTED);
     exit.set_error(text);
   }
-  if (!lease.hosting.has_actor() || (exit.cause() == Exit::NODE_FAULT && executor.pid == 0))
-    return {FailedValue(Failure::WORKER_CRASHED, text), exit};
+  if (!lease.hosting.has_actor() || (exit.cause() == Exit::NODE_FAULT && executor.pid == 0)) {
+    const auto kind = exit.out_of_memory() ? Failure::OUT_OF_MEMORY : Failure::WORKER_CRASHED;
+    return {FailedValue(kind, text), exit};
+  }
 
   exit.set_is_final(lease.stillbirth || lease.leaving || exit.cause() == Exit::NOT_STARTED);
   const bool may_restart = !exit.is_final() && lease.hosting.may_restart();

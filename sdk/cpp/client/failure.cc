@@ -27,6 +27,7 @@ absl::StatusCode CodeOf(Failure::Kind kind) {
     case Failure::OBJECT_LOST:
       return absl::StatusCode::kDataLoss;
     case Failure::STORE_FULL:
+    case Failure::OUT_OF_MEMORY:
     case Failure::TASK_UNSCHEDULABLE:
     case Failure::ACTOR_UNSCHEDULABLE:
     case Failure::BACK_PRESSURE:

@@ -25,6 +25,7 @@ _LONGEST_REPORT = 32_000
 # By Failure::Kind, or by status code.
 _CLASSES: dict[str, type[Exception]] = {
     "WORKER_CRASHED": exceptions.WorkerCrashedError,
+    "OUT_OF_MEMORY": exceptions.OutOfMemoryError,
     "NODE_DIED": exceptions.NodeDiedError,
     "ACTOR_DIED": exceptions.ActorDiedError,
     "ACTOR_UNAVAILABLE": exceptions.ActorUnavailableError,

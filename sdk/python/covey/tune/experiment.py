@@ -104,6 +104,8 @@ class Trial:
             return _errors.error_for("RAISED", failure["last_output"], details)  # type: ignore[return-value]
         has_died = failure["kind"] in ("CRASHED", "NODES_LOST")
         text = f"trial {self} {failure['message']}\n{failure['last_output']}".rstrip()
+        if failure["kind"] == "OUT_OF_MEMORY":
+            return exceptions.OutOfMemoryError(text)
         return exceptions.ActorDiedError(text) if has_died else TuneError(text)
 
     def get_error(self) -> Exception | None:
