@@ -4,6 +4,8 @@ find_package(GTest REQUIRED)
 add_custom_target(tests)
 
 covey_library(test_support support DEPENDS common GTest::gmock)
+covey_library(sim sim DEPENDS head_core worker_runtime)
+target_compile_options(sim PRIVATE -O1)
 
 covey_test(common_test unit/common DEPENDS common)
 covey_test(cluster_test unit/cluster DEPENDS head_cluster)
@@ -30,8 +32,27 @@ covey_test(ingress_test unit/ingress DEPENDS worker_ingress)
 covey_test(files_test unit/files DEPENDS cli_files)
 covey_test(snapshot_test unit/snapshot DEPENDS cli_snapshot)
 covey_test(view_test unit/view DEPENDS cli_view)
-covey_test(sim_test sim DEPENDS head_core worker_runtime)
+covey_test(sim_test sim/stories DEPENDS sim)
 covey_test(sdk_test unit/sdk DEPENDS covey_sdk)
+
+# The seeded simulator. Its time goes into the cores and the heap, which are optimised.
+file(GLOB seed_sources CONFIGURE_DEPENDS sim/seeds/*.cc)
+add_executable(simulate ${seed_sources})
+compile_together(simulate)
+target_compile_options(simulate PRIVATE ${COVEY_WARNINGS} -O0)
+target_link_libraries(simulate PRIVATE sim)
+if(COVEY_SANITIZE)
+  target_compile_definitions(simulate PRIVATE COVEY_SANITIZED)
+  add_test(NAME simulate COMMAND simulate 1 30)
+else()
+  # Abseil seeds its hashes with the address of a variable.
+  target_link_options(simulate PRIVATE -no-pie)
+  add_test(NAME simulate COMMAND simulate 1 300)
+endif()
+set_source_files_properties(sim/seeds/fixed_memory.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+set_tests_properties(simulate PROPERTIES TIMEOUT 300)
+add_dependencies(tests simulate)
 
 # sdk_program(NAME SOURCE...): a program that uses the C++ SDK, for the end-to-end tests to run.
 function(sdk_program name)

@@ -12,6 +12,12 @@ namespace covey::sim {
 constexpr Duration kReconnectDelay = 100ms;
 constexpr Duration kSearchTime = 30ms;
 
+// A long exchange takes time, or one that goes on until a lost message is sent again would never
+// end.
+constexpr int kFreeRounds = 1000;
+constexpr Duration kRoundTime = 5ms;
+constexpr int kMostRounds = 10'000;
+
 SimCluster::SimCluster(const Options& options)
     : program([](const Started& trial) { return Script{.last_output = "y=" + trial.x}; }),
       options_(options) {
@@ -31,12 +37,15 @@ int SimCluster::AddNode(const Amounts& resources) {
     started_.push_back(trial);
     return program(trial);
   };
-  const auto has_blob = [this](NodeId id, BlobId blob) {
+  const auto has_blob = [this, index](NodeId id, BlobId blob) {
     const Host& host = hosts_[Raw(id) - 1];
+    if (IsCut(index, host.number) || IsCut(host.number, index)) return false;
     return host.worker && !host.frozen && host.worker->world().HasBlob(blob);
   };
-  hosts_.emplace_back().worker = std::make_unique<SimWorker>(
-      index, node, run, static_cast<HeadServices&>(*this), programs_, now_, has_blob);
+  Host& host = hosts_.emplace_back();
+  host.number = index;
+  host.worker = std::make_unique<SimWorker>(index, node, run, static_cast<HeadServices&>(*this),
+                                            programs_, now_, has_blob);
   Settle();
   return index;
 }
@@ -71,6 +80,19 @@ void SimCluster::BreakLink(int node) {
   Settle();
 }
 
+void SimCluster::BreakPeerLinks(int node) {
+  hosts_[node].parcels.clear();
+  for (Host& host : hosts_) {
+    if (host.worker && host.number != node) host.worker->world().BreakLinkTo(NodeId(node + 1));
+  }
+  Settle();
+}
+
+void SimCluster::FillHeadsDisk(bool full) {
+  disk_is_full_ = full;
+  Settle();
+}
+
 void SimCluster::FreezeNode(int node, bool frozen) {
   hosts_[node].frozen = frozen;
   Settle();
@@ -90,6 +112,7 @@ void SimCluster::LoseHead() {
   head_.reset();
   head_frozen_ = false;
   writes_left_.reset();
+  unwritten_.reset();
   searches_.clear();
   for (Host& host : hosts_) CloseLink(host);
   closed_links_.clear();
@@ -102,8 +125,9 @@ bool SimCluster::MayWrite() {
 }
 
 void SimCluster::CutHeadsPower() {
-  KillHead();
-  disk_.folders = disk_.synced_folders;
+  LoseHead();
+  disk_.LoseUnsynced();
+  Settle();
 }
 
 void SimCluster::StartHead() {
@@ -130,7 +154,7 @@ void SimCluster::StartHead() {
 }
 
 head::Core& SimCluster::Head() {
-  head_->SetTime(now_, absl::UnixEpoch() + absl::FromChrono(now_.time_since_epoch()));
+  head_->SetTime(now_, absl::UnixEpoch() + absl::FromChrono(now_.time_since_epoch() + date_shift_));
   return *head_;
 }
 
@@ -141,13 +165,29 @@ void SimCluster::CloseLink(Host& host) {
 }
 
 template <typename Message>
-void SimCluster::Wire<Message>::Send(const Message& message,
-                                     const std::function<Fate(const Message&)>& fate) {
+std::vector<Message> SimCluster::Wire<Message>::Take(Instant now) {
+  std::vector<Message> arrived;
+  for (; NextArrival() <= now; messages.pop_front()) {
+    arrived.push_back(std::move(messages.front().second));
+  }
+  return arrived;
+}
+
+template <typename Message>
+void SimCluster::Send(int from, int to, Wire<Message>& wire, const Message& message,
+                      const std::function<Fate(const Message&)>& fate) {
+  if (IsCut(from, to)) return;
   const Fate chosen = fate ? fate(message) : Fate::kDeliver;
-  if (chosen == Fate::kDeliverAfterNext) held_back = message;
+  if (chosen == Fate::kDeliverAfterNext) wire.held_back = message;
   if (chosen == Fate::kDrop || chosen == Fate::kDeliverAfterNext) return;
-  messages.insert(messages.end(), chosen == Fate::kRepeat ? 2 : 1, message);
-  if (held_back) messages.push_back(*std::exchange(held_back, std::nullopt));
+  const Instant arrival = latency ? now_ + latency() : now_;
+  wire.messages.emplace_back(arrival, message);
+  if (chosen == Fate::kRepeat) wire.messages.emplace_back(arrival, message);
+  if (wire.held_back) wire.messages.emplace_back(arrival, *std::exchange(wire.held_back, {}));
+}
+
+void SimCluster::Observe(int from, int to, const google::protobuf::Message& message) const {
+  if (on_message) on_message(from, to, message);
 }
 
 bool SimCluster::StepHead() {
@@ -160,7 +200,8 @@ bool SimCluster::StepHead() {
   }
   for (const LinkId link : std::exchange(closed_links_, {})) cluster.OnLinkClosed(link);
   for (Host& host : hosts_) {
-    for (const internal::WorkerMessage& message : std::exchange(host.up.messages, {})) {
+    for (const internal::WorkerMessage& message : host.up.Take(now_)) {
+      Observe(host.number, kHead, message);
       COVEY_CHECK(cluster.OnMessage(host.link, message).ok());
       head_->CheckInvariants();
     }
@@ -169,23 +210,35 @@ bool SimCluster::StepHead() {
     const head::SearchJob job = std::move(searches_.extract(searches_.begin()).mapped());
     head_->OnSuggested(job, job.run());
   }
+  if (unwritten_ && disk_is_full_) return false;
+  return FlushHead();
+}
 
-  const head::Effects effects = head_->Flush();
+bool SimCluster::FlushHead() {
+  const bool is_late = unwritten_.has_value();
+  head::Effects effects = is_late ? *std::exchange(unwritten_, {}) : head_->Flush();
   head_->CheckInvariants();
   for (head::SearchJob& job : head_->TakeSearches()) {
     searches_.emplace(now_ + kSearchTime, std::move(job));
   }
+  if (disk_is_full_ && effects.writes.ByteSizeLong() > 0) {
+    unwritten_ = std::move(effects);
+    return false;
+  }
   if (!disk_.Apply(effects.writes, [this] { return MayWrite(); })) return true;
   for (Host& host : hosts_) {
     for (const auto& [link, message] : effects.sends) {
-      if (link == host.link && host.link_is_open) host.down.Send(message, to_worker);
+      if (link != host.link || !host.link_is_open) continue;
+      Send(kHead, host.number, host.down, message, to_worker);
     }
     if (std::ranges::count(effects.closes, host.link) > 0) CloseLink(host);
   }
   for (const auto& [node, address] : effects.probes) {
-    cluster.OnProbed(node, hosts_[Raw(node) - 1].worker && !options_.ports_are_blocked);
+    const Host& host = hosts_[Raw(node) - 1];
+    if (IsCut(kHead, host.number) || IsCut(host.number, kHead)) continue;
+    head_->cluster().OnProbed(node, host.worker && !options_.ports_are_blocked);
   }
-  return !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
+  return is_late || !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
 }
 
 bool SimCluster::StepHost(Host& host) {
@@ -203,20 +256,23 @@ bool SimCluster::StepHost(Host& host) {
     host.link_is_open = true;
     core.OnConnected();
   }
-  for (const internal::HeadMessage& message : std::exchange(host.down.messages, {})) {
+  for (const internal::HeadMessage& message : host.down.Take(now_)) {
+    Observe(kHead, host.number, message);
     runtime.OnHeadMessage(message);
     core.CheckInvariants();
   }
   for (auto& [from, wire] : host.parcels) {
     internal::Peer peer;
     peer.set_node(Raw(from));
-    const auto parcels = std::exchange(wire.messages, {});
+    const std::vector<internal::Parcel> parcels = wire.Take(now_);
+    if (parcels.empty()) continue;
+    for (const internal::Parcel& parcel : parcels) Observe(Raw(from) - 1, host.number, parcel);
     runtime.OnParcels(peer, {parcels.begin(), parcels.end()});
   }
   bool busy = host.worker->Run(now_);
   busy |= SendParcels(host);
   const std::optional<internal::WorkerMessage> message = runtime.TakeHeadMessage();
-  if (message && host.link_is_open) host.up.Send(*message, to_head);
+  if (message && host.link_is_open) Send(host.number, kHead, host.up, *message, to_head);
   if (!core.Drained()) return busy || message;
   host.worker.reset();
   CloseLink(host);
@@ -228,29 +284,46 @@ bool SimCluster::SendParcels(Host& host) {
   for (const NodeId peer : peers) {
     ReliableStream::Parcels parcels;
     host.worker->world().runtime().TakeParcels(peer, parcels);
-    auto& wire = hosts_[Raw(peer) - 1].parcels[NodeId{host.worker->node().id()}];
-    for (const internal::Parcel& parcel : parcels) wire.Send(parcel, to_peer);
+    Host& other = hosts_[Raw(peer) - 1];
+    auto& wire = other.parcels[NodeId{host.worker->node().id()}];
+    for (const internal::Parcel& parcel : parcels) {
+      Send(host.number, other.number, wire, parcel, to_peer);
+    }
   }
   return !peers.empty();
 }
 
 void SimCluster::Settle() {
-  for (bool busy = true; busy;) {
-    busy = StepHead();
-    for (Host& host : hosts_) busy |= StepHost(host);
+  if (std::exchange(settling_, true)) return;
+  int rounds = 0;
+  for (bool busy = true; std::exchange(busy, false);) {
+    if (++rounds > kMostRounds) Crash("messages go round and round without end");
+    if (rounds > kFreeRounds) now_ += kRoundTime;
+    for (int node = kHead; node < nodes(); ++node) {
+      if (!(node == kHead ? StepHead() : StepHost(hosts_[node]))) continue;
+      busy = true;
+      if (after_event) after_event();
+    }
   }
+  settling_ = false;
+}
+
+Instant SimCluster::NextEvent() const {
+  Instant next = HeadRuns() ? NextHeadTick() : kNever;
+  if (HeadRuns() && !searches_.empty()) next = std::min(next, searches_.begin()->first);
+  for (const Host& host : hosts_) {
+    if (HeadRuns()) next = std::min(next, host.up.NextArrival());
+    if (!host.worker || host.frozen) continue;
+    next = std::min({next, host.worker->NextEvent(), host.down.NextArrival()});
+    for (const auto& [from, wire] : host.parcels) next = std::min(next, wire.NextArrival());
+    if (host.link == LinkId{} && head_) next = std::min(next, host.next_connect);
+  }
+  return next;
 }
 
 void SimCluster::RunFor(Duration duration) {
   for (const Instant end = now_ + duration; now_ < end; Settle()) {
-    Instant next = HeadRuns() ? std::min(end, NextHeadTick()) : end;
-    if (HeadRuns() && !searches_.empty()) next = std::min(next, searches_.begin()->first);
-    for (const Host& host : hosts_) {
-      if (!host.worker || host.frozen) continue;
-      next = std::min(next, host.worker->NextEvent());
-      if (host.link == LinkId{} && head_) next = std::min(next, host.next_connect);
-    }
-    now_ = std::max(now_, next);
+    now_ = std::max(now_, std::min(end, NextEvent()));
   }
 }
 
@@ -276,6 +349,10 @@ std::string SimCluster::Leftovers() const {
                     " processes, ", world.blobs(), " blobs, and perhaps calls or objects; ");
   }
   return text;
+}
+
+SimWorld* SimCluster::world(int node) const {
+  return hosts_[node].worker ? &hosts_[node].worker->world() : nullptr;
 }
 
 Amounts SimCluster::Total() const {

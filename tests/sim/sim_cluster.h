@@ -34,6 +34,11 @@ class SimCluster final : HeadServices {
   // What the network does with one message.
   enum class Fate { kDeliver, kDrop, kRepeat, kDeliverAfterNext };
 
+  // In place of a node's number.
+  static constexpr int kHead = -1;
+
+  static constexpr Instant kStart{1h};
+
   explicit SimCluster(const Options& options);
 
   // What each trial does. By default it runs for a second and prints y=X.
@@ -42,6 +47,18 @@ class SimCluster final : HeadServices {
   std::function<Fate(const internal::HeadMessage&)> to_worker;
   std::function<Fate(const internal::WorkerMessage&)> to_head;
   std::function<Fate(const internal::Parcel&)> to_peer;
+
+  // How long the next message takes. Those of one link still arrive in order.
+  std::function<Duration()> latency;
+
+  // All that goes this way is lost.
+  std::function<bool(int from, int to)> is_cut;
+
+  // Told of each message as it arrives.
+  std::function<void(int from, int to, const google::protobuf::Message&)> on_message;
+
+  // Called each time that the head or a node has done something. It may cause any fault.
+  std::function<void()> after_event;
 
   // Starts a program that makes calls.
   void StartDriver(int node, const Body& main);
@@ -59,6 +76,10 @@ class SimCluster final : HeadServices {
   void Submit(const std::string& name, int points, const std::string& more = "");
   void Stop(const std::string& name, bool force = false);
 
+  // The request that Submit or SubmitFunction would make.
+  static v1::Experiment Spec(const std::string& name, int points, const std::string& more,
+                             bool is_function);
+
   // `request` is a ResumeRequest.
   void Resume(const std::string& name, const std::string& request = "");
 
@@ -72,6 +93,7 @@ class SimCluster final : HeadServices {
   void KillNode(int node);
   void DrainNode(int node);
   void BreakLink(int node);
+  void BreakPeerLinks(int node);
 
   // As SIGSTOP and SIGCONT: connections stay open, and messages wait.
   void FreezeNode(int node, bool frozen);
@@ -82,13 +104,22 @@ class SimCluster final : HeadServices {
 
   // The head dies once it has made this many more writes for experiments: commits, and steps of
   // checkpoints on their way in or out.
-  void KillHeadAfterWrites(int writes) { writes_left_ = writes; }
+  void KillHeadAfterWrites(std::optional<int> writes) { writes_left_ = writes; }
 
-  // Kills the head, and takes back what it wrote of its experiments since the last SyncDisk.
+  // Kills the head, and takes back what it has not synced.
   void CutHeadsPower();
-  void SyncDisk() { disk_.synced_folders = disk_.folders; }
+  void SyncDisk() { disk_.Sync(); }
 
-  // Delivers messages until none is left, without moving the clock.
+  // While it is full, the head takes events, but nothing comes of them from its next write on.
+  void FillHeadsDisk(bool full);
+
+  // Moves the head's date, and not its monotonic clock.
+  void ShiftDate(Duration shift) { date_shift_ += shift; }
+
+  // Time passes in which nothing runs, as when all the machines are suspended.
+  void Suspend(Duration duration) { now_ += duration; }
+
+  // Delivers messages until none is left. Only a very long exchange moves the clock.
   void Settle();
   void RunFor(Duration duration);
 
@@ -97,6 +128,17 @@ class SimCluster final : HeadServices {
 
   Instant now() const { return now_; }
   bool head_is_up() const { return head_ != nullptr; }
+  uint64_t head_lives() const { return head_lives_; }
+
+  // It runs, and has stored all that it has decided.
+  bool head_answers() const { return HeadRuns() && !disk_is_full_ && !unwritten_; }
+  const head::Core& head() const { return *head_; }
+
+  // With the dead, whose world is null.
+  int nodes() const { return static_cast<int>(hosts_.size()); }
+  SimWorld* world(int node) const;
+
+  bool HasExperiment(const std::string& name) const { return disk_.folders.contains(name); }
   Amounts Total() const;
   Amounts Available() const;
   v1::ClusterStatus Describe() const { return head_->Describe(); }
@@ -119,13 +161,16 @@ class SimCluster final : HeadServices {
  private:
   template <typename Message>
   struct Wire {
-    std::deque<Message> messages;
+    // With the time of each one's arrival.
+    std::deque<std::pair<Instant, Message>> messages;
     std::optional<Message> held_back;
 
-    void Send(const Message& message, const std::function<Fate(const Message&)>& fate);
+    Instant NextArrival() const { return messages.empty() ? kNever : messages.front().first; }
+    std::vector<Message> Take(Instant now);
   };
 
   struct Host {
+    int number = 0;
     std::unique_ptr<SimWorker> worker;  // Null once it is dead.
     bool frozen = false;
     Instant next_connect;
@@ -159,19 +204,33 @@ class SimCluster final : HeadServices {
   bool HeadRuns() const { return head_ && !head_frozen_; }
   Instant NextHeadTick() const { return last_head_tick_ + head_->cluster().TickInterval(); }
   void CloseLink(Host& host);
+  bool IsCut(int from, int to) const { return is_cut && is_cut(from, to); }
+  Instant NextEvent() const;
+
+  template <typename Message>
+  void Send(int from, int to, Wire<Message>& wire, const Message& message,
+            const std::function<Fate(const Message&)>& fate);
+  void Observe(int from, int to, const google::protobuf::Message& message) const;
 
   // Each returns whether anything happened.
   bool StepHead();
+  bool FlushHead();
   bool StepHost(Host& host);
   bool SendParcels(Host& host);
 
   const Options options_;
-  Instant now_{1h};
+  Instant now_ = kStart;
   SimPrograms programs_;
   SimDisk disk_;
   std::unique_ptr<head::Core> head_;
   uint64_t head_lives_ = 0;
   std::optional<int> writes_left_;
+  bool disk_is_full_ = false;
+  std::optional<head::Effects> unwritten_;
+  Duration date_shift_{};
+
+  // A fault that strikes in the middle of Settle leaves the rest to that.
+  bool settling_ = false;
 
   // By when each is done.
   std::multimap<Instant, head::SearchJob> searches_;

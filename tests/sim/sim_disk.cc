@@ -37,6 +37,16 @@ bool SimDisk::Apply(const internal::StoreBatch& batch, const std::function<bool(
   return true;
 }
 
+void SimDisk::Sync() {
+  synced_folders = folders;
+  synced_rows = rows;
+}
+
+void SimDisk::LoseUnsynced() {
+  folders = synced_folders;
+  rows = synced_rows;
+}
+
 void SimDisk::Commit(const internal::StoreBatch& batch) {
   for (const internal::StoreBatch::NodeWrite& write : batch.nodes()) {
     const int number = write.node().number();
@@ -48,6 +58,7 @@ void SimDisk::Commit(const internal::StoreBatch& batch) {
     rows[row.key()] = row.record();
     if (row.record().empty()) rows.erase(row.key());
   }
+  if (!batch.nodes().empty()) synced_rows = rows;
   for (const internal::ExperimentWrite& write : batch.experiments()) Commit(write);
 }
 

@@ -35,6 +35,9 @@ struct SimDisk {
   // leave a trial without its checkpoint.
   bool Apply(const internal::StoreBatch& batch, const std::function<bool()>& goes_on);
 
+  void Sync();
+  void LoseUnsynced();
+
   std::map<int, internal::NodeRecord> nodes;
   int last_node_number = 0;
   std::map<std::string, Folder> folders;
@@ -45,6 +48,7 @@ struct SimDisk {
 
   // Records by their keys.
   std::map<std::string, std::string> rows;
+  std::map<std::string, std::string> synced_rows;
 
  private:
   void Commit(const internal::StoreBatch& batch);

@@ -11,10 +11,11 @@
 #include "tests/support/proto.h"
 
 namespace covey::sim {
-namespace {
 
-v1::Experiment ExperimentOver(const std::string& name, int points, const std::string& runs,
-                              const std::string& more) {
+v1::Experiment SimCluster::Spec(const std::string& name, int points, const std::string& more,
+                                bool is_function) {
+  const char* runs = is_function ? R"(function {} resources { key: "CPU" value: 1 })"
+                                 : R"(command { args: "trial" args: "{x}" })";
   auto experiment = Proto<v1::Experiment>(
       absl::StrCat(runs, R"( objective { maximize: "y" })",
                    R"(parameters { name: "x" range { integer: true min: 1 max: )", points, "}}"));
@@ -23,10 +24,8 @@ v1::Experiment ExperimentOver(const std::string& name, int points, const std::st
   return experiment;
 }
 
-}  // namespace
-
 void SimCluster::Submit(const std::string& name, int points, const std::string& more) {
-  Begin(ExperimentOver(name, points, R"(command { args: "trial" args: "{x}" })", more), nullptr);
+  Begin(Spec(name, points, more, /*is_function=*/false), nullptr);
   Settle();
 }
 
@@ -46,8 +45,7 @@ void SimCluster::Resume(const std::string& name, const std::string& request) {
 void SimCluster::SubmitFunction(const std::string& name, int points, const std::string& more,
                                 const Body& body) {
   internal::ExperimentCall call;
-  *call.mutable_submit()->mutable_experiment() =
-      ExperimentOver(name, points, R"(function {} resources { key: "CPU" value: 1 })", more);
+  *call.mutable_submit()->mutable_experiment() = Spec(name, points, more, /*is_function=*/true);
   AskFromDriver(call, body);
 }
 
@@ -91,14 +89,18 @@ void SimCluster::GoOn(const v1::ResumeRequest& request, const internal::TrialPro
   const absl::StatusOr<bool> has_work = state.Resume(request, function);
   if (!has_work.ok()) Crash(has_work.status().message());
   if (!*has_work) return;
+  disk_.synced_rows = disk_.rows;
   folder.revived = {state.revived.begin(), state.revived.end()};
   Head().Run({name, name}, std::move(state));
 }
 
 absl::StatusOr<internal::ExperimentAnswer> SimCluster::Ask(const internal::ExperimentCall& call) {
-  if (!HeadRuns()) return absl::UnavailableError("");
-  call.has_submit() ? Begin(call.submit().experiment(), &call.program())
-                    : GoOn(call.resume(), &call.program());
+  if (!head_answers()) return absl::UnavailableError("");
+  if (call.has_resume()) {
+    GoOn(call.resume(), &call.program());
+  } else if (!HasExperiment(call.submit().experiment().name())) {
+    Begin(call.submit().experiment(), &call.program());
+  }
   return internal::ExperimentAnswer();
 }
 
@@ -112,6 +114,7 @@ absl::StatusOr<const head::Experiment*> SimCluster::ExperimentOf(LeaseId lease) 
 
 absl::Status SimCluster::StoreCheckpoint(LeaseId lease, int upload, const std::string& content) {
   COVEY_ASSIGN_OR_RETURN(const head::Experiment* experiment, ExperimentOf(lease));
+  if (disk_is_full_) return absl::UnavailableError("");
   disk_.checkpoints[experiment->key().folder][head::IncomingPath(lease, upload)] = content;
   return MayWrite() ? absl::OkStatus() : absl::UnavailableError("");
 }

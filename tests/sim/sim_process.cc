@@ -22,6 +22,13 @@ internal::Shape ShapeOf(const CallOptions& options) {
   return shape;
 }
 
+std::string ResponseWith(int64_t number) {
+  internal::HttpPiece piece;
+  piece.set_status(200);
+  piece.set_body(std::to_string(number));
+  return piece.SerializeAsString();
+}
+
 }  // namespace
 
 SimProcess::SimProcess(SimPrograms& programs, int node, const Body& main)
@@ -126,7 +133,7 @@ SimProcess::Step<Ref> SimProcess::Put(Datum datum) {
 SimProcess::Step<Datum> SimProcess::Get(const Ref& ref) {
   auto read = Read(ref);
   if (main_ || held_.at(*ref).value) return {*this, std::move(read)};
-  GiveBack();
+  if (!is_actor_) GiveBack();
   const uint64_t wait = ++last_number_;
   internal::FromProcess::Block& block = *Say().mutable_block();
   block.set_wait(wait);
@@ -157,13 +164,17 @@ SimProcess::Step<bool> SimProcess::Crash() {
   return Until([] { return false; });
 }
 
+std::string SimProcess::Register(const Body& body) {
+  programs_.bodies.push_back(body);
+  return std::to_string(programs_.bodies.size() - 1);
+}
+
 Ref SimProcess::Submit(internal::Call call, const Body& body, const Datum& argument,
                        const std::vector<Ref>& dependencies) {
   const ObjectId id = NewId();
   id.WriteTo(call.mutable_id());
   call.set_name("f");
-  call.set_options(std::to_string(programs_.bodies.size()));
-  programs_.bodies.push_back(body);
+  if (body) call.set_options(Register(body));
   call.set_arguments(std::to_string(argument.number));
   for (const Ref& ref : argument.refs) ref->WriteTo(call.add_contained());
   for (const Ref& ref : dependencies) ref->WriteTo(call.add_dependencies()->mutable_id());
@@ -224,13 +235,41 @@ SimProcess::Step<internal::ExperimentAnswer> SimProcess::Tune(internal::Experime
                                                               const Body& body) {
   internal::Call& function = *call.mutable_program()->mutable_call();
   function.set_name("train");
-  function.set_options(std::to_string(programs_.bodies.size()));
-  programs_.bodies.push_back(body);
+  function.set_options(Register(body));
   const uint64_t request = Request([&](internal::Request& r) { *r.mutable_experiment() = call; });
   return {*this, [=, this] {
             const auto reply = replies_.extract(request);
             return reply ? std::optional(reply.mapped().experiment()) : std::nullopt;
           }};
+}
+
+void SimProcess::SetConstructor(internal::DeploymentSpec& deployment, double cpus,
+                                const Body& constructor) {
+  internal::ActorSpec& actor = *deployment.mutable_actor();
+  actor.mutable_constructor()->set_options(Register(constructor));
+  actor.mutable_constructor()->set_returns(1);
+  *actor.mutable_shape() = ShapeOf({.cpus = cpus});
+}
+
+SimProcess::Step<Datum> SimProcess::Serve(internal::ServeRequest request) {
+  const Ref done = Hold(NewId());
+  done->WriteTo(request.mutable_done());
+  const uint64_t number =
+      Request([&](internal::Request& r) { *r.mutable_control()->mutable_serve() = request; });
+  std::function<std::optional<Datum>()> read;
+  return {*this, [=, this]() mutable -> std::optional<Datum> {
+            if (const auto reply = replies_.extract(number)) {
+              if (reply.mapped().has_failure()) return Datum{.failure = reply.mapped().failure()};
+              read = Read(done);
+            }
+            return read ? read() : std::nullopt;
+          }};
+}
+
+Ref SimProcess::Ask(const std::string& deployment, int64_t argument) {
+  internal::Call call;
+  call.set_deployment(deployment);
+  return Submit(std::move(call), nullptr, {argument}, {});
 }
 
 SimProcess::Step<bool> SimProcess::Report(double y, const std::string& checkpoint) {
@@ -264,7 +303,7 @@ SimProcess::Step<bool> SimProcess::Report(double y, const std::string& checkpoin
 // Running.
 
 void SimProcess::GiveBack() {
-  if (is_actor_ || calls_.empty()) return;
+  if (calls_.empty()) return;
   internal::FromProcess::Ids& ids = *Say().mutable_give_back();
   for (const internal::Call& call : std::exchange(calls_, {})) *ids.add_ids() = call.id();
 }
@@ -275,6 +314,7 @@ void SimProcess::Act(internal::ToProcess& message) {
     if (main_) routines_.push_back(main_(*this, {Datum()}));
   }
   is_actor_ |= message.assignment().has_actor();
+  is_replica_ |= message.assignment().has_replica();
   if (message.assignment().has_trial()) {
     brief_ = message.assignment().trial();
     reports_ = 0;
@@ -295,13 +335,22 @@ void SimProcess::Act(internal::ToProcess& message) {
     *finish.mutable_call() = cancel.object();
     *finish.add_results() = FailedValue(internal::Failure::CANCELLED, "cancelled");
   }
-  if (message.recall()) GiveBack();
+  if (message.recall() && (is_replica_ ? handler != nullptr : !is_actor_)) GiveBack();
+  Answer(message.replica());
   for (const auto& failed : message.failed_waits()) failed_waits_[failed.wait()] = failed.failure();
   quitting_ |= message.quit();
   if (message.has_ended()) exit_.emplace().set_status(1);
 }
 
+void SimProcess::Answer(const internal::ToReplica& message) {
+  if (message.probe()) Say().mutable_replica()->mutable_vitals();
+  if (message.check()) Say().mutable_replica()->set_checked(sickness);
+  if (message.has_reconfigure()) Say().mutable_replica()->set_reconfigured("");
+}
+
 Routine SimProcess::Execute(internal::Call call) {
+  const bool is_request = handler != nullptr;
+  if (is_request) *Say().mutable_replica()->mutable_started() = call.id();
   const Instant start = now_;
   internal::Value own;
   own.set_data(call.arguments());
@@ -317,14 +366,20 @@ Routine SimProcess::Execute(internal::Call call) {
     }
     if (inputs.back().failure) result = inputs.back();
   }
-  if (!result.failure && !call.options().empty()) {
-    routines_.push_back(programs_.bodies.at(std::stoi(call.options()))(*this, std::move(inputs)));
+  if (!result.failure && (is_request || !call.options().empty())) {
+    const Body& body = is_request ? handler : programs_.bodies.at(std::stoi(call.options()));
+    routines_.push_back(body(*this, std::move(inputs)));
     co_await std::suspend_always();
     result = std::move(routines_.back().handle().promise().result);
     routines_.pop_back();
   }
-  Step<internal::Value> encode = {*this, Encode(std::move(result))};
-  const internal::Value value = co_await encode;
+  internal::Value value;
+  if (call.has_http() && !result.failure) {
+    value.set_data(ResponseWith(result.number));
+  } else {
+    Step<internal::Value> encode = {*this, Encode(std::move(result))};
+    value = co_await encode;
+  }
   internal::Finish& finish = *Say().mutable_finish();
   *finish.mutable_call() = call.id();
   *finish.add_results() = value;

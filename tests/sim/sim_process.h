@@ -121,6 +121,15 @@ class SimProcess {
   // For a driver: submits or resumes an experiment whose trials run `body`.
   Step<internal::ExperimentAnswer> Tune(internal::ExperimentCall call, const Body& body);
 
+  // Each deployment's replicas are made by `constructor`, which sets `handler`.
+  void SetConstructor(internal::DeploymentSpec& deployment, double cpus, const Body& constructor);
+
+  // Waits until the request has been done, or has failed.
+  Step<Datum> Serve(internal::ServeRequest request);
+
+  // A request to "APPLICATION/NAME".
+  Ref Ask(const std::string& deployment, int64_t argument);
+
   // For a trial: reports y, and saves a checkpoint at that path unless it is empty. False if the
   // trial is to stop.
   Step<bool> Report(double y, const std::string& checkpoint);
@@ -130,6 +139,10 @@ class SimProcess {
 
   // An actor's state.
   Datum state;
+
+  // A replica's answer to each request, and why its health check fails, if it does.
+  Body handler;
+  std::string sickness;
 
   // For its worker's shell. Run goes on until it must wait, and returns what it has said.
   void Receive(const internal::ToProcess& message) { inbox_.push_back(message); }
@@ -156,7 +169,9 @@ class SimProcess {
   Ref Submit(internal::Call call, const Body& body, const Datum& argument,
              const std::vector<Ref>& dependencies);
   void Act(internal::ToProcess& message);
+  void Answer(const internal::ToReplica& message);
   void GiveBack();
+  std::string Register(const Body& body);
   Routine Execute(internal::Call call);
   bool Advance();
 
@@ -173,6 +188,7 @@ class SimProcess {
   std::map<uint64_t, internal::Failure> failed_waits_;
   std::deque<internal::Call> calls_;
   bool is_actor_ = false;
+  bool is_replica_ = false;
   bool quitting_ = false;
 
   // Its directive is the latest.

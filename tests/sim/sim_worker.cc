@@ -83,13 +83,21 @@ bool SimWorker::Perform() {
 }
 
 void SimWorker::Prepare(LeaseId lease, const internal::Launch& launch) {
-  if (!launch.from_checkpoint()) return Start(lease, launch, "");
-  fetching_.insert(lease);
+  if (!launch.from_checkpoint() && launch.hosting().empty()) return Start(lease, launch, "");
+  preparing_.insert(lease);
+  if (!launch.from_checkpoint()) {
+    // As in the runner, a stop that comes with the start is in time to prevent it.
+    calls_.emplace(now_, [=, this] {
+      if (preparing_.erase(lease) > 0) Start(lease, launch, "");
+      return true;
+    });
+    return;
+  }
   CallHead([=, this] {
-    if (!fetching_.contains(lease)) return true;
+    if (!preparing_.contains(lease)) return true;
     const absl::StatusOr<std::string> checkpoint = head_.FetchCheckpoint(lease);
     if (absl::IsUnavailable(checkpoint.status())) return false;
-    fetching_.erase(lease);
+    preparing_.erase(lease);
     checkpoint.ok() ? Start(lease, launch, *checkpoint)
                     : OnTreeGone(lease, ExitFor(internal::Exit::NOT_STARTED));
     return true;
@@ -119,7 +127,7 @@ void SimWorker::Start(LeaseId lease, const internal::Launch& launch,
 }
 
 void SimWorker::Signal(LeaseId lease, bool kill) {
-  if (fetching_.erase(lease) > 0) return OnTreeGone(lease, ExitFor(internal::Exit::STOPPED));
+  if (preparing_.erase(lease) > 0) return OnTreeGone(lease, ExitFor(internal::Exit::STOPPED));
   const auto found = processes_.find(lease);
   if (found == processes_.end() || found->second.end <= now_) return;
   Process& process = found->second;

@@ -114,8 +114,9 @@ class SimWorker {
   std::map<LeaseId, Process> processes_;
   std::multimap<Instant, std::function<bool()>> calls_;
 
-  // Leases that wait for their checkpoint, and those that wait for their last to be packed.
-  std::set<LeaseId> fetching_;
+  // Leases that wait for their directory or checkpoint, and those that wait for their last to be
+  // packed.
+  std::set<LeaseId> preparing_;
   std::map<LeaseId, internal::Exit> ending_;
 };
 

@@ -1,11 +1,9 @@
 // Trials that run functions: their reports, their processes and their children.
 
-#include <random>
-
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
-#include "tests/sim/training.h"
+#include "tests/sim/stories/training.h"
 
 // A Body is kept for as long as its coroutines run, and its captures with it.
 // NOLINTBEGIN(performance-unnecessary-value-param)
@@ -81,7 +79,7 @@ TEST(Functions, AnExperimentStopsWithItsDriverAndAnotherResumesIt) {
 
   cluster.ResumeFunction("sweep", TrainingFunction(10));
   ExpectSuccess(cluster);
-  ExpectOwnWeights(cluster, "sweep");
+  CheckOwnWeights(cluster, "sweep");
   for (int id = 1; id <= 3; ++id) EXPECT_THAT(cluster.Reports("sweep", id), SizeIs(10));
 }
 
@@ -163,47 +161,6 @@ TEST(Functions, ARestartedHeadAdoptsATrialWithItsChildren) {
       EXPECT_EQ(trial.attempts(), 1);
       EXPECT_EQ(trial.metrics().at("y"), 10);
     }
-  }
-}
-
-Routine OutlivesItsChildren(SimProcess& trial, std::vector<Datum> /*inputs*/) {
-  const CallOptions one_cpu;
-  const Ref actor = co_await trial.Actor(one_cpu);
-  for (Model model = Model::Load(trial.brief().checkpoint()); model.step < 9;) {
-    co_await trial.Sleep(1s);
-    const Ref call = trial.Call(actor, CountsCalls);
-    co_await trial.Get(call);
-    ++model.step;
-    model.weight += XOf(trial.brief().parameters());
-    SimProcess::Step<bool> report = trial.Report(model.weight, model.Save());
-    if (!co_await report) break;
-  }
-  co_return Datum();
-}
-
-TEST(Functions, UnderRandomFaultsNoChildOrReservationIsLeft) {
-  for (unsigned seed = 0; seed < 30 && !HasFailure(); ++seed) {
-    SCOPED_TRACE(absl::StrCat("seed ", seed));
-    std::mt19937 random(seed);
-    SimCluster cluster({.cpus = 0});
-    cluster.AddNode({{"CPU", 3}});
-    int nodes = cluster.AddNode({{"CPU", 1}}) + 1;
-    cluster.SubmitFunction(
-        "sweep", 8,
-        absl::StrCat(kOneChild, " retries: 100 scheduler { hyperband { max_time: 9 } }"),
-        OutlivesItsChildren);
-    for (int i = 0; i < 20; ++i) {
-      cluster.RunFor(10ms * (random() % 200));
-      Upset(cluster, nodes, random);
-      if (cluster.Status("sweep").state() != v1::ExperimentStatus::STOPPED) continue;
-      RestartHead(cluster);
-      cluster.ResumeFunction("sweep", OutlivesItsChildren);
-    }
-    Heal(cluster, nodes);
-    cluster.ResumeFunction("sweep", OutlivesItsChildren);
-    ExpectSuccess(cluster);
-    ExpectOwnWeights(cluster, "sweep");
-    EXPECT_THAT(cluster.Trials("sweep"), SizeIs(8));
   }
 }
 

@@ -1,7 +1,5 @@
 // Every point gets exactly one result, and nothing is left held, whatever breaks.
 
-#include <random>
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -275,84 +273,6 @@ TEST(MessageFaults, AStopMayOvertakeItsStart) {
     EXPECT_EQ(cluster.Status("sweep").state(), v1::ExperimentStatus::STOPPED);
     EXPECT_EQ(cluster.Available(), cluster.Total());
     EXPECT_THAT(cluster.started(), ::testing::IsEmpty());
-  }
-}
-
-// One fault, or the end of one.
-void Strike(SimCluster& cluster, int& nodes, std::mt19937& random) {
-  const int node = static_cast<int>(random() % nodes);
-  const bool up = cluster.head_is_up();
-  switch (random() % 12) {
-    case 0:
-      cluster.KillNode(node);
-      nodes = cluster.AddNode({{"CPU", 2}}) + 1;
-      return;
-    case 1:
-      cluster.DrainNode(node);
-      nodes = cluster.AddNode({{"CPU", 2}}) + 1;
-      return;
-    case 2:
-      return cluster.BreakLink(node);
-    case 3:
-    case 4:
-      return cluster.FreezeNode(node, random() % 2 == 0);
-    case 5:
-      return cluster.KillHead();
-    case 6:
-      return cluster.CutHeadsPower();
-    case 7:
-      if (up) cluster.Stop("a", random() % 2 == 0);
-      return;
-    default:
-      if (!up) cluster.StartHead();
-      cluster.Resume("a");
-      cluster.SyncDisk();
-  }
-}
-
-TEST(RandomFaults, EveryPointHasOneResultOnceTheFaultsStop) {
-  for (unsigned seed = 1; seed <= 200 && !HasFailure(); ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    std::mt19937 random(seed);
-    int nodes = 3;
-    SimCluster cluster({.nodes = nodes});
-    cluster.program = [&](const Started& trial) {
-      return Script{"begun\n", "y=" + trial.x, 10ms * (random() % 400), 0, random() % 2 == 0};
-    };
-    const auto fate = [&](const auto&) {
-      return random() % 4 ? Fate::kDeliver : Fate(random() % 4);
-    };
-    cluster.to_head = fate;
-    cluster.to_worker = fate;
-    cluster.Submit("a", 40);
-    cluster.Submit("b", 10, "resources { key: 'CPU' value: 2 }");
-    for (int i = 0; i < 25; ++i) {
-      cluster.RunFor(10ms * (random() % 300));
-      Strike(cluster, nodes, random);
-    }
-
-    cluster.to_head = nullptr;
-    cluster.to_worker = nullptr;
-    if (!cluster.head_is_up()) cluster.StartHead();
-    for (int node = 0; node < nodes; ++node) cluster.FreezeNode(node, false);
-    cluster.RunToEnd("a");
-    cluster.Resume("a");
-    for (const auto& [name, points] : {std::pair("a", 40), std::pair("b", 10)}) {
-      cluster.RunToEnd(name);
-      const std::vector<v1::Trial> trials = cluster.Trials(name);
-      ASSERT_EQ(trials.size(), points);
-      for (const v1::Trial& trial : trials) {
-        EXPECT_EQ(trial.parameters().values(0).value().integer(), trial.id());
-        if (trial.error().kind() == v1::TrialError::NODES_LOST) continue;
-        ASSERT_EQ(trial.state(), v1::Trial::SUCCEEDED) << trial.DebugString();
-        EXPECT_EQ(trial.metrics().at("y"), trial.id());
-        EXPECT_EQ(cluster.Log(name, trial.id(), trial.attempts()),
-                  "begun\ny=" + std::to_string(trial.id()));
-      }
-    }
-    cluster.RunFor(30s);
-    EXPECT_EQ(cluster.Available(), cluster.Total());
-    EXPECT_EQ(cluster.Processes(), 0);
   }
 }
 

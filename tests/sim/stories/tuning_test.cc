@@ -1,13 +1,12 @@
 // Searches that learn, schedulers and checkpoints, for commands and for functions.
 
-#include <random>
 #include <set>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
-#include "tests/sim/training.h"
+#include "tests/sim/stories/training.h"
 
 // A Body is kept for as long as its coroutines run, and its captures with it.
 // NOLINTBEGIN(performance-unnecessary-value-param)
@@ -56,7 +55,7 @@ TEST_P(Tuning, AnInterruptedSearchRepeatsNoPointAndKeepsItsRungs) {
     Resume(cluster);
   }
   ExpectSuccess(cluster);
-  ExpectOwnWeights(cluster, "sweep");
+  CheckOwnWeights(cluster, "sweep");
 
   // In one slot, the first rung holds the x of every earlier trial.
   std::set<int64_t, std::greater<>> rung;
@@ -80,7 +79,7 @@ TEST_P(Tuning, HyperBandResumesTheBestFromTheirCheckpoints) {
     SimCluster cluster({.cpus = cpus});
     Train(cluster, 17, "scheduler { hyperband { max_time: 9 } }", 100);
     ExpectSuccess(cluster);
-    ExpectOwnWeights(cluster, "sweep");
+    CheckOwnWeights(cluster, "sweep");
     EXPECT_THAT(Steps(cluster, "sweep"),
                 ElementsAre(9, 9, 9, 3, 3, 3, 9, 9, 1, 1, 1, 1, 1, 1, 3, 3, 9));
     EXPECT_THAT(cluster.Reports("sweep", 17), SizeIs(9));
@@ -193,12 +192,12 @@ TEST_P(Tuning, WhereverTheHeadDiesATrialGoesOnFromItsNewestCommittedCheckpoint) 
     ++deaths;
 
     const v1::Trial committed = cluster.Trials("sweep").at(0);
-    ExpectTrueCheckpoints(cluster, "sweep");
+    CheckTrueCheckpoints(cluster, "sweep");
     cluster.KillNode(node);
     cluster.AddNode({{"CPU", 1}});
     cluster.StartHead();
     ExpectSuccess(cluster);
-    ExpectOwnWeights(cluster, "sweep");
+    CheckOwnWeights(cluster, "sweep");
     // No step is made twice, and none is left out.
     std::vector<int64_t> steps;
     for (const v1::Report& report : cluster.Reports("sweep", 1)) steps.push_back(report.step());
@@ -221,57 +220,6 @@ TEST_P(Tuning, WhereverTheHeadDiesARunningTrialLosesNoCheckpoint) {
     EXPECT_EQ(cluster.Trials("sweep")[0].attempts(), 1);
     EXPECT_THAT(cluster.Reports("sweep", 1), SizeIs(4));
     ExpectOnlyTheLastCheckpoint(cluster);
-  }
-}
-
-TEST_P(Tuning, UnderRandomFaultsEveryTrialEndsWithTrueResults) {
-  const std::vector<std::string> schedulers = {
-      "search: 'tpe' scheduler { asha { reduction_factor: 2 } }",
-      "scheduler { hyperband { max_time: 9 } }",
-      "search: 'random' scheduler { median { pauses: true } }",
-      "search: 'random' scheduler { mean { step: 2 } }",
-      "scheduler { population { interval: 2 } }",
-      "scheduler { population { interval: 3 synchronous: true } }"};
-  for (unsigned seed = 0; seed < 30 && !HasFailure(); ++seed) {
-    const std::string& scheduler = schedulers[seed % schedulers.size()];
-    SCOPED_TRACE(absl::StrCat("seed ", seed, ": ", scheduler));
-    std::mt19937 random(seed);
-    SimCluster cluster({.cpus = 0});
-    cluster.AddNode({{"CPU", 2}});
-    int nodes = cluster.AddNode({{"CPU", 2}}) + 1;
-    Train(cluster, 100, scheduler + " trials: 12 retries: 100 checkpoints { keep: 1 }", 9);
-    // Some commands are far past a rung, or have ended, by the time that the head hears of it.
-    cluster.program = [&](const Started& trial) {
-      Script script = TrainingCommand(9)(trial);
-      script.runs_for /= std::vector{1, 1, 10, 1000}[random() % 4];
-      script.ignores_sigterm = random() % 4 == 0;
-      return script;
-    };
-    const auto fate = [&](const auto&) {
-      return random() % 6 ? SimCluster::Fate::kDeliver : SimCluster::Fate(random() % 4);
-    };
-    cluster.to_head = fate;
-    cluster.to_worker = fate;
-    for (int i = 0; i < 20; ++i) {
-      cluster.RunFor(10ms * (random() % 200));
-      Upset(cluster, nodes, random);
-      if (cluster.Status("sweep").state() != v1::ExperimentStatus::STOPPED) continue;
-      RestartHead(cluster);
-      Resume(cluster);
-    }
-    Heal(cluster, nodes);
-    Resume(cluster);
-
-    ExpectSuccess(cluster);
-    if (!absl::StrContains(scheduler, "population")) ExpectOwnWeights(cluster, "sweep");
-    EXPECT_THAT(cluster.Trials("sweep"), SizeIs(12));
-    for (const v1::Trial& trial : cluster.Trials("sweep")) {
-      if (trial.state() == v1::Trial::SUCCEEDED) {
-        EXPECT_EQ(trial.step(), 9) << trial.DebugString();
-      } else if (trial.error().kind() != v1::TrialError::NODES_LOST) {
-        EXPECT_THAT(trial.reason(), HasSubstr("was stopped at step")) << trial.DebugString();
-      }
-    }
   }
 }
 

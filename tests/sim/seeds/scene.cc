@@ -1,0 +1,147 @@
+#include "tests/sim/seeds/scene.h"
+
+#include <algorithm>
+
+#include "tests/sim/seeds/faults.h"
+
+namespace covey::sim {
+namespace {
+
+constexpr int kLooksWithoutReason = 3;
+constexpr Duration kTimeToFinish = 15min;
+constexpr Duration kTimeToCleanUp = 2min;
+
+using Works = std::vector<std::unique_ptr<Work>>;
+
+Works RandomWorks(Scene& scene) {
+  Works works;
+  while (works.empty()) {
+    for (const char* name : {"a", "b"}) {
+      if (scene.OneIn(3)) works.push_back(RandomSweep(scene, absl::StrCat("sweep-", name)));
+      if (scene.OneIn(3)) works.push_back(RandomProgram(scene, absl::StrCat("program-", name)));
+    }
+    if (scene.OneIn(2)) works.push_back(RandomApplication(scene));
+  }
+  return works;
+}
+
+void LookAtHead(Scene& scene, const Works& works) {
+  const v1::ClusterStatus status = scene.cluster.Describe();
+  for (const v1::Node& node : status.nodes()) {
+    SIM_REQUIRE(scene.harmed || node.state() != v1::Node::LOST,
+                "a live node was taken for dead: ", node.DebugString());
+  }
+  const v1::ListActorsResponse listed = scene.cluster.head().ListActors({});
+  for (const v1::Actor& actor : listed.actors()) {
+    const bool waits = actor.state() != v1::Actor::ALIVE && actor.node().empty();
+    if (waits && actor.reason().empty()) scene.OnSilentWait("actor " + actor.id());
+  }
+  for (const auto& work : works) work->Look();
+  scene.EndLook();
+}
+
+// In words. Empty if nothing is left, and every live node takes work.
+std::string WhatIsLeft(const SimCluster& cluster) {
+  std::string left = cluster.Leftovers();
+  if (cluster.Processes() > 0) left += "processes run; ";
+  if (cluster.Available() != cluster.Total()) left += "resources are held; ";
+  const v1::ClusterStatus status = cluster.Describe();
+  if (!status.owners().empty()) left += "there are owners; ";
+  int missing = 0;
+  for (int node = 0; node < cluster.nodes(); ++node) missing += cluster.world(node) ? 1 : 0;
+  for (const v1::Node& node : status.nodes()) missing -= node.state() == v1::Node::READY ? 1 : 0;
+  if (missing != 0) left += "the nodes that are ready are not those that live; ";
+  return left;
+}
+
+std::string DescribeAll(const SimCluster& cluster, const Works& works) {
+  std::string text;
+  for (const auto& work : works) text += work->IsDone() ? "" : work->Describe() + "\n";
+  const v1::ClusterStatus status = cluster.Describe();
+  for (const v1::Node& node : status.nodes()) text += node.ShortDebugString() + "\n";
+  for (const v1::Owner& owner : status.owners()) text += owner.ShortDebugString() + "\n";
+  return text;
+}
+
+}  // namespace
+
+Scene::Scene(uint64_t seed, Trace& trace) : random_(seed), trace_(trace) {
+  cluster.program = [this](const Started& trial) { return commands.at(trial.experiment)(trial); };
+  cluster.on_message = [this](int from, int to, const google::protobuf::Message& message) {
+    trace_.OnMessage(cluster.now(), from, to, message);
+  };
+  for (int nodes = 2 + Below(3); nodes > 0; --nodes) AddNode(nodes % 2 == 0 ? "east" : "west");
+}
+
+Duration Scene::UpTo(Duration longest) {
+  const Duration limit = longest / (1 << Below(8));
+  return std::chrono::milliseconds(Below(ToMillis(limit) + 1));
+}
+
+void Scene::AddNode(const char* side) {
+  const int cpus = 2 + Below(2);
+  Note(absl::StrCat(NameOf(cluster.nodes()), " starts, with ", cpus, " CPUs, in the ", side));
+  sides_.push_back(side);
+  cluster.AddNode({{"CPU", cpus}, {"GPU", 1}, {side, 1}});
+}
+
+std::optional<int> Scene::AnyNode() {
+  std::vector<int> live;
+  for (int node = 0; node < cluster.nodes(); ++node) {
+    if (cluster.world(node)) live.push_back(node);
+  }
+  return live.empty() ? std::nullopt : std::optional(live[Below(live.size())]);
+}
+
+std::weak_ptr<void> Scene::StartDriver(const Body& main) {
+  const auto life = std::make_shared<bool>();
+  const std::optional<int> node = AnyNode();
+  if (!node) return {};
+  Note("its driver starts on " + NameOf(*node));
+  cluster.StartDriver(*node, [life, main](SimProcess& driver, std::vector<Datum> inputs) {
+    return main(driver, std::move(inputs));
+  });
+  return life;
+}
+
+void Scene::OnSilentWait(const std::string& who) {
+  const int looks = next_silent_waits_[who] = silent_waits_[who] + 1;
+  SIM_REQUIRE(looks < kLooksWithoutReason, who, " waits, and nothing says why");
+}
+
+void Scene::EndLook() { silent_waits_ = std::exchange(next_silent_waits_, {}); }
+
+void RunSeed(uint64_t seed, Trace& trace) {
+  Scene scene(seed, trace);
+  SimCluster& cluster = scene.cluster;
+  Faults faults(scene);
+  const Works works = RandomWorks(scene);
+  const auto is_done = [](const auto& work) { return work->IsDone(); };
+
+  Instant next_look = cluster.now();
+  const auto step = [&] {
+    for (const auto& work : works) work->Tend();
+    cluster.RunFor(std::chrono::milliseconds(50 + scene.Below(400)));
+    faults.Tend();
+    if (cluster.now() < next_look || !cluster.head_answers()) return;
+    next_look = cluster.now() + 1s;
+    LookAtHead(scene, works);
+  };
+  while (!faults.AreOver()) {
+    step();
+    if (std::ranges::all_of(works, is_done)) faults.Cease();
+  }
+  scene.Note("the faults are over");
+
+  for (const Instant limit = cluster.now() + kTimeToFinish; !std::ranges::all_of(works, is_done);) {
+    SIM_REQUIRE(cluster.now() < limit, "work hangs: ", DescribeAll(cluster, works));
+    step();
+  }
+  for (const Instant limit = cluster.now() + kTimeToCleanUp; !WhatIsLeft(cluster).empty();) {
+    SIM_REQUIRE(cluster.now() < limit, "something leaks: ", WhatIsLeft(cluster), "\n",
+                DescribeAll(cluster, works));
+    step();
+  }
+}
+
+}  // namespace covey::sim

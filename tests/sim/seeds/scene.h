@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <absl/strings/str_cat.h>
+
+#include "common/check.h"
+#include "tests/sim/seeds/trace.h"
+#include "tests/sim/sim_cluster.h"
+
+// Ends the run with a message in pieces, which are evaluated only then.
+#define SIM_REQUIRE(condition, ...) \
+  ((condition) ? static_cast<void>(0) : ::covey::Crash(absl::StrCat(__VA_ARGS__)))
+
+namespace covey::sim {
+
+// What the work and the faults of one seed share.
+class Scene {
+ public:
+  Scene(uint64_t seed, Trace& trace);
+
+  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
+  bool OneIn(int n) { return Below(n) == 0; }
+
+  // Each order of magnitude is about as likely as the next.
+  Duration UpTo(Duration longest);
+
+  void Note(const std::string& text) { trace_.Note(cluster.now(), text); }
+
+  // It offers the same one of the resources "east" and "west".
+  void AddNodeLike(int node) { AddNode(sides_[node]); }
+
+  // A live one, if there is any.
+  std::optional<int> AnyNode();
+
+  // On any node. The result expires with the process.
+  std::weak_ptr<void> StartDriver(const Body& main);
+
+  // Tell it at each look of all that waits with no reason. Ends the run if that lasts.
+  void OnSilentWait(const std::string& who);
+  void EndLook();
+
+  SimCluster cluster{{.nodes = 0}};
+
+  // What the commands of each experiment do.
+  std::map<std::string, SimWorker::Program> commands;
+
+  // A fault has struck that may cost work. Until then, nothing may fail or run again.
+  bool harmed = false;
+
+  // The head may have forgotten what it acknowledged.
+  bool power_was_cut = false;
+
+ private:
+  void AddNode(const char* side);
+
+  std::vector<const char*> sides_;
+  std::mt19937_64 random_;
+  Trace& trace_;
+
+  // For how many looks in a row: as of the last one, and of this one.
+  std::map<std::string, int> silent_waits_;
+  std::map<std::string, int> next_silent_waits_;
+};
+
+// Something that a user wants done, and sees through whatever fails.
+class Work {
+ public:
+  virtual ~Work() = default;
+
+  // Called a few times a second.
+  virtual void Tend() = 0;
+
+  // Called once a second, while the head answers: checks what that says of it.
+  virtual void Look() {}
+
+  // Once it is, it has been checked.
+  virtual bool IsDone() const = 0;
+
+  // For a run that does not end.
+  virtual std::string Describe() const = 0;
+};
+
+// An experiment; a program of tasks, actors and objects; an application, at most one for a scene.
+std::unique_ptr<Work> RandomSweep(Scene& scene, const std::string& name);
+std::unique_ptr<Work> RandomProgram(Scene& scene, const std::string& name);
+std::unique_ptr<Work> RandomApplication(Scene& scene);
+
+// Runs all of a seed, and crashes if it breaks a promise.
+void RunSeed(uint64_t seed, Trace& trace);
+
+}  // namespace covey::sim
