@@ -51,4 +51,6 @@ endfunction()
 import_modules(google_base MODULES
   protobuf re2 absl_btree absl_flat_hash_map absl_random_random absl_statusor absl_str_format
   absl_synchronization absl_time)
+# Otherwise the order of a map depends on the processor's clock, and no simulation could be replayed.
+target_compile_definitions(google_base INTERFACE GOOGLE_PROTOBUF_NO_RDTSC)
 import_modules(google_grpc MODULES grpc++ protobuf LIBRARIES grpc++_reflection)
