@@ -1,5 +1,7 @@
 #include "worker/runtime/mail.h"
 
+#include <algorithm>
+
 namespace covey::worker {
 namespace {
 
@@ -24,7 +26,9 @@ auto& Mail::Channel<Items>::Add(size_t bytes) {
 template <typename Items>
 void Mail::Channel<Items>::Seal() {
   if (draft.items().empty()) return;
-  stream.Push(draft.SerializeAsString());
+  std::string payload = draft.SerializeAsString();
+  sealed_bytes += payload.size();
+  stream.Push(std::move(payload));
   draft.Clear();
   draft_bytes = 0;
 }
@@ -136,6 +140,27 @@ void Mail::Reset(NodeId node) {
 void Mail::OnNodeLost(NodeId node) {
   Reset(node);
   if (const auto found = peers_.find(node); found != peers_.end()) found->second.lost = true;
+}
+
+Mail::Mark Mail::MarkForPeers() const {
+  Mark mark;
+  for (const auto& [node, channel] : peers_) {
+    // A draft is sealed whole, so its first byte stands for it.
+    const uint64_t drafted = channel.draft.items().empty() ? 0 : 1;
+    if (channel.stream.bytes() + drafted > 0)
+      mark.emplace_back(node, channel.sealed_bytes + drafted);
+  }
+  return mark;
+}
+
+bool Mail::HasArrived(const Mark& mark) const {
+  return std::ranges::all_of(mark, [&](const auto& part) {
+    const auto found = peers_.find(part.first);
+    if (found == peers_.end()) return true;
+    const PeerChannel& channel = found->second;
+    return (channel.stream.bytes() == 0 && channel.draft.items().empty()) ||
+           channel.sealed_bytes - channel.stream.bytes() >= part.second;
+  });
 }
 
 std::vector<NodeId> Mail::Tick() {

@@ -62,6 +62,12 @@ class Mail {
   // The same, and in time forgets that worker, unless it returns.
   void OnNodeLost(NodeId node);
 
+  // Stands for all that has been said to other workers so far. It has arrived once each of them has
+  // acknowledged its part, or been given up.
+  using Mark = std::vector<std::pair<NodeId, uint64_t>>;
+  Mark MarkForPeers() const;
+  bool HasArrived(const Mark& mark) const;
+
   // Call once a second. Returns the workers that it has given up, after long silence.
   std::vector<NodeId> Tick();
 
@@ -71,6 +77,9 @@ class Mail {
     ReliableStream stream;
     Items draft;
     size_t draft_bytes = 0;
+
+    // In all of its epochs.
+    uint64_t sealed_bytes = 0;
 
     auto& Add(size_t bytes);
     void Seal();

@@ -136,7 +136,7 @@ void Waits::OnFailWait(const internal::FromHead::FailWait& order) {
 
 // False if the wait is young, or about to end.
 bool Waits::Describe(const Wait& wait, internal::Waits::Wait& described, int64_t& budget) const {
-  if (timers_.now() - wait.since < kLasting) return false;
+  if (timers_.now() - wait.since < kLasting || !mail_.HasArrived(*wait.said_before)) return false;
   std::vector<ObjectId> pending = wait.objects;
   std::erase_if(pending, [&](ObjectId id) { return objects_.IsSettled(id); });
   const size_t ready = wait.objects.size() - pending.size();
@@ -172,9 +172,18 @@ bool Waits::DescribeChoice(const std::vector<ObjectId>& objects, internal::Waits
   return true;
 }
 
+void Waits::MarkNewWaits() {
+  for (auto& [id, waiting] : waiting_) {
+    for (auto& [number, wait] : waiting.waits) {
+      if (!wait.said_before) wait.said_before = mail_.MarkForPeers();
+    }
+  }
+}
+
 void Waits::Report(bool even_if_unchanged) {
   internal::Waits report;
   int64_t budget = kMostSteps;
+  MarkNewWaits();
   for (const auto& [id, waiting] : waiting_) {
     const HostedLease* lease = leases_.Find(id);
     if (!lease || waiting.untimed_slots < (lease->constructing ? 1 : lease->concurrency()))

@@ -52,6 +52,10 @@ class Waits {
     uint32_t slots = 0;
     bool has_timeout = false;
     Instant since;
+
+    // Until this has arrived, a caller may take a call that ended before the wait for one that is
+    // queued behind it.
+    std::optional<Mail::Mark> said_before;
   };
 
   struct Waiting {
@@ -74,6 +78,7 @@ class Waits {
   bool Describe(const Wait& wait, internal::Waits::Wait& described, int64_t& budget) const;
   bool DescribeChoice(const std::vector<ObjectId>& objects, internal::Waits::Wait& described,
                       int64_t& budget) const;
+  void MarkNewWaits();
   void Report(bool even_if_unchanged);
 
   BlobAccess& blobs_;

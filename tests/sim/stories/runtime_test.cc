@@ -264,6 +264,26 @@ TEST_F(Runtime, ADeadlockAcrossNodesFailsOneWait) {
   ExpectCleanEnd();
 }
 
+TEST_F(Runtime, AResultThatIsStillOnItsWayIsNoDeadlock) {
+  const Body reads = [](SimProcess& p, Inputs inputs) -> Routine {
+    co_return co_await p.Get(inputs[0].refs.at(0));
+  };
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    const Ref actor = co_await p.Actor(Near("b"));
+    const Ref first = p.Call(actor, Sleeps, Number(2000));
+    const Ref second = p.Call(actor, reads, Holding(first));
+    const Datum got = co_await p.Get(second);
+    EXPECT_EQ(got.number, 2000) << got.failure.value_or(Failure()).message();
+    done = true;
+    co_return Datum();
+  });
+  cluster.RunFor(1s);
+  cluster.is_cut = [](int from, int to) { return from == 1 && to == 0; };
+  cluster.RunFor(10s);
+  cluster.is_cut = nullptr;
+  ExpectCleanEnd();
+}
+
 }  // namespace
 }  // namespace covey::sim
 
