@@ -71,7 +71,7 @@ int main(int argc, char** argv) {
 
   const absl::StatusOr<double> y = covey::Get(line->Call<&Line::Predict>(5));
   Require(y.status());
-  std::cout << "at 5 the line is at " << *y << std::endl;
+  std::cout << "at 5 the line is at " << *y << '\n' << std::flush;
 
   const absl::StatusOr<serve::ServeStatus> status = serve::Status();
   Require(status.status());

@@ -14,8 +14,8 @@
 
 namespace covey::head {
 
-// Decides from their reports which trials of one experiment go on: see covey.v1.Scheduler. It does no
-// I/O, and is seeded. A call takes time that grows no faster than the logarithm of the number of
+// Decides from their reports which trials of one experiment go on: see covey.v1.Scheduler. It does
+// no I/O, and is seeded. A call takes time that grows no faster than the logarithm of the number of
 // trials, where the method allows. Not thread-safe.
 //
 // All that it knows is in its notes, each of which is stored with its trial: one that is restored
@@ -38,8 +38,8 @@ class TrialScheduler {
     ~Trials() = default;
   };
 
-  // After one of these, it hears no more reports of the trial's present attempt. An order for a trial
-  // that has finished is ignored.
+  // After one of these, it hears no more reports of the trial's present attempt. An order for a
+  // trial that has finished is ignored.
   struct Order {
     enum class Kind {
       // It has run for as long as any trial is to, and has succeeded.
@@ -59,7 +59,8 @@ class TrialScheduler {
     Kind kind;
     int64_t trial = 0;
 
-    // Reads on from "trial 4 ": "was stopped at step 4, since its loss of 0.9 was not in the best 25%".
+    // Reads on from "trial 4 ": "was stopped at step 4, since its loss of 0.9 was not in the best
+    // 25%".
     std::string reason;
 
     int64_t donor = 0;
@@ -81,8 +82,9 @@ class TrialScheduler {
   // A new trial, before it first runs; or a failed one that is to run again.
   virtual void OnAdded(const v1::Trial& trial) = 0;
 
-  // Each report that has the clock, in order. `loss` is the objective, negated if that is maximized,
-  // and NaN if it is missing. A command does not wait at its checks, and one report may pass several.
+  // Each report that has the clock, in order. `loss` is the objective, negated if that is
+  // maximized, and NaN if it is missing. A command does not wait at its checks, and one report may
+  // pass several.
   virtual void OnReport(const v1::Trial& trial, double time, double loss) = 0;
 
   virtual void OnFinished(const v1::Trial& trial) = 0;

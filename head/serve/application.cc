@@ -40,10 +40,9 @@ Application::Application(const Parts& parts, internal::ApplicationRecord record)
   record_.clear_rollout();
 }
 
-Deployment& Application::Add(internal::DeploymentRecord record) {
-  const std::string key = record.name();
+Deployment& Application::Add(const internal::DeploymentRecord& record) {
   return deployments_
-      .try_emplace(key, parts_.context, parts_.plans, name(), owner_, std::move(record))
+      .try_emplace(record.name(), parts_.context, parts_.plans, name(), owner_, record)
       .first->second;
 }
 
@@ -84,7 +83,7 @@ void Application::Deploy(const internal::Origin& origin, const internal::Applica
     named.insert(deployment.name());
     internal::DeploymentRecord blank;
     blank.set_name(deployment.name());
-    Add(std::move(blank)).Aim(std::move(plan));
+    Add(blank).Aim(std::move(plan));
   }
   for (auto& [key, deployment] : deployments_) {
     if (!named.contains(key)) deployment.EndRollout("belongs to a rollout that was superseded");

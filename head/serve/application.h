@@ -45,7 +45,7 @@ class Application {
   void CheckInvariants() const;
 
  private:
-  Deployment& Add(internal::DeploymentRecord record);
+  Deployment& Add(const internal::DeploymentRecord& record);
 
   // As workers have it. A first version is routed to from the start.
   const internal::Entrance& entrance() const;

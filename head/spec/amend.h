@@ -18,8 +18,8 @@ struct Amended {
 };
 
 // Applies the `trials` and the `experiment` of `request` to `stored`, whose trials so far have
-// `points`. The name stays, and so do the seed, unless another is given, and a function's key prefix.
-// INVALID_ARGUMENT says what cannot be changed, or is wrong.
+// `points`. The name stays, and so do the seed, unless another is given, and a function's key
+// prefix. INVALID_ARGUMENT says what cannot be changed, or is wrong.
 absl::StatusOr<Amended> Amend(const v1::Experiment& stored, const v1::ResumeRequest& request,
                               const std::vector<const v1::Point*>& points);
 

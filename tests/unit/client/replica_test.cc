@@ -150,6 +150,7 @@ TEST_F(AReplica, AnEventLoopWaitsForCallsRingsAndItsOwnEventsTogether) {
 
   const auto ringing = std::async(std::launch::async, [&] { poller.Ring(); });
   EXPECT_FALSE(poller.Wait(kNever));
+  ringing.wait();
   eventfd_write(events.get(), 1);
   EXPECT_TRUE(poller.Wait(kNever));
 
