@@ -114,10 +114,10 @@ const Suspect* MemoryPolicy::Choose(const MemoryUse& use, int64_t covey_bytes,
   const bool leases_grow =
       growth >= NotableBytes(use) && 2 * growth >= use.used_bytes - baseline_->use.used_bytes;
   const bool is_coveys = use.used_bytes - covey_bytes <= 2 * use.reserve_bytes();
-  if (!leases_grow && !(is_coveys && now - baseline_->time >= kTimeToShowGrowth)) return nullptr;
+  if (!leases_grow && (!is_coveys || now - baseline_->time < kTimeToShowGrowth)) return nullptr;
 
   const int64_t enough = std::max(-use.room_bytes(), use.reserve_bytes());
-  if (undeclared < enough && !(is_coveys && held >= enough)) return nullptr;
+  if (undeclared < enough && (!is_coveys || held < enough)) return nullptr;
   const auto weigh = undeclared >= enough ? Undeclared : Held;
 
   // Of those that weigh at least half as much as the heaviest, the one that grows fastest.

@@ -127,7 +127,8 @@ void Replicas::Probe(const HostedLease& lease, Watched& replica, Duration elapse
   if (replica.probe_waited) {
     const Duration patience = std::max(
         kLeastSilence, kFailuresToBeSick * FromSeconds(replica.options.health_check_timeout_s()));
-    if ((*replica.probe_waited += elapsed) < patience) return;
+    *replica.probe_waited += elapsed;
+    if (*replica.probe_waited < patience) return;
     return executors_.Kill(
         lease.process, "was killed, since it gave no sign of life for " + FormatDuration(patience));
   }
@@ -157,7 +158,8 @@ void Replicas::GiveUp(LeaseId id, Watched& replica, const std::string& fault) {
 void Replicas::Check(const HostedLease& lease, Watched& replica, Duration elapsed) {
   if (replica.check_waited) {
     const Duration timeout = FromSeconds(replica.options.health_check_timeout_s());
-    if (!lease.calls.empty() || (*replica.check_waited += elapsed) < timeout) return;
+    if (lease.calls.empty()) *replica.check_waited += elapsed;
+    if (*replica.check_waited < timeout) return;
     OnChecked(replica, "check_health did not return within " + FormatDuration(timeout));
   } else if (timers_.now() >= replica.next_check) {
     replica.next_check = timers_.now() + FromSeconds(replica.options.health_check_period_s());
