@@ -36,7 +36,8 @@ Faults::Faults(Scene& scene)
   UpsetNetwork();
   cluster_.is_cut = [this](int from, int to) { return cuts_.contains({from, to}); };
   cluster_.after_event = [this] {
-    if (events_to_strike_ > 0 && --events_to_strike_ == 0) Strike();
+    if (events_to_strike_ <= 0) return;
+    if (--events_to_strike_ == 0) Strike();
   };
 }
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,7 +16,11 @@ from covey._session import current_call
 
 _T = TypeVar("_T")
 
+# A turn of the loop costs more than a small part of a stream, so quick parts share one.
+_LONGEST_TURN_S = 0.0002
+
 _in_sync_handler = False
+_turn_ends = 0.0
 
 
 def in_sync_handler() -> bool:
@@ -35,8 +40,13 @@ def run_sync(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
 
 async def room(call: Call) -> None:
     """Waits until more of a response may be made. Other requests, and a cancel, get their turn."""
+    global _turn_ends
     woken = asyncio.get_running_loop().create_future()
-    await (asyncio.sleep(0) if call.has_room(waker(woken)) else woken)
+    if not call.has_room(waker(woken)):
+        await woken
+    elif time.monotonic() >= _turn_ends:
+        await asyncio.sleep(0)
+        _turn_ends = time.monotonic() + _LONGEST_TURN_S
 
 
 def wait_for_threads(sparing: Callable[[Call], contextlib.AbstractContextManager[None]]) -> None:
