@@ -6,11 +6,30 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "processes")
 
-from harness import BINARY, Sandbox  # noqa: E402
+from harness import BINARY, SANITIZED, Sandbox  # noqa: E402
 from processes import adopt_orphans, kill_descendants  # noqa: E402
+from sanitizers import Reports  # noqa: E402
 
 # A shell starts a background job with SIGINT ignored, which every process here would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def sanitizer_reports(tmp_path_factory):
+    return Reports(tmp_path_factory.mktemp("sanitizers"))
+
+
+@pytest.fixture(autouse=SANITIZED, scope="module")
+def no_report_in_the_module(sanitizer_reports):
+    """For a cluster that a file's tests share, which ends after the last of them."""
+    yield
+    sanitizer_reports.assert_none_is_new()
+
+
+@pytest.fixture(autouse=SANITIZED)
+def no_report_in_the_test(sanitizer_reports):
+    yield
+    sanitizer_reports.assert_none_is_new()
 
 
 @pytest.fixture

@@ -13,13 +13,10 @@ from standing import Standing, run_driver
 
 import covey
 from covey import exceptions, serve
-from harness import GATE, START
+from harness import GATE, SANITIZED, START
 from processes import wait_for
 
-pytestmark = pytest.mark.skipif(
-    any(name.endswith("SAN_OPTIONS") for name in os.environ),
-    reason="a sanitizer's own memory would fill the limit",
-)
+pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitizer's own memory would fill the limit")
 
 LIMIT = ("--memory-limit", "160MiB")
 NUMBERS = r"ran out of memory.* held [\d.]+ MiB.* of its limit of 160 MiB in use"
