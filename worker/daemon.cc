@@ -36,6 +36,12 @@ std::vector<std::string> PresetThreadVariables() {
   return names;
 }
 
+// Empty if connections to `address` may leave loopback. To connect to, a wildcard means loopback.
+std::string LoopbackIn(const Address& address) {
+  if (address.IsWildcard()) return "127.0.0.1";
+  return address.IsLoopback() ? address.host : "";
+}
+
 // Passes events from the link and the runner to the core, and its actions and messages back.
 class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
  public:
@@ -130,10 +136,8 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   absl::Status Open(const HeadContact& head) {
     COVEY_ASSIGN_OR_RETURN(const Address head_address,
                            ParseAddress(head.address, kDefaultHeadPort));
-    Address listen =
-        options_.listen.value_or(Address{head_address.IsLoopback() ? head_address.host : ""});
-    const bool with_tls = !listen.IsLoopback() || options_.advertise;
-    COVEY_ASSIGN_OR_RETURN(listen.port, link_->Listen(listen, with_tls));
+    Address listen = options_.listen.value_or(Address{LoopbackIn(head_address)});
+    COVEY_ASSIGN_OR_RETURN(listen.port, link_->Listen(listen, ReachOf(listen)));
     Address advertised = options_.advertise.value_or(listen);
     if (advertised.port == 0) advertised.port = listen.port;
     node_.set_address(advertised.ToString());
@@ -147,6 +151,12 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     }
     fibers_.Spawn([this] { RunEffects(); });
     return absl::OkStatus();
+  }
+
+  HeadLink::Reach ReachOf(const Address& listen) const {
+    if (!listen.IsLoopback()) return HeadLink::Reach::kAnywhere;
+    if (!options_.listen) return HeadLink::Reach::kLikeItsHead;
+    return options_.advertise ? HeadLink::Reach::kAnywhere : HeadLink::Reach::kLoopback;
   }
 
   // Carries out what events and the time have led to. It runs once the other fibers wait, so all

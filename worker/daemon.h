@@ -34,7 +34,8 @@ struct DaemonOptions {
   // Amounts that replace or add to what is found on this machine. An amount of 0 offers none.
   ResourceMap resources;
 
-  // Default: a free port, on loopback if the head is reached on loopback, else on every interface.
+  // Default: a free port on every interface, but on loopback alone if the head is reached there and
+  // does not itself listen on every interface.
   std::optional<Address> listen;
 
   // Default: that port, at the address from which the head sees this worker connect.

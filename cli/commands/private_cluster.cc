@@ -121,6 +121,7 @@ class Daemons {
   absl::StatusOr<internal::HeadRecord> StartHeadAndWorker(const Options& options) {
     std::unique_ptr<worker::Runner> runner;
     worker::DaemonOptions settings = {.resources = options.offer,
+                                      .listen = Address{kLoopback},
                                       .store_bytes = options.store_bytes};
     if (!options.no_worker) {
       COVEY_ASSIGN_OR_RETURN(settings.memory_limit, ChooseMemoryLimit(""));

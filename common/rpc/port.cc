@@ -33,20 +33,41 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const Address& address,
                                                  const std::shared_ptr<const Keyring>& keyring,
                                                  Duration patience, grpc::ServerBuilder& builder) {
   COVEY_ASSIGN_OR_RETURN(ListeningSockets sockets, ListenOnBothFamilies(address));
-  std::unique_ptr<Port> port(new Port(std::move(sockets), patience));
+  std::unique_ptr<Port> port(new Port(address.host, std::move(sockets), patience));
   for (const Wire wire : {Wire::kTls, Wire::kLoopback, Wire::kExposed}) {
     if (wire == Wire::kTls && keyring->identity().key.empty()) continue;
     port->acceptors_[wire] = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         TokenGuard(keyring, wire));
   }
-  for (const Fd& fd : port->sockets_.fds) {
-    port->fibers_.Spawn([self = port.get(), &fd] { self->AcceptAll(fd.get()); });
-  }
+  port->StartAccepting();
   return port;
 }
 
-Port::~Port() {
+Port::~Port() { StopAccepting(); }
+
+absl::Status Port::MoveTo(const std::string& host) {
+  if (host == host_) return absl::OkStatus();
+  StopAccepting();
+  sockets_.fds.clear();  // One address of a port cannot be listened on beside all of them.
+  absl::StatusOr<ListeningSockets> sockets = ListenOnBothFamilies({host, number()});
+  absl::Status status = sockets.status();
+  if (status.ok()) {
+    host_ = host;
+  } else {
+    sockets = ListenOnBothFamilies({host_, number()});
+  }
+  if (sockets.ok()) sockets_ = *std::move(sockets);
+  StartAccepting();
+  return status;
+}
+
+void Port::StartAccepting() {
+  closing_ = false;
+  for (const Fd& fd : sockets_.fds) fibers_.Spawn([this, &fd] { AcceptAll(fd.get()); });
+}
+
+void Port::StopAccepting() {
   closing_ = true;
   for (auto& [fd, event] : waiting_) event.Notify();
   fibers_.Join();

@@ -28,16 +28,24 @@ class Port {
 
   int number() const { return sockets_.port; }
 
+  // Listens at `host` from now on, with the same number. What it has handed over stays open. If it
+  // fails, it listens where it did.
+  absl::Status MoveTo(const std::string& host);
+
  private:
-  Port(ListeningSockets sockets, Duration patience)
-      : sockets_(std::move(sockets)), patience_(patience) {}
+  Port(std::string host, ListeningSockets sockets, Duration patience)
+      : host_(std::move(host)), sockets_(std::move(sockets)), patience_(patience) {}
+
+  void StartAccepting();
+  void StopAccepting();
 
   // Waits until `fd` changes, the deadline comes or this is closing.
   void Await(int fd, Instant deadline);
   void AcceptAll(int listening);
   void HandOver(AcceptedSocket socket);
 
-  const ListeningSockets sockets_;
+  std::string host_;
+  ListeningSockets sockets_;
   const Duration patience_;
   std::map<Wire, std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>> acceptors_;
   std::map<int, Event> waiting_;

@@ -88,6 +88,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
 
 Server::~Server() { Stop(); }
 
+absl::Status Server::MoveTo(const std::string& host) {
+  return WithContext(listener_->MoveTo(host),
+                     "cannot listen on " + Address{host, port_}.ToString());
+}
+
 void Server::Stop() {
   if (!server_ || std::exchange(stopping_, true)) return;
   listener_.reset();

@@ -33,6 +33,11 @@ class Call {
   // The client's IP address.
   std::string PeerHost() const;
 
+  // Before the first write.
+  void AddHeader(const std::string& key, const std::string& value) {
+    context_.AddInitialMetadata(key, value);
+  }
+
  protected:
   friend class Server;
 
@@ -95,6 +100,9 @@ class Server {
   void Stop();
 
   int port() const { return port_; }
+
+  // Before Stop. Listens at `host` instead, on the same port, and keeps its connections.
+  absl::Status MoveTo(const std::string& host);
 
   // For the process's own calls as a client. With one queue there is one polling thread, and no
   // message is read by one such thread only to be handed to another.

@@ -99,7 +99,7 @@ class HeadDaemon final : public Daemon {
     actors_.HandleOn(*server_);
     experiments_.HandleOn(*server_);
     serve_.HandleOn(*server_);
-    link_.HandleOn(*server_);
+    link_.HandleOn(*server_, options.listen);
     return absl::OkStatus();
   }
 

@@ -8,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/archive.h"
+#include "common/rpc/link_headers.h"
 #include "head/store/uploads.h"
 
 namespace covey::head {
@@ -49,7 +50,8 @@ absl::Status Transfer(absl::FunctionRef<absl::Status(OnLoop)> work) {
 
 }  // namespace
 
-void LinkService::HandleOn(Server& server) {
+void LinkService::HandleOn(Server& server, const Address& address) {
+  listens_everywhere_ = address.IsWildcard();
   using Self = LinkService;
   server.Handle(*this, &Self::RequestJoin, std::bind_front(&Self::OnJoin, this));
   server.Handle(*this, &Self::RequestFetchSnapshot, std::bind_front(&Self::OnFetchSnapshot, this));
@@ -64,6 +66,7 @@ void LinkService::HandleOn(Server& server) {
 }
 
 absl::Status LinkService::OnJoin(DuplexCall<internal::WorkerMessage, internal::HeadMessage>& call) {
+  if (listens_everywhere_) call.AddHeader(kListensEverywhereHeader, "yes");
   Outlet outlet = {.close = [&call] { call.Cancel(); }};
   const LinkId link = shell_.Attach(outlet);
   AccessService::Holder holder(access_, outlet);

@@ -13,7 +13,8 @@ class LinkService : public internal::Link::AsyncService {
   LinkService(Shell& shell, ExperimentCalls& calls, AccessService& access)
       : shell_(shell), calls_(calls), access_(access) {}
 
-  void HandleOn(Server& server);
+  // The server listens on `address`.
+  void HandleOn(Server& server, const Address& address);
 
  private:
   using Empty = google::protobuf::Empty;
@@ -30,6 +31,7 @@ class LinkService : public internal::Link::AsyncService {
   Shell& shell_;
   ExperimentCalls& calls_;
   AccessService& access_;
+  bool listens_everywhere_ = false;
 
   // Apart from the shell's, so that snapshots and blobs delay no answer.
   ThreadPool pool_{4};

@@ -97,7 +97,7 @@ absl::Status BlobTransfers::Pull(const internal::Peer& from, BlobId blob, absl::
     status = absl::UnavailableError(why_cancelled.empty() ? status.message() : why_cancelled);
     Forget(node);  // A new channel has no back-off left over.
   }
-  return WithContext(status, "cannot fetch the value from the worker at " + from.address());
+  return WithContext(status, "cannot fetch the value from the worker at " + calls_.AddressOf(from));
 }
 
 absl::Status BlobTransfers::Receive(Connection& connection, grpc::ClientContext& context,

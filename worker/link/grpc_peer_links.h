@@ -35,6 +35,9 @@ class GrpcPeerLinks final : public PeerLinks {
   // Beyond loopback, it calls only workers whose certificates this one has signed.
   void SetAuthority(const std::string& certificate) { calls_.trust.authority = certificate; }
 
+  // The address by which this worker reaches its head.
+  void SetHead(const std::string& address) { calls_.head = address; }
+
   void Attach(Listener& listener, Store& store, const internal::Peer& self) override {
     parcels_.Attach(listener);
     blobs_.Attach(store);

@@ -6,8 +6,10 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
+#include <spdlog/spdlog.h>
 
 #include "common/join_string.h"
+#include "common/rpc/link_headers.h"
 #include "common/rpc/server.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
@@ -31,14 +33,17 @@ class GrpcHeadLink final : public HeadLink {
  public:
   PeerLinks& peers() override { return peers_; }
 
-  absl::StatusOr<int> Listen(const Address& address, bool with_tls) override {
-    if (with_tls) keyring_->SetIdentity(MakeAuthority());  // A stand-in, which nobody trusts.
+  absl::StatusOr<int> Listen(const Address& address, Reach reach) override {
+    // A stand-in, which nobody trusts.
+    if (reach != Reach::kLoopback) keyring_->SetIdentity(MakeAuthority());
+    if (reach == Reach::kLikeItsHead) narrow_host_ = address.host;
     COVEY_ASSIGN_OR_RETURN(server_, peers_.Listen(address, keyring_));
     return server_->port();
   }
 
   absl::Status Join(const std::string& address, const std::string& token, Peer& peer) override {
     address_ = address;
+    peers_.SetHead(address);
     if (token != std::exchange(given_token_, token)) {
       const JoinString join = JoinString::Parse(token);
       keyring_->SetTokens({.current = join.token});
@@ -50,7 +55,7 @@ class GrpcHeadLink final : public HeadLink {
     const auto stub = internal::Link::NewStub(OpenChannel(address, trust_));
     ClientCall call(*this);
     const auto stream = stub->PrepareAsyncJoin(&call.context, server_->queue().get());
-    if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, peer);
+    if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, call.context, peer);
     absl::Status status = Finish(*stream);
     if (absl::IsUnavailable(status)) COVEY_RETURN_IF_ERROR(CheckTrusted(address, status.message()));
     const std::string spare = keyring_->tokens().spare;
@@ -269,7 +274,7 @@ class GrpcHeadLink final : public HeadLink {
     return answer;
   }
 
-  void Converse(Stream& stream, Peer& peer) {
+  void Converse(Stream& stream, const grpc::ClientContext& context, Peer& peer) {
     peer.OnConnected();
     bool reading = true;
     FiberGroup writer;
@@ -284,7 +289,9 @@ class GrpcHeadLink final : public HeadLink {
       }
     });
     internal::HeadMessage message;
+    bool is_first = true;
     while (Await([&](void* tag) { stream.Read(&message, tag); })) {
+      if (std::exchange(is_first, false)) ListenLikeTheHead(context);
       if (message.has_credentials()) {
         Adopt(message.credentials());
         continue;
@@ -294,6 +301,14 @@ class GrpcHeadLink final : public HeadLink {
     }
     reading = false;
     wake_.Notify();
+  }
+
+  void ListenLikeTheHead(const grpc::ClientContext& context) {
+    if (!narrow_host_) return;
+    const bool everywhere = context.GetServerInitialMetadata().contains(kListensEverywhereHeader);
+    if (const absl::Status moved = server_->MoveTo(everywhere ? "" : *narrow_host_); !moved.ok()) {
+      spdlog::warn("{}", std::string(moved.message()));
+    }
   }
 
   void Adopt(const internal::Credentials& credentials) {
@@ -321,6 +336,10 @@ class GrpcHeadLink final : public HeadLink {
 
   GrpcPeerLinks peers_;
   Server* server_ = nullptr;
+
+  // With Reach::kLikeItsHead: where it listens if its head does not listen everywhere.
+  std::optional<std::string> narrow_host_;
+
   ThreadPool disk_{2};
   std::string address_;
   std::string given_token_;

@@ -27,6 +27,17 @@ class HeadLink : public Runner::Transfers, public Store::Source {
     virtual std::optional<internal::WorkerMessage> TakeMessage() = 0;
   };
 
+  // From where the worker's own port takes calls.
+  enum class Reach {
+    kLoopback,
+
+    // From wherever its address can be reached, once a head has given it a certificate.
+    kAnywhere,
+
+    // The same, and while its head listens on every interface, so does it.
+    kLikeItsHead,
+  };
+
   static std::unique_ptr<HeadLink> Create();
 
   // The links to other workers, which share this one's port and token. They last as long as this.
@@ -34,8 +45,8 @@ class HeadLink : public Runner::Transfers, public Store::Source {
 
   // Opens the worker's own port, and returns its number. It closes with `peers`, which is
   // how the head tells a worker that is gone from one that is out of reach. It takes no call until
-  // Join, and `with_tls`, none from beyond loopback until a head has given it a certificate.
-  virtual absl::StatusOr<int> Listen(const Address& address, bool with_tls) = 0;
+  // Join.
+  virtual absl::StatusOr<int> Listen(const Address& address, Reach reach) = 0;
 
   // After Listen. Connects, and carries messages until the stream ends. Returns why it did:
   // PERMISSION_DENIED if it does not trust the head. A token that a rotation brought takes the

@@ -94,7 +94,7 @@ void ParcelStreams::KeepDialling(const std::shared_ptr<Link>& link) {
     const absl::Status status = Dial(link);
     if (Clock::now() - start > kLongestPause) pause = kFirstPause;
     if (pause == kLongestPause && !link->forgotten && !std::exchange(complained, true)) {
-      spdlog::warn("cannot reach the worker at {}: {}", link->peer.address(),
+      spdlog::warn("cannot reach the worker at {}: {}", calls_.AddressOf(link->peer),
                    std::string(status.message()));
     }
     link->pause_over.Wait(Clock::now() + pause);

@@ -48,7 +48,19 @@ class PeerCalls {
   bool Await(absl::FunctionRef<void(void*)> start) const { return server->queue().Await(start); }
 
   std::shared_ptr<grpc::Channel> ChannelTo(const internal::Peer& peer) const {
-    return OpenChannel(peer.address(), trust);
+    return OpenChannel(AddressOf(peer), trust);
+  }
+
+  // A worker that is known by a loopback address is on the head's host. One that is not finds it
+  // where it finds the head.
+  std::string AddressOf(const internal::Peer& peer) const {
+    const absl::StatusOr<Address> theirs = ParseAddress(peer.address(), 0);
+    const absl::StatusOr<Address> own = ParseAddress(self->address(), 0);
+    const absl::StatusOr<Address> heads = ParseAddress(head, 0);
+    if (!theirs.ok() || !own.ok() || !heads.ok() || !theirs->IsLoopback() || own->IsLoopback()) {
+      return peer.address();
+    }
+    return Address{heads->host, theirs->port}.ToString();
   }
 
   void Authorize(grpc::ClientContext& context) const {
@@ -60,6 +72,7 @@ class PeerCalls {
   std::shared_ptr<const Keyring> keyring;
 
   Trust trust;
+  std::string head;
 
   // From Attach on.
   std::optional<internal::Peer> self;
