@@ -14,7 +14,11 @@
 
 namespace covey {
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust) {
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust,
+                                           Duration patience) {
+  // To connect to, a wildcard means loopback.
+  const absl::StatusOr<Address> parsed = ParseAddress(address, 0);
+  const bool is_local = parsed.ok() && (parsed->IsLoopback() || parsed->IsWildcard());
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -26,11 +30,9 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Tru
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
   // A head whose host has vanished closes nothing. One that is only stalled is called again.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  // This is the socket's TCP_USER_TIMEOUT too.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, ToMillis(is_local ? kUsualPatience : patience));
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // To connect to, a wildcard means loopback.
-  const absl::StatusOr<Address> parsed = ParseAddress(address, 0);
-  const bool is_local = parsed.ok() && (parsed->IsLoopback() || parsed->IsWildcard());
   if (!is_local && !trust.authority.empty()) arguments.SetSslTargetNameOverride(kWorkerName);
   // Without the scheme, a host named "unix" would be taken for one.
   return grpc::CreateCustomChannel(

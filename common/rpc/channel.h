@@ -8,6 +8,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
+#include "common/clock.h"
 #include "common/rpc/trust.h"
 #include "common/status.h"
 
@@ -19,9 +20,14 @@ inline constexpr int kLargestMessage = 384 << 20;
 // Files travel in pieces of this size.
 inline constexpr size_t kTransferChunk = 1 << 20;
 
+// How long gRPC itself lets the other end leave data unacknowledged.
+inline constexpr Duration kUsualPatience = std::chrono::seconds(20);
+
 // A channel with a connection of its own. It uses no proxy, and reconnects within a second.
 // It is plaintext to loopback, and otherwise TLS to a server that `trust` knows.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust);
+// It gives up a connection to another host that has acknowledged nothing for `patience`.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Trust& trust,
+                                           Duration patience = kUsualPatience);
 
 // Has the call present `token`, which may be a join string.
 void Authorize(grpc::ClientContext& context, const std::string& token);

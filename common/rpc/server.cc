@@ -13,9 +13,6 @@ namespace covey {
 
 namespace health = grpc::health::v1;
 
-// How long gRPC itself lets a client leave data unacknowledged.
-constexpr Duration kUsualPatience = std::chrono::seconds(20);
-
 bool Call::Sleep(Instant deadline) {
   if (!over_.done) over_.event.Wait(deadline);
   return !over_.done;

@@ -21,6 +21,10 @@ namespace {
 
 constexpr Duration kUploadPatience = std::chrono::seconds(30);
 
+// TCP doubles its pauses, and so could keep a worker silent for as long again as its network was
+// down. A new connection is tried every second or so.
+constexpr Duration kLinkPatience = std::chrono::seconds(2);
+
 // Whatever cut a transfer short, the head may be there for another try. gRPC has no code of its
 // own for a stream whose connection closed under it.
 absl::Status AsTransferResult(const absl::Status& status) {
@@ -52,7 +56,7 @@ class GrpcHeadLink final : public HeadLink {
     unconfirmed_ = 0;
     transfers_.reset();
     // A new channel has no back-off left over from earlier failures.
-    const auto stub = internal::Link::NewStub(OpenChannel(address, trust_));
+    const auto stub = internal::Link::NewStub(OpenChannel(address, trust_, kLinkPatience));
     ClientCall call(*this);
     const auto stream = stub->PrepareAsyncJoin(&call.context, server_->queue().get());
     if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, call.context, peer);
