@@ -89,12 +89,33 @@ absl::Status Store::Activate(const std::string& folder, ExperimentWriter writer,
     COVEY_RETURN_IF_ERROR(
         database_.Run("REPLACE INTO active VALUES (?)", {absl::string_view(folder)}));
     if (idempotency_key.empty()) return absl::OkStatus();
+    COVEY_RETURN_IF_ERROR(ForgetDeletedSubmissions(folder));
     return database_.Run("REPLACE INTO submissions VALUES (?, ?)",
                          {absl::string_view(idempotency_key), absl::string_view(folder)});
   };
   COVEY_RETURN_IF_ERROR(Commit(record));
   writers_.emplace(folder, std::move(writer));
   return absl::OkStatus();
+}
+
+// Nobody tells the head when a folder is deleted. Each submission looks at the next few, which
+// clears keys faster than they come.
+absl::Status Store::ForgetDeletedSubmissions(const std::string& new_folder) {
+  constexpr int64_t kLooks = 8;
+  std::vector<std::pair<std::string, std::string>> next;
+  COVEY_RETURN_IF_ERROR(
+      database_.Query("SELECT key, folder FROM submissions WHERE key > ? ORDER BY key LIMIT ?",
+                      {absl::string_view(last_key_checked_), kLooks}, [&](const Row& row) {
+                        next.emplace_back(row.Bytes(0), row.Bytes(1));
+                        return absl::OkStatus();
+                      }));
+  last_key_checked_ = std::ssize(next) == kLooks ? next.back().first : "";
+  for (const auto& [key, folder] : next) {
+    if (std::error_code error; fs::exists(folder, error) || error) continue;
+    COVEY_RETURN_IF_ERROR(
+        database_.Run("DELETE FROM submissions WHERE key = ?", {absl::string_view(key)}));
+  }
+  return database_.Run("DELETE FROM submissions WHERE folder = ?", {absl::string_view(new_folder)});
 }
 
 absl::Status Store::Deactivate(const std::string& folder) {

@@ -24,7 +24,8 @@ class Store {
   // The folders of the experiments that the previous head was running.
   absl::StatusOr<std::vector<std::string>> ActiveFolders();
 
-  // The folder that was submitted with this idempotency key, or "".
+  // The folder that was submitted with this idempotency key, or "". A key is forgotten some time
+  // after its folder is deleted, and at once if another key takes that folder.
   absl::StatusOr<std::string> FindSubmission(const std::string& key);
 
   // Records, durably, that this head runs the folder, and keeps `writer` until its final write.
@@ -58,6 +59,7 @@ class Store {
   // Commits to head.db and syncs it: for what changes rarely.
   absl::Status Commit(absl::FunctionRef<absl::Status()> body);
   absl::Status CommitLazily(absl::FunctionRef<absl::Status()> body);
+  absl::Status ForgetDeletedSubmissions(const std::string& new_folder);
   absl::Status WriteOwn(const internal::StoreBatch& batch);
   absl::Status WriteNode(const internal::StoreBatch::NodeWrite& write);
   absl::Status WriteRow(const internal::RuntimeRow& row);
@@ -69,6 +71,7 @@ class Store {
   std::map<std::string, ExperimentWriter> ended_;
   std::set<std::string> unsynced_;
   std::map<std::string, absl::Status> broken_;
+  std::string last_key_checked_;
 
   // How many of its experiments' writes a batch that failed had committed. A journal only grows, so
   // they must not be made again.
