@@ -15,6 +15,10 @@ using internal::Failure;
 // For the running tasks of a worker that shuts down.
 constexpr Duration kTaskGrace = std::chrono::seconds(5);
 
+// A caller that gives a lease back lowers its demand too, but that word may be seconds late. Until
+// it comes, each new lease comes straight back. Only this many are tried again in a tick.
+constexpr size_t kMostReturns = 8;
+
 void TellRefusal(Mail& mail, NodeId node, uint64_t number, Failure failure) {
   internal::FromHead::Refusal& refusal = *mail.Tell(node).mutable_refusal();
   refusal.set_demand(number);
@@ -47,12 +51,18 @@ class Demands::Queue final : public Occupant {
     if (wanted_ == 0 && !item.has_origin()) return;
     wanted_ = item.leases();
     waiting_ = item.waiting();
+    unconfirmed_.clear();
+    returns_ = 0;
     if (!item.name().empty() && item.name() != name_) {
       name_ = item.name();
       context().cluster.Rename(owner(), name_);
     }
     context().cluster.Reconsider(owner());
     FinishIfIdle();
+  }
+
+  void OnTick() {
+    if (std::exchange(returns_, 0) >= kMostReturns) context().cluster.Reconsider(owner());
   }
 
   bool Restore(const internal::LeaseRecord& record) {
@@ -70,11 +80,15 @@ class Demands::Queue final : public Occupant {
   std::string Title() const override { return "task " + name_; }
 
   size_t Wants() const override {
-    return AwaitsGroup() || wanted_ <= leases_.size() ? 0 : wanted_ - leases_.size();
+    if (AwaitsGroup() || returns_ >= kMostReturns) return 0;
+    return wanted_ <= leases_.size() ? 0 : wanted_ - leases_.size();
   }
 
   std::string WaitReason() const override {
-    std::string reason = wanted_ > leases_.size() ? Occupant::WaitReason() : "";
+    if (wanted_ <= leases_.size()) return "";
+    std::string reason = returns_ >= kMostReturns
+                             ? Title() + " waits for word from its caller, whose leases come back"
+                             : Occupant::WaitReason();
     if (!reason.empty() && waiting_ > 1)
       absl::StrAppend(&reason, "; ", waiting_, " such tasks wait");
     return reason;
@@ -89,6 +103,7 @@ class Demands::Queue final : public Occupant {
   Work OnGranted(LeaseId lease, const Allocation& allocation,
                  const std::string& /*node*/) override {
     leases_.insert(lease);
+    if (hosting_.tasks().profile().max_calls() == 0) unconfirmed_.insert(lease);
     context().rows.Put(Rows::Kind::kTasks, Hex(Raw(lease)), [&](internal::RuntimeRecord& row) {
       *row.mutable_tasks()->mutable_lease() = ToRecord(lease, allocation);
       *row.mutable_tasks()->mutable_hosting() = hosting_;
@@ -102,12 +117,19 @@ class Demands::Queue final : public Occupant {
     if (report.exit().cause() == internal::Exit::NOT_STARTED) {
       Refuse(Failure::ENVIRONMENT, absl::StrCat(Title(), " cannot start: ", report.exit().error()));
     }
+    const internal::Exit& exit = report.exit();
+    const bool is_clean =
+        exit.cause() == internal::Exit::FINISHED && exit.status() == 0 && exit.signal() == 0;
+    if (is_clean && unconfirmed_.contains(lease) && ++returns_ == kMostReturns) {
+      context().cluster.Reconsider(owner());
+    }
     Forget(lease);
   }
 
   void OnLost(LeaseId lease, const std::string& /*why*/) override { Forget(lease); }
 
   void OnReclaimed(LeaseId lease) override {
+    unconfirmed_.erase(lease);
     context().mail.Tell(key().first).set_reclaim(Raw(lease));
   }
 
@@ -145,6 +167,7 @@ class Demands::Queue final : public Occupant {
 
   void Forget(LeaseId lease) {
     leases_.erase(lease);
+    unconfirmed_.erase(lease);
     context().rows.Erase(Rows::Kind::kTasks, Hex(Raw(lease)));
     FinishIfIdle();
   }
@@ -163,6 +186,11 @@ class Demands::Queue final : public Occupant {
   size_t wanted_ = 0;
   uint64_t waiting_ = 0;
   absl::btree_set<LeaseId> leases_;
+
+  // Those granted since the caller's last word, which it would keep if that still held; and how
+  // many such have come back since the last tick.
+  absl::btree_set<LeaseId> unconfirmed_;
+  size_t returns_ = 0;
 };
 
 Demands::Demands(RuntimeContext& context, const Groups& groups)
@@ -198,6 +226,10 @@ void Demands::OnDemand(NodeId node, const internal::ToHead::Demand& item) {
   std::variant<Queue*, Failure> opened = Open(std::move(hosting), item.name());
   if (Queue** queue = std::get_if<Queue*>(&opened)) return (*queue)->Update(item);
   TellRefusal(context_.mail, node, item.number(), std::get<Failure>(std::move(opened)));
+}
+
+void Demands::OnTick() {
+  for (const auto& [key, queue] : open_) queue->OnTick();
 }
 
 void Demands::OnNodeLost(NodeId node, const std::string& why) {

@@ -22,6 +22,9 @@ class Demands {
 
   void OnDemand(NodeId node, const internal::ToHead::Demand& item);
 
+  // Queues whose leases kept coming back get another round of them.
+  void OnTick();
+
   // Kills the leases that it had demanded.
   void OnNodeLost(NodeId node, const std::string& why);
 

@@ -48,7 +48,10 @@ class Runtime final : private Cluster::Listener,
   // Cluster::Listener.
   absl::Status OnPayload(NodeId node, const std::string& payload) override;
   void OnNodeLost(NodeId node, const std::string& why) override;
-  void OnTick() override { deadlocks_.Check(); }
+  void OnTick() override {
+    demands_.OnTick();
+    deadlocks_.Check();
+  }
 
   // ObjectDirectory::Listener and DeadlockDetector::Listener.
   internal::FromHead& Tell(NodeId node) override { return mail_.Tell(node); }
