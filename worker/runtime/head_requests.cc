@@ -39,6 +39,13 @@ std::optional<HeadRequests::Asker> HeadRequests::OnAnswer(uint64_t number) {
   return pending.mapped().asker;
 }
 
+std::vector<uint64_t> HeadRequests::Unanswered() const {
+  std::vector<uint64_t> numbers;
+  numbers.reserve(pending_.size());
+  for (const auto& [number, pending] : pending_) numbers.push_back(number);
+  return numbers;
+}
+
 void HeadRequests::Resync() {
   for (const auto& [number, pending] : pending_) Send(pending);
 }

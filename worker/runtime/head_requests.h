@@ -25,6 +25,9 @@ class HeadRequests {
   // Nothing if it has been answered already.
   std::optional<Asker> OnAnswer(uint64_t number);
 
+  // The numbers of those that have no answer, oldest first.
+  std::vector<uint64_t> Unanswered() const;
+
   void Resync();
 
  private:

@@ -176,6 +176,14 @@ void Runtime::OnWelcome(const internal::Welcome& welcome) {
   if (membership_.value_or(welcome.membership()) != welcome.membership()) {
     const std::string why = "the cluster gave this node up for lost";
     processes_.DismissDrivers(why + ", and ended this program's job");
+    // Whoever asked has ended for the head, and a late deploy or kill would undo what came since.
+    for (const uint64_t number : parts_.requests.Unanswered()) {
+      FromHead::Answer answer;
+      answer.set_number(number);
+      *answer.mutable_reply()->mutable_failure() =
+          FailedValue(internal::Failure::NODE_DIED, why).failure();
+      processes_.OnAnswer(answer);
+    }
     for (const NodeId node : mail.Peers()) {
       mail.Reset(node);
       OnPeerGone(node, why, false);
