@@ -6,16 +6,12 @@
 
 #include "common/check.h"
 #include "head/cluster/cluster_status.h"
+#include "head/objects/object_directory.h"
 
 namespace covey::sim {
 
 constexpr Duration kReconnectDelay = 100ms;
 constexpr Duration kSearchTime = 30ms;
-
-// A long exchange takes time, or one that goes on until a lost message is sent again would never
-// end.
-constexpr int kFreeRounds = 1000;
-constexpr Duration kRoundTime = 5ms;
 constexpr int kMostRounds = 10'000;
 
 SimCluster::SimCluster(const Options& options)
@@ -37,17 +33,37 @@ int SimCluster::AddNode(const Amounts& resources) {
     started_.push_back(trial);
     return program(trial);
   };
-  const auto has_blob = [this, index](NodeId id, BlobId blob) {
-    const Host& host = hosts_[Raw(id) - 1];
-    if (IsCut(index, host.number) || IsCut(host.number, index)) return false;
-    return host.worker && !host.frozen && host.worker->world().HasBlob(blob);
-  };
+  const auto has_blob = std::bind_front(&SimCluster::HasBlob, this, index);
   Host& host = hosts_.emplace_back();
   host.number = index;
   host.worker = std::make_unique<SimWorker>(index, node, run, static_cast<HeadServices&>(*this),
                                             programs_, now_, has_blob);
   Settle();
   return index;
+}
+
+bool SimCluster::HasBlob(int asker, NodeId holder, BlobId blob) const {
+  if (holder == kHeadsCopy) return HeadRuns() && IsInReach(asker) && disk_.blobs.contains(blob);
+  const Host& host = hosts_[Raw(holder) - 1];
+  if (IsCut(asker, host.number) || IsCut(host.number, asker)) return false;
+  return host.worker && !host.frozen && host.worker->world().HasBlob(blob);
+}
+
+Duration SimCluster::UploadTime() { return latency ? 20 * latency() : Duration(); }
+
+absl::Status SimCluster::StoreBlob(ObjectId object, BlobId blob) {
+  if (!HeadRuns()) return absl::UnavailableError("");
+  if (!Head().objects().SizeIfWanted(object, blob)) return absl::OkStatus();
+  if (disk_is_full_) return absl::AbortedError("No space left on device");
+  disk_.blobs.insert(blob);
+  if (!MayWrite()) return absl::UnavailableError("");
+  Head().objects().OnUploaded(object, blob);
+  return absl::OkStatus();
+}
+
+bool SimCluster::HeadKeeps(int64_t number) const {
+  return std::ranges::any_of(disk_.blobs,
+                             [&](BlobId blob) { return programs_.blobs.at(blob) == number; });
 }
 
 void SimCluster::StartDriver(int node, const Body& main) {
@@ -60,9 +76,13 @@ void SimCluster::KillDrivers(int node) {
   Settle();
 }
 
-void SimCluster::KillExecutor(int node, size_t n) {
-  if (hosts_[node].worker) hosts_[node].worker->world().KillExecutor(n);
+void SimCluster::KillProcess(int node, size_t n) {
+  hosts_[node].worker->KillProcess(n);
   Settle();
+}
+
+void SimCluster::PauseProcess(int node, size_t n, Duration duration) {
+  hosts_[node].worker->PauseProcess(n, now_, duration);
 }
 
 void SimCluster::KillNode(int node) {
@@ -72,6 +92,12 @@ void SimCluster::KillNode(int node) {
 
 void SimCluster::DrainNode(int node) {
   if (hosts_[node].worker) hosts_[node].worker->core().Drain(now_);
+  Settle();
+}
+
+void SimCluster::OrderDrain(int node) {
+  // One that has yet to join is not known.
+  Head().cluster().Drain(Hex(node + 1)).status().IgnoreError();
   Settle();
 }
 
@@ -113,7 +139,9 @@ void SimCluster::LoseHead() {
   head_frozen_ = false;
   writes_left_.reset();
   unwritten_.reset();
+  spare_blobs_.clear();
   searches_.clear();
+  probes_.clear();
   for (Host& host : hosts_) CloseLink(host);
   closed_links_.clear();
 }
@@ -141,6 +169,8 @@ void SimCluster::StartHead() {
   }
   head_ = std::make_unique<head::Core>(options, options_.is_private, now_);
   last_head_tick_ = {};
+  std::erase_if(disk_.blobs, [&](BlobId blob) { return !Head().objects().HasFile(blob); });
+  Head().objects().ForgetFilesBut(disk_.blobs);
   for (const auto& [name, folder] : disk_.folders) {
     head::ExperimentState state = folder.Load();
     if (head::HasEnded(state.progress.state())) {
@@ -206,6 +236,10 @@ bool SimCluster::StepHead() {
       head_->CheckInvariants();
     }
   }
+  while (!probes_.empty() && probes_.begin()->first <= now_) {
+    const auto [node, accepted] = probes_.extract(probes_.begin()).mapped();
+    cluster.OnProbed(node, accepted);
+  }
   while (!searches_.empty() && searches_.begin()->first <= now_) {
     const head::SearchJob job = std::move(searches_.extract(searches_.begin()).mapped());
     head_->OnSuggested(job, job.run());
@@ -221,11 +255,21 @@ bool SimCluster::FlushHead() {
   for (head::SearchJob& job : head_->TakeSearches()) {
     searches_.emplace(now_ + kSearchTime, std::move(job));
   }
+  if (!is_late) spare_blobs_ = head_->objects().TakeSpareFiles();
+  if (!spare_blobs_.empty()) effects.writes.set_sync_rows(true);
   if (disk_is_full_ && effects.writes.ByteSizeLong() > 0) {
     unwritten_ = std::move(effects);
     return false;
   }
   if (!disk_.Apply(effects.writes, [this] { return MayWrite(); })) return true;
+  for (const BlobId blob : std::exchange(spare_blobs_, {})) {
+    if (!head_->objects().HasFile(blob)) disk_.blobs.erase(blob);
+  }
+  // What is stored may never be sent.
+  if (effects.writes.ByteSizeLong() > 0 && dies_before_sending && dies_before_sending()) {
+    LoseHead();
+    return true;
+  }
   for (Host& host : hosts_) {
     for (const auto& [link, message] : effects.sends) {
       if (link != host.link || !host.link_is_open) continue;
@@ -235,8 +279,9 @@ bool SimCluster::FlushHead() {
   }
   for (const auto& [node, address] : effects.probes) {
     const Host& host = hosts_[Raw(node) - 1];
-    if (IsCut(kHead, host.number) || IsCut(host.number, kHead)) continue;
-    head_->cluster().OnProbed(node, host.worker && !options_.ports_are_blocked);
+    if (!IsInReach(host.number)) continue;
+    probes_.emplace(latency ? now_ + latency() : now_,
+                    std::pair(node, host.worker && !options_.ports_are_blocked));
   }
   return is_late || !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
 }
@@ -298,7 +343,6 @@ void SimCluster::Settle() {
   int rounds = 0;
   for (bool busy = true; std::exchange(busy, false);) {
     if (++rounds > kMostRounds) Crash("messages go round and round without end");
-    if (rounds > kFreeRounds) now_ += kRoundTime;
     for (int node = kHead; node < nodes(); ++node) {
       if (!(node == kHead ? StepHead() : StepHost(hosts_[node]))) continue;
       busy = true;
@@ -311,6 +355,7 @@ void SimCluster::Settle() {
 Instant SimCluster::NextEvent() const {
   Instant next = HeadRuns() ? NextHeadTick() : kNever;
   if (HeadRuns() && !searches_.empty()) next = std::min(next, searches_.begin()->first);
+  if (HeadRuns() && !probes_.empty()) next = std::min(next, probes_.begin()->first);
   for (const Host& host : hosts_) {
     if (HeadRuns()) next = std::min(next, host.up.NextArrival());
     if (!host.worker || host.frozen) continue;
@@ -341,6 +386,7 @@ void SimCluster::RunUntil(const std::function<bool()>& condition) {
 
 std::string SimCluster::Leftovers() const {
   std::string text = disk_.rows.empty() ? "" : absl::StrCat(disk_.rows.size(), " rows; ");
+  if (!disk_.blobs.empty()) absl::StrAppend(&text, disk_.blobs.size(), " files of objects; ");
   for (const Host& host : hosts_) {
     if (!host.worker) continue;
     SimWorld& world = host.worker->world();

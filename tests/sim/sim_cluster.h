@@ -48,7 +48,7 @@ class SimCluster final : HeadServices {
   std::function<Fate(const internal::WorkerMessage&)> to_head;
   std::function<Fate(const internal::Parcel&)> to_peer;
 
-  // How long the next message takes. Those of one link still arrive in order.
+  // How long the next message or probe takes. Those of one link still arrive in order.
   std::function<Duration()> latency;
 
   // All that goes this way is lost.
@@ -60,10 +60,16 @@ class SimCluster final : HeadServices {
   // Called each time that the head or a node has done something. It may cause any fault.
   std::function<void()> after_event;
 
+  // Asked after each commit of the head.
+  std::function<bool()> dies_before_sending;
+
   // Starts a program that makes calls.
   void StartDriver(int node, const Body& main);
   void KillDrivers(int node);
-  void KillExecutor(int node, size_t n);
+
+  // The nth of the node's processes that are not drivers, or of them all.
+  void KillProcess(int node, size_t n);
+  void PauseProcess(int node, size_t n, Duration duration);
 
   // Crashes if that takes an hour.
   void RunUntil(const std::function<bool()>& condition);
@@ -92,6 +98,10 @@ class SimCluster final : HeadServices {
   int AddNode(const Amounts& resources);
   void KillNode(int node);
   void DrainNode(int node);
+
+  // As `covey drain` does.
+  void OrderDrain(int node);
+
   void BreakLink(int node);
   void BreakPeerLinks(int node);
 
@@ -102,8 +112,8 @@ class SimCluster final : HeadServices {
   void KillHead();
   void StartHead();
 
-  // The head dies once it has made this many more writes for experiments: commits, and steps of
-  // checkpoints on their way in or out.
+  // The head dies once it has made this many more writes: commits for experiments, steps of
+  // checkpoints on their way in or out, and files of objects.
   void KillHeadAfterWrites(std::optional<int> writes) { writes_left_ = writes; }
 
   // Kills the head, and takes back what it has not synced.
@@ -119,7 +129,7 @@ class SimCluster final : HeadServices {
   // Time passes in which nothing runs, as when all the machines are suspended.
   void Suspend(Duration duration) { now_ += duration; }
 
-  // Delivers messages until none is left. Only a very long exchange moves the clock.
+  // Delivers messages until none is left, in no time. Crashes if they never end.
   void Settle();
   void RunFor(Duration duration);
 
@@ -151,6 +161,9 @@ class SimCluster final : HeadServices {
 
   // What each checkpoint in the folder holds, by path, but for those that are on their way in.
   std::map<std::string, std::string> Checkpoints(const std::string& name) const;
+
+  // Whether one of the head's files is a large value with this number.
+  bool HeadKeeps(int64_t number) const;
 
   // Every process that was ever started, in order.
   const std::vector<Started>& started() const { return started_; }
@@ -185,6 +198,9 @@ class SimCluster final : HeadServices {
     std::map<NodeId, Wire<internal::Parcel>> parcels;
   };
 
+  bool IsInReach(int node) const override { return !IsCut(node, kHead) && !IsCut(kHead, node); }
+  Duration UploadTime() override;
+  absl::Status StoreBlob(ObjectId object, BlobId blob) override;
   absl::Status StoreCheckpoint(LeaseId lease, int upload, const std::string& content) override;
   absl::StatusOr<std::string> FetchCheckpoint(LeaseId lease) override;
   absl::StatusOr<internal::ExperimentAnswer> Ask(const internal::ExperimentCall& call) override;
@@ -199,6 +215,7 @@ class SimCluster final : HeadServices {
   // Counts a write. False if the head has died instead.
   bool MayWrite();
   void LoseHead();
+  bool HasBlob(int asker, NodeId holder, BlobId blob) const;
 
   head::Core& Head();
   bool HeadRuns() const { return head_ && !head_frozen_; }
@@ -227,6 +244,7 @@ class SimCluster final : HeadServices {
   std::optional<int> writes_left_;
   bool disk_is_full_ = false;
   std::optional<head::Effects> unwritten_;
+  std::vector<BlobId> spare_blobs_;
   Duration date_shift_{};
 
   // A fault that strikes in the middle of Settle leaves the rest to that.
@@ -234,6 +252,7 @@ class SimCluster final : HeadServices {
 
   // By when each is done.
   std::multimap<Instant, head::SearchJob> searches_;
+  std::multimap<Instant, std::pair<NodeId, bool>> probes_;
 
   bool head_frozen_ = false;
   Instant last_head_tick_;

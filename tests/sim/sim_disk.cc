@@ -58,7 +58,7 @@ void SimDisk::Commit(const internal::StoreBatch& batch) {
     rows[row.key()] = row.record();
     if (row.record().empty()) rows.erase(row.key());
   }
-  if (!batch.nodes().empty()) synced_rows = rows;
+  if (!batch.nodes().empty() || batch.sync_rows()) synced_rows = rows;
   for (const internal::ExperimentWrite& write : batch.experiments()) Commit(write);
 }
 

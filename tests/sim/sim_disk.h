@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/object_id.h"
 #include "covey/internal/store.pb.h"
 #include "head/tune/experiment_state.h"
 
@@ -49,6 +50,9 @@ struct SimDisk {
   // Records by their keys.
   std::map<std::string, std::string> rows;
   std::map<std::string, std::string> synced_rows;
+
+  // The files of the large objects that the head keeps. These too are synced as they are written.
+  std::set<BlobId> blobs;
 
  private:
   void Commit(const internal::StoreBatch& batch);

@@ -19,7 +19,17 @@ internal::Shape ShapeOf(const CallOptions& options) {
   if (!options.near.empty()) amounts[options.near] = 0.001;
   internal::Shape shape;
   *shape.mutable_amounts() = Resources::FromMap(amounts)->ToProto();
+  if (options.group) {
+    options.group->WriteTo(shape.mutable_in_group()->mutable_group());
+    shape.mutable_in_group()->set_bundle(options.bundle);
+  }
   return shape;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+Routine TakeState(SimProcess& actor, std::vector<Datum> inputs) {
+  actor.state = inputs.back();
+  co_return Datum();
 }
 
 std::string ResponseWith(int64_t number) {
@@ -37,12 +47,13 @@ SimProcess::SimProcess(SimPrograms& programs, int node, const Body& main)
   hello.set_protocol_version(kProtocolVersion);
   hello.set_pid(1);
   hello.mutable_job()->set_name("main");
+  hello.mutable_job()->set_name_space("shared");
 }
 
 // References tell the process when they go.
 SimProcess::~SimProcess() {
   may_go_on_ = nullptr;
-  routines_.clear();
+  while (!routines_.empty()) routines_.pop_back();
   state = {};
 }
 
@@ -86,8 +97,12 @@ std::function<std::optional<internal::Value>()> SimProcess::Encode(Datum datum) 
   } else {
     value.set_data(std::to_string(datum.number));
   }
-  return [this, value, request, held = std::move(datum)] {
-    return request == 0 || replies_.erase(request) > 0 ? std::optional(value) : std::nullopt;
+  return [this, value, request, held = std::move(datum)]() -> std::optional<internal::Value> {
+    if (request == 0) return value;
+    const auto reply = replies_.extract(request);
+    if (!reply) return std::nullopt;
+    const internal::Failure& failure = reply.mapped().failure();
+    return reply.mapped().has_failure() ? FailedValue(failure.kind(), failure.message()) : value;
   };
 }
 
@@ -109,6 +124,7 @@ std::function<std::optional<Datum>()> SimProcess::Read(Ref ref) {
     if (open == 0) open = Request([&](internal::Request& r) { ref->WriteTo(r.mutable_open()); });
     const auto reply = replies_.extract(open);
     if (!reply) return std::nullopt;
+    if (reply.mapped().has_failure()) return Datum{.failure = reply.mapped().failure()};
     const internal::Value& opened = reply.mapped().value();
     Datum datum = Decode(opened);
     if (opened.has_blob()) *Say().add_unpins() = opened.blob().id();
@@ -117,6 +133,17 @@ std::function<std::optional<Datum>()> SimProcess::Read(Ref ref) {
 }
 
 // For bodies.
+
+SimProcess::Part SimProcess::Do(Routine routine) {
+  routines_.push_back(std::move(routine));
+  return {*this};
+}
+
+Datum SimProcess::Part::await_resume() const {
+  Datum result = std::move(process.routines_.back().handle().promise().result);
+  process.routines_.pop_back();
+  return result;
+}
 
 SimProcess::Step<Ref> SimProcess::Put(Datum datum) {
   return {*this, [this, encode = Encode(std::move(datum))]() -> std::optional<Ref> {
@@ -178,22 +205,46 @@ Ref SimProcess::Submit(internal::Call call, const Body& body, const Datum& argum
   call.set_arguments(std::to_string(argument.number));
   for (const Ref& ref : argument.refs) ref->WriteTo(call.add_contained());
   for (const Ref& ref : dependencies) ref->WriteTo(call.add_dependencies()->mutable_id());
-  call.set_returns(1);
+  call.set_returns(call.streaming() ? 2 : 1);
+  // Only the chain is read, so the object that says that it is whole goes at once.
+  const Ref whole = call.streaming() ? Hold(NewId(), true) : nullptr;
   *Say().mutable_submit() = std::move(call);
   Ref result = Hold(id, true);
   held_.at(id).wanted = true;
   return result;
 }
 
-Ref SimProcess::Task(const Body& body, const CallOptions& options, const Datum& argument,
-                     const std::vector<Ref>& dependencies) {
+internal::Call SimProcess::TaskCall(const CallOptions& options) {
   internal::FromProcess::Define& define = *Say().mutable_define();
   define.set_number(++last_number_);
   *define.mutable_profile()->mutable_shape() = ShapeOf(options);
   internal::Call call;
   call.set_profile(define.number());
   call.set_max_retries(options.retries);
-  return Submit(std::move(call), body, argument, dependencies);
+  return call;
+}
+
+Ref SimProcess::Task(const Body& body, const CallOptions& options, const Datum& argument,
+                     const std::vector<Ref>& dependencies) {
+  return Submit(TaskCall(options), body, argument, dependencies);
+}
+
+Ref SimProcess::Stream(const Ref& actor, const Body& body, const CallOptions& options) {
+  internal::Call call = actor ? internal::Call() : TaskCall(options);
+  if (actor) actor->WriteTo(call.mutable_actor());
+  call.set_streaming(true);
+  return Submit(std::move(call), body, {}, {});
+}
+
+SimProcess::Step<bool> SimProcess::Yield(Datum item) {
+  return Until([this, encode = Encode(std::move(item))] {
+    const std::optional<internal::Value> value = encode();
+    if (!value) return false;
+    internal::Yield& yield = *Say().mutable_yield();
+    *yield.mutable_call() = running_;
+    *yield.mutable_item() = *value;
+    return true;
+  });
 }
 
 Ref SimProcess::Call(const Ref& actor, const Body& body, const Datum& argument,
@@ -203,26 +254,65 @@ Ref SimProcess::Call(const Ref& actor, const Body& body, const Datum& argument,
   return Submit(std::move(call), body, argument, dependencies);
 }
 
-SimProcess::Step<Ref> SimProcess::Actor(const CallOptions& options) {
-  const Ref actor = Hold(NewId());
-  const uint64_t request = Request([&](internal::Request& r) {
-    internal::ActorSpec& spec = *r.mutable_control()->mutable_create_actor()->mutable_spec();
-    actor->WriteTo(spec.mutable_constructor()->mutable_id());
-    spec.mutable_constructor()->set_name("Actor");
-    spec.mutable_constructor()->set_returns(1);
-    *spec.mutable_shape() = ShapeOf(options);
-    spec.set_max_restarts(options.retries);
-    spec.set_max_concurrency(1);
-  });
-  return {*this,
-          [=, this] { return replies_.erase(request) ? std::optional(actor) : std::nullopt; }};
+SimProcess::Step<internal::ControlReply> SimProcess::Control(const internal::Control& control) {
+  const uint64_t request = Request([&](internal::Request& r) { *r.mutable_control() = control; });
+  return {*this, [=, this] {
+            const auto reply = replies_.extract(request);
+            return reply ? std::optional(reply.mapped().control()) : std::nullopt;
+          }};
 }
 
-SimProcess::Step<bool> SimProcess::Kill(const Ref& actor) {
-  const uint64_t request = Request([&](internal::Request& r) {
-    actor->WriteTo(r.mutable_control()->mutable_kill_actor()->mutable_actor());
-  });
-  return Until([=, this] { return replies_.erase(request) > 0; });
+SimProcess::Step<Ref> SimProcess::AskForActor(const internal::Control& control,
+                                              const Ref& otherwise) {
+  return {*this, [=, this, poll = Control(control).poll]() -> std::optional<Ref> {
+            const std::optional<internal::ControlReply> reply = poll();
+            if (!reply) return std::nullopt;
+            return reply->has_actor() ? Hold(ObjectId::Of(reply->actor().id())) : otherwise;
+          }};
+}
+
+SimProcess::Step<Ref> SimProcess::Actor(const CallOptions& options) {
+  const Ref actor = Hold(NewId());
+  internal::Control control;
+  control.mutable_create_actor()->set_get_if_exists(true);
+  internal::ActorSpec& spec = *control.mutable_create_actor()->mutable_spec();
+  internal::Call& constructor = *spec.mutable_constructor();
+  actor->WriteTo(constructor.mutable_id());
+  constructor.set_name("Actor");
+  constructor.set_returns(1);
+  if (options.first_state) {
+    constructor.set_options(Register(TakeState));
+    options.first_state->WriteTo(constructor.add_dependencies()->mutable_id());
+  }
+  *spec.mutable_shape() = ShapeOf(options);
+  spec.set_name(options.name);
+  spec.set_detached(options.detached);
+  spec.set_max_restarts(options.retries);
+  spec.set_max_concurrency(1);
+  return AskForActor(control, actor);
+}
+
+SimProcess::Step<Ref> SimProcess::Find(const std::string& name) {
+  internal::Control control;
+  control.mutable_find_actor()->set_name(name);
+  return AskForActor(control, nullptr);
+}
+
+SimProcess::Step<bool> SimProcess::Kill(const Ref& actor, bool may_restart) {
+  internal::Control control;
+  actor->WriteTo(control.mutable_kill_actor()->mutable_actor());
+  control.mutable_kill_actor()->set_may_restart(may_restart);
+  return Until([poll = Control(control).poll] { return poll().has_value(); });
+}
+
+SimProcess::Step<Ref> SimProcess::Group(internal::GroupSpec spec) {
+  const Ref group = Hold(NewId());
+  group->WriteTo(spec.mutable_id());
+  internal::Control control;
+  *control.mutable_create_group() = std::move(spec);
+  return {*this, [=, poll = Control(control).poll] {
+            return poll() ? std::optional(group) : std::nullopt;
+          }};
 }
 
 void SimProcess::Cancel(const Ref& ref, bool force) {
@@ -244,10 +334,11 @@ SimProcess::Step<internal::ExperimentAnswer> SimProcess::Tune(internal::Experime
 }
 
 void SimProcess::SetConstructor(internal::DeploymentSpec& deployment, double cpus,
-                                const Body& constructor) {
+                                const Body& constructor, const Ref& input) {
   internal::ActorSpec& actor = *deployment.mutable_actor();
   actor.mutable_constructor()->set_options(Register(constructor));
   actor.mutable_constructor()->set_returns(1);
+  if (input) input->WriteTo(actor.mutable_constructor()->add_dependencies()->mutable_id());
   *actor.mutable_shape() = ShapeOf({.cpus = cpus});
 }
 
@@ -314,6 +405,7 @@ void SimProcess::Act(internal::ToProcess& message) {
     if (main_) routines_.push_back(main_(*this, {Datum()}));
   }
   is_actor_ |= message.assignment().has_actor();
+  if (message.has_assignment()) restarts_ = message.assignment().restarts();
   is_replica_ |= message.assignment().has_replica();
   if (message.assignment().has_trial()) {
     brief_ = message.assignment().trial();
@@ -352,6 +444,7 @@ Routine SimProcess::Execute(internal::Call call) {
   const bool is_request = handler != nullptr;
   if (is_request) *Say().mutable_replica()->mutable_started() = call.id();
   const Instant start = now_;
+  running_ = call.id();
   internal::Value own;
   own.set_data(call.arguments());
   *own.mutable_contained() = call.contained();
@@ -368,10 +461,8 @@ Routine SimProcess::Execute(internal::Call call) {
   }
   if (!result.failure && (is_request || !call.options().empty())) {
     const Body& body = is_request ? handler : programs_.bodies.at(std::stoi(call.options()));
-    routines_.push_back(body(*this, std::move(inputs)));
-    co_await std::suspend_always();
-    result = std::move(routines_.back().handle().promise().result);
-    routines_.pop_back();
+    const Part part = Do(body(*this, std::move(inputs)));
+    result = co_await part;
   }
   internal::Value value;
   if (call.has_http() && !result.failure) {
@@ -382,7 +473,7 @@ Routine SimProcess::Execute(internal::Call call) {
   }
   internal::Finish& finish = *Say().mutable_finish();
   *finish.mutable_call() = call.id();
-  *finish.add_results() = value;
+  if (!call.streaming() || value.has_failure()) *finish.add_results() = value;
   finish.set_micros(std::chrono::ceil<std::chrono::microseconds>(now_ - start).count());
   co_return Datum();
 }
@@ -397,8 +488,8 @@ bool SimProcess::Advance() {
   }
   if (may_go_on_ && !may_go_on_()) return false;
   may_go_on_ = nullptr;
-  const Routine::Handle last = routines_.back().handle();
-  (last.done() ? routines_.front().handle() : last).resume();
+  const auto last = routines_.rbegin();
+  (last->handle().done() ? std::next(last) : last)->handle().resume();
   if (routines_.front().handle().done()) {
     routines_.clear();
     if (main_) exit_.emplace();

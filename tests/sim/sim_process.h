@@ -69,8 +69,19 @@ struct CallOptions {
   // A custom resource, of which it needs a little.
   std::string near;
 
-  // Or restarts.
+  // Or restarts. -1 for no limit.
   int retries = 0;
+
+  // A placement group, and one of its bundles or -1.
+  Ref group;
+  int bundle = -1;
+
+  // For an actor. One that has the name already is taken in its place.
+  std::string name;
+  bool detached = false;
+
+  // For an actor: its constructor makes the value its state.
+  Ref first_state;
 };
 
 // What the processes of a cluster share.
@@ -103,6 +114,16 @@ class SimProcess {
   SimProcess(SimPrograms& programs, int node, const Body& main);
   ~SimProcess();
 
+  // For co_await: runs a part of a body, and gives its result.
+  struct Part {
+    SimProcess& process;
+
+    static bool await_ready() { return false; }
+    static void await_suspend(std::coroutine_handle<> /*caller*/) {}
+    Datum await_resume() const;
+  };
+  Part Do(Routine routine);
+
   // For bodies. Within a co_await, GCC 12 destroys an aggregate that is written with braces twice.
   Ref Task(const Body& body, const CallOptions& options = CallOptions(),
            const Datum& argument = Datum(),
@@ -110,7 +131,20 @@ class SimProcess {
   Ref Call(const Ref& actor, const Body& body, const Datum& argument = Datum(),
            const std::vector<Ref>& dependencies = std::vector<Ref>());
   Step<Ref> Actor(const CallOptions& options);
-  Step<bool> Kill(const Ref& actor);
+  Step<bool> Kill(const Ref& actor, bool may_restart = false);
+
+  // Null if no actor has the name.
+  Step<Ref> Find(const std::string& name);
+
+  // A generator: a call to `actor`, or with null a task. The stream's value has an item and the
+  // rest of the stream as its references, and none at its end.
+  Ref Stream(const Ref& actor, const Body& body, const CallOptions& options);
+  Step<bool> Yield(Datum item);
+
+  // The group has a value once it is placed.
+  Step<Ref> Group(internal::GroupSpec spec);
+  Step<internal::ControlReply> Control(const internal::Control& control);
+
   Step<Ref> Put(Datum datum);
   Step<Datum> Get(const Ref& ref);
   Step<bool> Sleep(Duration duration);
@@ -121,8 +155,9 @@ class SimProcess {
   // For a driver: submits or resumes an experiment whose trials run `body`.
   Step<internal::ExperimentAnswer> Tune(internal::ExperimentCall call, const Body& body);
 
-  // Each deployment's replicas are made by `constructor`, which sets `handler`.
-  void SetConstructor(internal::DeploymentSpec& deployment, double cpus, const Body& constructor);
+  // Each deployment's replicas are made by `constructor`, which gets `input` and sets `handler`.
+  void SetConstructor(internal::DeploymentSpec& deployment, double cpus, const Body& constructor,
+                      const Ref& input = nullptr);
 
   // Waits until the request has been done, or has failed.
   Step<Datum> Serve(internal::ServeRequest request);
@@ -136,6 +171,10 @@ class SimProcess {
   const internal::TrialBrief& brief() const { return brief_; }
 
   int node() const { return node_; }
+  JobId job() const { return JobId{welcome_->job().id()}; }
+
+  // How often the actor has been started before.
+  int64_t restarts() const { return restarts_; }
 
   // An actor's state.
   Datum state;
@@ -163,6 +202,8 @@ class SimProcess {
   ObjectId NewId();
   internal::FromProcess& Say() { return said_.emplace_back(); }
   uint64_t Request(const std::function<void(internal::Request&)>& fill);
+  Step<Ref> AskForActor(const internal::Control& control, const Ref& otherwise);
+  internal::Call TaskCall(const CallOptions& options);
   std::function<std::optional<internal::Value>()> Encode(Datum datum);
   Datum Decode(const internal::Value& value);
   std::function<std::optional<Datum>()> Read(Ref ref);
@@ -187,6 +228,8 @@ class SimProcess {
   std::map<uint64_t, internal::Reply> replies_;
   std::map<uint64_t, internal::Failure> failed_waits_;
   std::deque<internal::Call> calls_;
+  internal::Id running_;
+  int64_t restarts_ = 0;
   bool is_actor_ = false;
   bool is_replica_ = false;
   bool quitting_ = false;
@@ -199,7 +242,7 @@ class SimProcess {
 
   const Body main_;
 
-  // The last one runs, and the one before it waits for its end.
+  // The last one runs, and each of the others waits for the end of the next.
   std::list<Routine> routines_;
   std::function<bool()> may_go_on_;
 };

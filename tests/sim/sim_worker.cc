@@ -35,6 +35,35 @@ SimWorker::SimWorker(int index, const internal::NodeInfo& node, Program program,
       return answer.ok();
     });
   };
+  world_.on_upload = [this](ObjectId object, BlobId blob) {
+    const auto upload = [=, this] {
+      const absl::Status status = head_.StoreBlob(object, blob);
+      if (!absl::IsUnavailable(status)) world_.EndUpload(object, blob, status);
+      return !absl::IsUnavailable(status);
+    };
+    CallHead(upload, head_.UploadTime());
+  };
+}
+
+void SimWorker::KillProcess(size_t n) {
+  if (processes() == 0) return;
+  n %= processes();
+  if (n >= processes_.size()) return world_.KillExecutor(n - processes_.size());
+  Process& process = std::next(processes_.begin(), n)->second;
+  if (process.end <= now_ || process.signal != 0) return;
+  process.signal = SIGKILL;
+  process.was_killed = true;
+  process.end = now_;
+  process.lines_printed = process.script.lines.size();
+}
+
+void SimWorker::PauseProcess(size_t n, Instant now, Duration duration) {
+  if (processes() == 0) return;
+  n %= processes();
+  if (n >= processes_.size()) return world_.Pause(n - processes_.size(), now + duration);
+  Process& process = std::next(processes_.begin(), n)->second;
+  process.start += duration;
+  process.end += duration;
 }
 
 bool SimWorker::Run(Instant now) {
@@ -119,7 +148,8 @@ void SimWorker::Start(LeaseId lease, const internal::Launch& launch,
   started.trial = std::stoi(started.env.at("COVEY_TRIAL"));
   started.attempt = std::stoi(started.env.at("COVEY_ATTEMPT"));
 
-  const Script script = program_(started);
+  Script script = program_(started);
+  if (world_.cannot_start) script = {.node_fault = "cannot fork"};
   const Instant end = script.node_fault ? now_ : now_ + script.runs_for;
   processes_.emplace(lease, Process{.script = script, .end = end, .start = now_});
   core_.OnStarted(lease, now_);
@@ -164,8 +194,12 @@ void SimWorker::End(LeaseId lease) {
   if (process.script.node_fault) {
     exit.set_cause(internal::Exit::NODE_FAULT);
     exit.set_error(*process.script.node_fault);
-  } else if (process.signal != 0) {
+  } else if (process.signal == SIGTERM && process.script.last_words &&
+             !process.script.ignores_sigterm) {
+    core_.OnOutput(lease, *process.script.last_words, now_);
     exit.set_cause(internal::Exit::STOPPED);
+  } else if (process.signal != 0) {
+    if (!process.was_killed) exit.set_cause(internal::Exit::STOPPED);
     exit.set_signal(process.signal);
   } else {
     core_.OnOutput(lease, process.script.last_output, now_);
@@ -179,15 +213,16 @@ void SimWorker::OnTreeGone(LeaseId lease, const internal::Exit& exit) {
   ending_[lease] = exit;
 }
 
-void SimWorker::CallHead(std::function<bool()> call) {
-  calls_.emplace(now_ + kCallTime, std::move(call));
+void SimWorker::CallHead(std::function<bool()> call, Duration longer) {
+  calls_.emplace(now_ + kCallTime + longer,
+                 [this, call = std::move(call)] { return head_.IsInReach(index_) && call(); });
 }
 
 bool SimWorker::MakeCalls() {
   bool any = false;
   while (!calls_.empty() && calls_.begin()->first <= now_) {
     std::function<bool()> call = std::move(calls_.extract(calls_.begin()).mapped());
-    if (!call()) CallHead(std::move(call));
+    if (!call()) calls_.emplace(now_ + kCallTime, std::move(call));
     any = true;
   }
   return any;

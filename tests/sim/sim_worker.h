@@ -46,11 +46,17 @@ struct Script {
 
   // Printed at even intervals, the last at its end.
   std::vector<std::string> lines;
+
+  // With this it answers SIGTERM by printing it, and exits with 0.
+  std::optional<std::string> last_words;
 };
 
 // The calls that a worker makes beside its link. Each is UNAVAILABLE while the head is down.
 class HeadServices {
  public:
+  virtual bool IsInReach(int node) const = 0;
+  virtual Duration UploadTime() = 0;
+  virtual absl::Status StoreBlob(ObjectId object, BlobId blob) = 0;
   virtual absl::Status StoreCheckpoint(LeaseId lease, int upload, const std::string& content) = 0;
   virtual absl::StatusOr<std::string> FetchCheckpoint(LeaseId lease) = 0;
   virtual absl::StatusOr<internal::ExperimentAnswer> Ask(const internal::ExperimentCall& call) = 0;
@@ -73,6 +79,10 @@ class SimWorker {
   bool Run(Instant now);
   Instant NextEvent() const;
 
+  // As in SimCluster.
+  void KillProcess(size_t n);
+  void PauseProcess(size_t n, Instant now, Duration duration);
+
   worker::Core& core() { return core_; }
   SimWorld& world() { return world_; }
   const SimWorld& world() const { return world_; }
@@ -87,6 +97,9 @@ class SimWorker {
     Instant start;
     size_t lines_printed = 0;
 
+    // The signal was not its worker's.
+    bool was_killed = false;
+
     Instant NextLine() const;
   };
 
@@ -100,8 +113,8 @@ class SimWorker {
   void End(LeaseId lease);
   void OnTreeGone(LeaseId lease, const internal::Exit& exit);
 
-  // `call` is made after a while, and again until it returns true.
-  void CallHead(std::function<bool()> call);
+  // `call` is made after a while and `longer`, and again until it returns true.
+  void CallHead(std::function<bool()> call, Duration longer = {});
   bool MakeCalls();
 
   int index_;

@@ -83,6 +83,11 @@ bool SimWorld::Run(Instant now) {
     internal::Exit killed;
     killed.set_signal(SIGKILL);
     if (process.stopped) killed.set_cause(internal::Exit::STOPPED);
+    if (process.never_started) {
+      killed.Clear();
+      killed.set_cause(internal::Exit::NODE_FAULT);
+      killed.set_error("cannot fork");
+    }
     if (process.is_driver) {
       runtime_.processes().OnClosed(id, absl::UnavailableError(""));
     } else {
@@ -109,7 +114,9 @@ void SimWorld::Send(ProcessId process, const internal::ToProcess& message) {
 void SimWorld::Start(ProcessId process, JobId /*job*/,
                      const internal::Environment& /*environment*/) {
   stirred_ = true;
-  processes_[process].program = std::make_unique<SimProcess>(programs_, index_, nullptr);
+  processes_[process] = {.program = std::make_unique<SimProcess>(programs_, index_, nullptr),
+                         .killed = cannot_start,
+                         .never_started = cannot_start};
 }
 
 void SimWorld::Kill(ProcessId process) {
@@ -122,6 +129,7 @@ void SimWorld::Kill(ProcessId process) {
 void SimWorld::Allocate(uint64_t ticket, BlobId blob, uint64_t /*size*/) {
   stirred_ = true;
   store_work_.emplace_back([=, this] {
+    if (store_is_full) return runtime_.blobs().OnStored(ticket, absl::ResourceExhaustedError(""));
     COVEY_CHECK(blobs_.emplace(blob, Blob{.pins = 1}).second);
     runtime_.blobs().OnStored(ticket, 0);
   });
@@ -134,12 +142,29 @@ void SimWorld::Open(uint64_t ticket, const internal::Blob& blob) {
     const auto has_it = [&](const internal::Peer& peer) {
       return has_blob_(NodeId{peer.node()}, id);
     };
+    if (!HasBlob(id) && store_is_full) {
+      return runtime_.blobs().OnStored(ticket, absl::ResourceExhaustedError(""));
+    }
     if (!HasBlob(id) && std::none_of(blob.copies().begin(), blob.copies().end(), has_it)) {
       return runtime_.blobs().OnStored(ticket, absl::UnavailableError("no copy could be reached"));
     }
     blobs_[id] = {.pins = blobs_[id].pins + 1, .sealed = true};
     runtime_.blobs().OnStored(ticket, 0);
   });
+}
+
+void SimWorld::Upload(ObjectId object, BlobId blob) {
+  stirred_ = true;
+  store_work_.emplace_back([=, this] {
+    if (!HasBlob(blob)) return runtime_.OnNotUploaded(object, absl::NotFoundError("it is gone"));
+    ++blobs_.at(blob).pins;
+    on_upload(object, blob);
+  });
+}
+
+void SimWorld::EndUpload(ObjectId object, BlobId blob, const absl::Status& status) {
+  Unpin(blob);
+  if (!status.ok()) runtime_.OnNotUploaded(object, status);
 }
 
 void SimWorld::Listen(uint64_t number, const v1::HttpOptions* options) {

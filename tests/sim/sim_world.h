@@ -46,6 +46,14 @@ class SimWorld final : worker::World {
   // Given each call to the head's experiments. See World::Ask.
   std::function<void(uint64_t ticket, internal::ExperimentCall)> on_ask;
 
+  // Given each order to upload a blob, which stays until EndUpload.
+  std::function<void(ObjectId, BlobId)> on_upload;
+  void EndUpload(ObjectId object, BlobId blob, const absl::Status& status);
+
+  // Faults of the node: no process starts, and its store and disk take nothing more.
+  bool cannot_start = false;
+  bool store_is_full = false;
+
   // The workers for which it has parcels.
   std::set<NodeId> TakeWoken() { return std::exchange(woken_peers_, {}); }
 
@@ -62,6 +70,8 @@ class SimWorld final : worker::World {
 
     // By its own worker.
     bool stopped = false;
+
+    bool never_started = false;
   };
 
   struct Blob {
@@ -89,7 +99,7 @@ class SimWorld final : worker::World {
   void Listen(uint64_t number, const v1::HttpOptions* options) override;
   void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) override;
   void BreakResponse(uint64_t ticket) override { Respond(ticket, {}, true); }
-  void Upload(ObjectId /*object*/, BlobId /*blob*/) override {}
+  void Upload(ObjectId object, BlobId blob) override;
   void Log(internal::Output /*output*/) override {}
   void WakePeer(const internal::Peer& peer) override { woken_peers_.insert(NodeId{peer.node()}); }
   void ForgetPeer(NodeId /*node*/) override {}

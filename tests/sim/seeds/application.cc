@@ -1,7 +1,10 @@
 // An application of two deployments, one calling the other, which goes through some rollouts while
 // it gets requests through handles and over HTTP. If its driver dies, another goes on.
 
+#include <algorithm>
 #include <set>
+
+#include <absl/strings/match.h>
 
 #include "tests/sim/seeds/scene.h"
 
@@ -14,6 +17,9 @@ namespace {
 // An answer is its request's number times this, plus the version that made it.
 constexpr int64_t kVersions = 1000;
 
+// The front's constructor takes a large value: this plus its version.
+constexpr int64_t kWeights = 1'000'000'000;
+
 class Application final : public Work {
  public:
   explicit Application(Scene& scene)
@@ -24,21 +30,21 @@ class Application final : public Work {
     if (serving_ > 0 && !closing_) {
       for (int n = scene_.OneIn(2) ? scene_.Below(3) : 0; n > 0; --n) Fetch();
     }
-    if (!driver_.expired() || is_gone_) return;
+    if (is_gone_ || !driver_.IsForgotten(cluster_)) return;
     SIM_REQUIRE(!std::exchange(started_, true) || scene_.harmed, "a driver was lost");
+    // A head that has lost a job's row may yet hear its last deploy, but not after it has ended a
+    // rollout.
+    if (scene_.power_was_cut) rollouts_left_ = std::max(rollouts_left_, 1);
     scene_.Note("the application is looked after");
     driver_ = scene_.StartDriver(std::bind_front(&Application::Drive, this));
   }
 
   void Look() override {
     const v1::ServeStatus status = cluster_.head().DescribeServing();
-    if (is_gone_ && (status.has_http() || !status.applications().empty())) {
-      SIM_REQUIRE(scene_.harmed, "an application is back after its removal");
-      is_gone_ = false;
-    }
+    SIM_REQUIRE(!is_gone_ || (!status.has_http() && status.applications().empty()),
+                "an application is back after its removal");
     if (status.applications().empty()) {
-      return SIM_REQUIRE(serving_ == 0 || closing_ || scene_.power_was_cut,
-                         "the head has forgotten an application");
+      return SIM_REQUIRE(serving_ == 0 || closing_, "the head has forgotten an application");
     }
     for (const v1::DeploymentStatus& deployment : status.applications(0).deployments()) {
       for (const v1::ReplicaStatus& replica : deployment.replicas()) {
@@ -48,7 +54,7 @@ class Application final : public Work {
     }
   }
 
-  bool IsDone() const override { return is_gone_ && driver_.expired(); }
+  bool IsDone() const override { return is_gone_ && !driver_.runs(); }
 
   std::string Describe() const override {
     return absl::StrCat("the application's driver waits for ", awaited_, ": ",
@@ -63,12 +69,11 @@ class Application final : public Work {
       const bool is_broken = serving_ > 0 && scene_.OneIn(4);
       awaited_ = absl::StrCat("version ", version);
       scene_.Note(awaited_ + (is_broken ? " is deployed, and cannot start" : " is deployed"));
-      SimProcess::Step<Datum> deploy = p.Serve(Rollout(p, version, is_broken));
-      const Datum done = co_await deploy;
-      SIM_REQUIRE(done.failure ? is_broken || scene_.harmed : !is_broken,
-                  "a rollout ended wrongly: ",
-                  done.failure.value_or(internal::Failure()).ShortDebugString());
-      if (!done.failure) serving_ = version;
+      const Datum weights = {.number = kWeights + version, .large = true};
+      const Ref stored = co_await p.Put(weights);
+      SimProcess::Step<Datum> deploy = p.Serve(Rollout(p, version, is_broken, stored));
+      OnRolledOut(version, is_broken, co_await deploy);
+      if (serving_ == 0) continue;
 
       const int least_version = serving_;
       std::vector<std::pair<int64_t, Ref>> requests;
@@ -101,7 +106,19 @@ class Application final : public Work {
     co_return Datum();
   }
 
-  internal::ServeRequest Rollout(SimProcess& p, int version, bool is_broken) {
+  void OnRolledOut(int version, bool is_broken, const Datum& done) {
+    if (done.failure) {
+      const bool had_no_room =
+          scene_.disk_was_full && absl::StrContains(done.failure->message(), "cannot store");
+      return scene_.CheckFailure("a rollout", *done.failure, is_broken || had_no_room);
+    }
+    SIM_REQUIRE(!is_broken, "a version that cannot start was rolled out");
+    SIM_REQUIRE(cluster_.HeadKeeps(kWeights + version), "version ", version,
+                " is acknowledged, and the head has not stored its weights");
+    serving_ = version;
+  }
+
+  internal::ServeRequest Rollout(SimProcess& p, int version, bool is_broken, const Ref& weights) {
     internal::ServeRequest request;
     internal::ApplicationSpec& application = *request.mutable_deploy();
     application.set_name("app");
@@ -114,7 +131,8 @@ class Application final : public Work {
       PickOptions(*deployment.mutable_options());
       p.SetConstructor(
           deployment, 0.1,
-          std::bind_front(&Application::Construct, this, is_front, version, is_front && is_broken));
+          std::bind_front(&Application::Construct, this, is_front, version, is_front && is_broken),
+          is_front ? weights : nullptr);
     }
     return request;
   }
@@ -135,7 +153,8 @@ class Application final : public Work {
   }
 
   Routine Construct(bool is_front, int version, bool is_broken, SimProcess& replica,
-                    std::vector<Datum> /*inputs*/) {
+                    std::vector<Datum> inputs) {
+    SIM_REQUIRE(!is_front || inputs[1].number == kWeights + version, "a replica has wrong weights");
     co_await replica.Sleep(scene_.UpTo(2s));
     if (is_broken) {
       const Datum raised = {.failure = FailedValue(internal::Failure::RAISED, "broken").failure()};
@@ -192,7 +211,7 @@ class Application final : public Work {
   Scene& scene_;
   SimCluster& cluster_;
   int rollouts_left_;
-  std::weak_ptr<void> driver_;
+  Driver driver_;
   std::string awaited_ = "its start";
   bool started_ = false;
   bool closing_ = false;

@@ -9,32 +9,42 @@ Faults::Faults(Scene& scene)
       cluster_(scene.cluster),
       end_(cluster_.now() + 5s * (1 + scene.Below(8))),
       longest_gap_(500ms * (1 + scene.Below(8))) {
-  const std::vector<Kind> all = {{"broken links", false, &Faults::BreakLink},
-                                 {"broken links between workers", false, &Faults::BreakPeerLinks},
-                                 {"paused processes", false, &Faults::PauseProcess},
-                                 {"slow nodes", false, &Faults::PauseNode},
-                                 {"a stalled head", false, &Faults::PauseHead},
-                                 {"a killed head", false, &Faults::KillHead},
-                                 {"a head that dies at a write", false, &Faults::KillHeadAtAWrite},
-                                 {"a full disk", false, &Faults::FillDisk},
-                                 {"clock jumps", false, &Faults::JumpClock},
-                                 {"partitions", true, &Faults::Partition},
-                                 {"frozen nodes", true, &Faults::FreezeNode},
-                                 {"killed processes", true, &Faults::KillProcess},
-                                 {"killed drivers", true, &Faults::KillDrivers},
-                                 {"killed nodes", true, &Faults::KillNode},
-                                 {"drains", true, &Faults::DrainNode},
-                                 {"power cuts", true, &Faults::CutPower}};
+  const std::vector<Kind> all = {
+      {"broken links", false, &Faults::BreakLink},
+      {"broken links between workers", false, &Faults::BreakPeerLinks},
+      {"paused processes", false, &Faults::PauseProcess},
+      {"slow nodes", false, &Faults::PauseNode},
+      {"a stalled head", false, &Faults::PauseHead},
+      {"a killed head", false, &Faults::KillHead},
+      {"a head that dies at a write", false, &Faults::KillHeadAtAWrite},
+      {"a head that dies after a commit", false, &Faults::KillHeadBeforeItSends},
+      {"a full disk", false, &Faults::FillDisk},
+      {"clock jumps", false, &Faults::JumpClock},
+      {"partitions", true, &Faults::Partition},
+      {"frozen nodes", true, &Faults::FreezeNode},
+      {"killed processes", true, &Faults::KillProcess},
+      {"killed drivers", true, &Faults::KillDrivers},
+      {"killed nodes", true, &Faults::KillNode},
+      {"drains", true, &Faults::DrainNode},
+      {"nodes that start nothing", true, &Faults::BreakNode},
+      {"full stores", true, &Faults::FillStore},
+      {"power cuts", true, &Faults::CutPower}};
   const bool may_harm = scene.OneIn(2);
   std::string names;
   for (const Kind& kind : all) {
     if (kind.harms ? !may_harm || scene.OneIn(2) : !scene.OneIn(3)) continue;
     kinds_.push_back(kind);
+    scene.kills_processes |= kind.strike == &Faults::KillProcess;
     absl::StrAppend(&names, names.empty() ? "" : ", ", kind.name);
   }
   scene.Note("faults: " + names);
   UpsetNetwork();
   cluster_.is_cut = [this](int from, int to) { return cuts_.contains({from, to}); };
+  cluster_.dies_before_sending = [this] {
+    if (commits_to_death_ <= 0 || --commits_to_death_ > 0) return false;
+    scene_.Note("the head dies after a commit");
+    return true;
+  };
   cluster_.after_event = [this] {
     if (events_to_strike_ <= 0) return;
     if (--events_to_strike_ == 0) Strike();
@@ -78,7 +88,7 @@ void Faults::Tend() {
     events_to_strike_ = 1 + scene_.Below(1 << scene_.Below(6));
     return;
   }
-  events_to_strike_ = 0;
+  events_to_strike_ = commits_to_death_ = 0;
   cluster_.KillHeadAfterWrites(std::nullopt);
   if (!repairs_.empty()) return;
   cluster_.to_head = nullptr;
@@ -139,9 +149,8 @@ void Faults::BreakPeerLinks() {
 
 void Faults::PauseProcess() {
   const Duration pause = scene_.UpTo(4s);
-  OnAnyNode(absl::StrCat("has a process paused for ", ToMillis(pause), " ms"), [&](int node) {
-    cluster_.world(node)->Pause(scene_.Below(100), cluster_.now() + pause);
-  });
+  OnAnyNode(absl::StrCat("has a process paused for ", ToMillis(pause), " ms"),
+            [&](int node) { cluster_.PauseProcess(node, scene_.Below(100), pause); });
 }
 
 // Pauses that followed each other would add up to a node that is rightly lost.
@@ -167,7 +176,10 @@ void Faults::KillHeadAtAWrite() {
   if (cluster_.head_is_up()) cluster_.KillHeadAfterWrites(writes);
 }
 
+void Faults::KillHeadBeforeItSends() { commits_to_death_ = 1 + scene_.Below(10); }
+
 void Faults::FillDisk() {
+  scene_.disk_was_full = true;
   Last("the head's disk is full", scene_.UpTo(30s),
        [this](bool on) { cluster_.FillHeadsDisk(on); });
 }
@@ -199,7 +211,7 @@ void Faults::FreezeNode() { Freeze(1s * scene_.Below(25)); }
 
 void Faults::KillProcess() {
   OnAnyNode("has a process killed",
-            [&](int node) { cluster_.KillExecutor(node, scene_.Below(100)); });
+            [&](int node) { cluster_.KillProcess(node, scene_.Below(100)); });
 }
 
 void Faults::KillDrivers() {
@@ -214,10 +226,26 @@ void Faults::KillNode() {
 }
 
 void Faults::DrainNode() {
-  OnAnyNode("is drained", [&](int node) {
-    cluster_.DrainNode(node);
+  const bool by_order = cluster_.head_answers() && scene_.OneIn(2);
+  OnAnyNode(by_order ? "is told to drain" : "is drained", [&](int node) {
+    by_order ? cluster_.OrderDrain(node) : cluster_.DrainNode(node);
     Replace(node);
   });
+}
+
+void Faults::Ail(const std::string& what, bool SimWorld::* ailment) {
+  const std::optional<int> node = scene_.AnyNode();
+  if (!node) return;
+  Last(absl::StrCat(NameOf(*node), " ", what), scene_.UpTo(20s), [=, this](bool on) {
+    if (SimWorld* world = cluster_.world(*node)) world->*ailment = on;
+  });
+}
+
+void Faults::BreakNode() { Ail("cannot start processes", &SimWorld::cannot_start); }
+
+void Faults::FillStore() {
+  scene_.store_was_full = true;
+  Ail("has a full store", &SimWorld::store_is_full);
 }
 
 void Faults::CutPower() {

@@ -41,6 +41,7 @@ class Faults {
   void OnAnyNode(const std::string& what, const std::function<void(int)>& act);
   void Freeze(Duration duration);
   void Replace(int node);
+  void Ail(const std::string& what, bool SimWorld::* ailment);
 
   void BreakLink();
   void BreakPeerLinks();
@@ -49,6 +50,7 @@ class Faults {
   void PauseHead();
   void KillHead();
   void KillHeadAtAWrite();
+  void KillHeadBeforeItSends();
   void FillDisk();
   void JumpClock();
   void Partition();
@@ -57,6 +59,8 @@ class Faults {
   void KillDrivers();
   void KillNode();
   void DrainNode();
+  void BreakNode();
+  void FillStore();
   void CutPower();
 
   Scene& scene_;
@@ -68,6 +72,7 @@ class Faults {
   Duration longest_gap_;
   Instant next_strike_;
   int events_to_strike_ = 0;
+  int commits_to_death_ = 0;
   Instant next_sync_;
   Instant next_pause_;
 

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <thread>
 
@@ -99,21 +100,51 @@ void PrintTrace(const std::vector<std::string>& lines) {
   }
 }
 
+// Runs the seeds on all cores, and gives each to `on_end` with its status. Starts no more once that
+// has returned false.
+void RunSeeds(uint64_t first, uint64_t count,
+              const std::function<bool(const Child&, int)>& on_end) {
+  const size_t cores = std::max(1U, std::thread::hardware_concurrency());
+  std::map<pid_t, std::unique_ptr<Child>> running;
+  for (uint64_t seed = first; seed - first < count || !running.empty();) {
+    if (seed - first < count && running.size() < cores) {
+      auto child = std::make_unique<Child>(seed++, false);
+      running.emplace(child->pid(), std::move(child));
+    } else {
+      int status = 0;
+      const pid_t pid = wait(&status);
+      if (!on_end(*running.extract(pid).mapped(), status)) count = 0;
+    }
+  }
+}
+
+std::string CauseOf(const Child& child, int status) {
+  const std::vector<std::string> lines = child.Lines();
+  const auto cause = std::ranges::find_if(
+      lines, [](const std::string& line) { return !line.starts_with(Trace::kNoteMark); });
+  return cause != lines.end() ? cause->substr(0, kWidthShown) : strsignal(WTERMSIG(status));
+}
+
+// Prints the first seed that fails, and why. False if none does.
+bool FindFailure(uint64_t first, uint64_t count) {
+  std::map<uint64_t, std::string> causes;
+  RunSeeds(first, count, [&](const Child& child, int status) {
+    if (status != 0) causes[child.seed()] = CauseOf(child, status);
+    return status == 0;
+  });
+  if (!causes.empty()) absl::PrintF("%d %s\n", causes.begin()->first, causes.begin()->second);
+  return !causes.empty();
+}
+
 class Runner {
  public:
   // True if all pass.
   bool Run(uint64_t first, uint64_t count) {
     const Instant start = Clock::now();
-    for (uint64_t seed = first; seed - first < count || !running_.empty();) {
-      if (seed - first < count && running_.size() < cores_) {
-        auto child = std::make_unique<Child>(seed++, false);
-        running_.emplace(child->pid(), std::move(child));
-      } else {
-        int status = 0;
-        const pid_t pid = wait(&status);
-        OnEnd(*running_.extract(pid).mapped(), status);
-      }
-    }
+    RunSeeds(first, count, [this](const Child& child, int status) {
+      OnEnd(child, status);
+      return true;
+    });
     absl::PrintF("%d of %d seeds passed in %.1f s; digest %016x\n", count - failures_, count,
                  std::chrono::duration<double>(Clock::now() - start).count(), digest_);
     return failures_ == 0;
@@ -131,12 +162,7 @@ class Runner {
   }
 
   void Report(const Child& child, int status) {
-    const std::vector<std::string> lines = child.Lines();
-    const auto cause = std::ranges::find_if(
-        lines, [](const std::string& line) { return !line.starts_with(Trace::kNoteMark); });
-    absl::PrintF(
-        "seed %d FAILED: %s\n", child.seed(),
-        cause != lines.end() ? cause->substr(0, kWidthShown) : strsignal(WTERMSIG(status)));
+    absl::PrintF("seed %d FAILED: %s\n", child.seed(), CauseOf(child, status));
     if (++failures_ > kFailuresTraced) return;
     const Child again(child.seed(), true);
     again.Wait();
@@ -145,8 +171,6 @@ class Runner {
     absl::PrintF("For all of the trace: scripts/simulate --trace %d\n\n", child.seed());
   }
 
-  const size_t cores_ = std::max(1U, std::thread::hardware_concurrency());
-  std::map<pid_t, std::unique_ptr<Child>> running_;
   uint64_t failures_ = 0;
   uint64_t digest_ = 0;
 };
@@ -158,12 +182,14 @@ int main(int argc, char** argv) {
   uint64_t first = 0;
   uint64_t last = 0;
   const bool traces = argc == 3 && std::strcmp(argv[1], "--trace") == 0;
-  if (argc != 3 || !(traces || absl::SimpleAtoi(argv[1], &first)) ||
-      !absl::SimpleAtoi(argv[2], &last)) {
-    std::fputs("Usage: simulate FIRST_SEED COUNT\n       simulate --trace SEED\n", stderr);
+  const bool finds = argc == 4 && std::strcmp(argv[1], "--find") == 0;
+  if ((argc != 3 && !finds) || !(traces || absl::SimpleAtoi(argv[argc - 2], &first)) ||
+      !absl::SimpleAtoi(argv[argc - 1], &last)) {
+    std::fputs("Usage: simulate [--find] FIRST_SEED COUNT\n       simulate --trace SEED\n", stderr);
     return 2;
   }
   covey::sim::Trace::Prepare();
+  if (finds) return covey::sim::FindFailure(first, last) ? 0 : 1;
   if (traces)
     return covey::sim::Child(last, true, covey::Fd(dup(STDOUT_FILENO))).Wait() == 0 ? 0 : 1;
   return covey::sim::Runner().Run(first, last) ? 0 : 1;

@@ -1,5 +1,5 @@
-// A driver with a tree of tasks and actors, whose every value is known beforehand. After harm a
-// value may be an error instead, but is never wrong.
+// A driver with a tree of tasks, generators and actors, whose every value is known beforehand.
+// After harm a value may be an error instead, but is never wrong.
 
 #include <array>
 
@@ -17,14 +17,14 @@ class Program final : public Work {
 
   void Tend() override {
     if (std::exchange(started_, true)) {
-      SIM_REQUIRE(finished_ || scene_.harmed || !driver_.expired(), name_, " lost its driver");
+      SIM_REQUIRE(finished_ || scene_.harmed || driver_.runs(), name_, " lost its driver");
       return;
     }
     scene_.Note(name_ + " begins");
     driver_ = scene_.StartDriver(BodyAt(Place()));
   }
 
-  bool IsDone() const override { return started_ && driver_.expired(); }
+  bool IsDone() const override { return started_ && !driver_.runs(); }
   std::string Describe() const override { return name_ + " waits for " + awaited_; }
 
  private:
@@ -58,6 +58,7 @@ class Program final : public Work {
     kSleep,
     kForget,
     kCancel,
+    kStream,
     kSubtask,
     kSubtree,
     kKill,
@@ -88,6 +89,18 @@ class Program final : public Work {
     };
   }
 
+  // Yields 1, 2 and so on.
+  Body Counter(int64_t items, bool may_be_large) {
+    return [=, this](SimProcess& process, std::vector<Datum> /*inputs*/) -> Routine {
+      for (int64_t n = 1; n <= items; ++n) {
+        co_await process.Sleep(scene_.UpTo(1s));
+        const Datum item = {.number = n, .large = may_be_large && scene_.OneIn(2)};
+        co_await process.Yield(item);
+      }
+      co_return Datum();
+    };
+  }
+
   CallOptions Anywhere(double cpus) {
     return {.cpus = cpus,
             .near = std::array{"", "east", "west"}[scene_.Below(3)],
@@ -98,8 +111,7 @@ class Program final : public Work {
 
   void Check(Place place, const Datum& got, int64_t want) const {
     if (!got.failure) return SIM_REQUIRE(got.number == want, "got ", got.number, " for ", want);
-    SIM_REQUIRE(MayFail(place) && got.failure->kind() != internal::Failure::DEADLOCK,
-                "a call failed for no reason: ", got.failure->ShortDebugString());
+    scene_.CheckFailure("a call", *got.failure, place.is_doomed);
   }
 
   SimProcess::Step<Datum> Get(SimProcess& p, Place place, const Ref& ref) {
@@ -137,6 +149,50 @@ class Program final : public Work {
     return nullptr;
   }
 
+  // Reads a generator's items, each once and in order, and may drop it before its end. A driver's
+  // task that has no limit to its retries outlasts any harm.
+  Routine ReadStream(Place place, SimProcess& p, Frame& frame) {
+    const bool is_sure = place.depth == 0 && scene_.OneIn(2);
+    const bool is_method = !is_sure && !frame.children.empty() && scene_.OneIn(2);
+    const int64_t items = scene_.Below(5);
+    CallOptions options = Anywhere(0.5);
+    if (is_sure) options.retries = -1;
+    Ref rest =
+        p.Stream(is_method ? frame.children[0].actor : nullptr, Counter(items, !is_sure), options);
+    for (int64_t n = 1; n <= items + 1 && !scene_.OneIn(8); ++n) {
+      const Datum link = co_await Get(p, place, rest);
+      if (link.failure) {
+        SIM_REQUIRE(!is_sure || scene_.power_was_cut,
+                    "a task did not run again: ", link.failure->ShortDebugString());
+        Check(place, link, 0);
+        break;
+      }
+      SIM_REQUIRE(link.refs.empty() == (n > items), "a stream of ", items, " is wrong at ", n);
+      if (link.refs.empty()) break;
+      Learn(frame, link.refs[0], n);
+      rest = link.refs[1];
+    }
+    co_return Datum();
+  }
+
+  // Kills an actor in the middle of a tree of its own. Its name is free at once.
+  Routine KillOne(Place place, SimProcess& p) {
+    CallOptions options = Anywhere(0.05);
+    options.name = absl::StrCat(name_, "-", ++last_name_);
+    const Ref actor = co_await p.Actor(options);
+    const Body tree = BodyAt({place.depth + 1, true, true});
+    const Ref busy = p.Call(actor, tree);
+    co_await p.Sleep(scene_.UpTo(2s));
+    const Ref found = co_await p.Find(options.name);
+    SIM_REQUIRE(found ? found == actor : MayFail(place), "the name ", options.name, " is lost");
+    co_await p.Kill(actor);
+    const Ref late = p.Call(actor, Adder());
+    const Datum got = co_await Get(p, place, late);
+    const Ref left = co_await p.Find(options.name);
+    SIM_REQUIRE((got.failure && !left) || scene_.power_was_cut, "an actor outlives its kill");
+    co_return Datum();
+  }
+
   // Makes values in all the ways that there are, checks some, and returns one inside a list.
   Routine Run(Place place, SimProcess& p, std::vector<Datum> inputs) {
     Frame frame = {.known = inputs[0].refs};
@@ -160,14 +216,9 @@ class Program final : public Work {
       } else if (move == kSleep) {
         co_await p.Sleep(scene_.UpTo(8s));
       } else if (move == kKill) {
-        const Ref actor = co_await p.Actor(small);
-        const Body tree = BodyAt({place.depth + 1, true, true});
-        const Ref busy = p.Call(actor, tree);
-        co_await p.Sleep(scene_.UpTo(2s));
-        co_await p.Kill(actor);
-        const Ref late = p.Call(actor, Adder());
-        const Datum got = co_await Get(p, place, late);
-        SIM_REQUIRE(got.failure || scene_.power_was_cut, "an actor answers after it was killed");
+        co_await p.Do(KillOne(place, p));
+      } else if (move == kStream) {
+        co_await p.Do(ReadStream(place, p, frame));
       } else if (const Ref call = Make(move, p, place, frame, input)) {
         const Datum got = co_await Get(p, place, call);
         Check(place, got, 0);
@@ -185,8 +236,9 @@ class Program final : public Work {
   Scene& scene_;
   const std::string name_;
   std::map<ObjectId, int64_t> values_;
-  std::weak_ptr<void> driver_;
+  Driver driver_;
   std::string awaited_ = "its start";
+  int last_name_ = 0;
   bool started_ = false;
   bool finished_ = false;
 };

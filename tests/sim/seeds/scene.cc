@@ -20,7 +20,9 @@ Works RandomWorks(Scene& scene) {
       if (scene.OneIn(3)) works.push_back(RandomSweep(scene, absl::StrCat("sweep-", name)));
       if (scene.OneIn(3)) works.push_back(RandomProgram(scene, absl::StrCat("program-", name)));
     }
-    if (scene.OneIn(2)) works.push_back(RandomApplication(scene));
+    if (scene.OneIn(4)) works.push_back(RandomGang(scene));
+    if (scene.OneIn(3)) works.push_back(RandomApplication(scene));
+    if (scene.OneIn(3)) works.push_back(RandomService(scene));
   }
   return works;
 }
@@ -65,7 +67,19 @@ std::string DescribeAll(const SimCluster& cluster, const Works& works) {
 
 }  // namespace
 
-Scene::Scene(uint64_t seed, Trace& trace) : random_(seed), trace_(trace) {
+bool Driver::IsForgotten(const SimCluster& cluster) const {
+  if (runs()) return false;
+  if (!job_ || !*job_) return true;
+  if (!cluster.head_answers()) return false;
+  const v1::ClusterStatus status = cluster.Describe();
+  return std::ranges::none_of(status.owners(), [&](const v1::Owner& owner) {
+    return owner.id() == Hex(Raw(**job_)) && !owner.ending();
+  });
+}
+
+Scene::Scene(uint64_t seed, Trace& trace)
+    : cluster({.nodes = 0, .ports_are_blocked = seed % 5 == 0}), random_(seed), trace_(trace) {
+  if (seed % 5 == 0) Note("a firewall refuses the head's connections to the workers");
   cluster.program = [this](const Started& trial) { return commands.at(trial.experiment)(trial); };
   cluster.on_message = [this](int from, int to, const google::protobuf::Message& message) {
     trace_.OnMessage(cluster.now(), from, to, message);
@@ -93,15 +107,30 @@ std::optional<int> Scene::AnyNode() {
   return live.empty() ? std::nullopt : std::optional(live[Below(live.size())]);
 }
 
-std::weak_ptr<void> Scene::StartDriver(const Body& main) {
+Driver Scene::StartDriver(const Body& main) {
   const auto life = std::make_shared<bool>();
   const std::optional<int> node = AnyNode();
   if (!node) return {};
   Note("its driver starts on " + NameOf(*node));
-  cluster.StartDriver(*node, [life, main](SimProcess& driver, std::vector<Datum> inputs) {
-    return main(driver, std::move(inputs));
-  });
-  return life;
+  Driver driver;
+  driver.life_ = life;
+  driver.job_ = std::make_shared<std::optional<JobId>>();
+  cluster.StartDriver(*node,
+                      [life, job = driver.job_, main](SimProcess& p, std::vector<Datum> inputs) {
+                        *job = p.job();
+                        return main(p, std::move(inputs));
+                      });
+  return driver;
+}
+
+void Scene::CheckFailure(const std::string& what, const internal::Failure& failure,
+                         bool has_cause) const {
+  using internal::Failure;
+  const Failure::Kind kind = failure.kind();
+  const bool fits = kind != Failure::SYSTEM && kind != Failure::DEADLOCK &&
+                    kind != Failure::INVALID && (kind != Failure::STORE_FULL || store_was_full);
+  SIM_REQUIRE((harmed || has_cause) && fits, what,
+              " failed for no reason: ", failure.ShortDebugString());
 }
 
 void Scene::OnSilentWait(const std::string& who) {

@@ -18,6 +18,23 @@
 
 namespace covey::sim {
 
+// A program that has been started, as its user sees it.
+class Driver {
+ public:
+  bool runs() const { return !life_.expired(); }
+
+  // It has ended, and the head knows. Until then, what it last asked may still be done.
+  bool IsForgotten(const SimCluster& cluster) const;
+
+ private:
+  friend class Scene;
+
+  std::weak_ptr<void> life_;
+
+  // Set once it has been welcomed.
+  std::shared_ptr<std::optional<JobId>> job_;
+};
+
 // What the work and the faults of one seed share.
 class Scene {
  public:
@@ -37,14 +54,18 @@ class Scene {
   // A live one, if there is any.
   std::optional<int> AnyNode();
 
-  // On any node. The result expires with the process.
-  std::weak_ptr<void> StartDriver(const Body& main);
+  // On any node.
+  Driver StartDriver(const Body& main);
+
+  // Ends the run unless the failure of `what` has a cause, and says what that is.
+  void CheckFailure(const std::string& what, const internal::Failure& failure,
+                    bool has_cause = false) const;
 
   // Tell it at each look of all that waits with no reason. Ends the run if that lasts.
   void OnSilentWait(const std::string& who);
   void EndLook();
 
-  SimCluster cluster{{.nodes = 0}};
+  SimCluster cluster;
 
   // What the commands of each experiment do.
   std::map<std::string, SimWorker::Program> commands;
@@ -52,8 +73,15 @@ class Scene {
   // A fault has struck that may cost work. Until then, nothing may fail or run again.
   bool harmed = false;
 
-  // The head may have forgotten what it acknowledged.
+  // The head may have forgotten its last second, but for what it promises to sync.
   bool power_was_cut = false;
+
+  // The head may have refused a large object, and a worker any.
+  bool disk_was_full = false;
+  bool store_was_full = false;
+
+  // Known before any work is made. No other fault may use a trial's retry.
+  bool kills_processes = false;
 
  private:
   void AddNode(const char* side);
@@ -85,10 +113,14 @@ class Work {
   virtual std::string Describe() const = 0;
 };
 
-// An experiment; a program of tasks, actors and objects; an application, at most one for a scene.
+// An experiment; a program of tasks, actors and objects; one of placement groups.
 std::unique_ptr<Work> RandomSweep(Scene& scene, const std::string& name);
 std::unique_ptr<Work> RandomProgram(Scene& scene, const std::string& name);
+std::unique_ptr<Work> RandomGang(Scene& scene);
+
+// An application; a detached actor. At most one of each for a scene.
 std::unique_ptr<Work> RandomApplication(Scene& scene);
+std::unique_ptr<Work> RandomService(Scene& scene);
 
 // Runs all of a seed, and crashes if it breaks a promise.
 void RunSeed(uint64_t seed, Trace& trace);

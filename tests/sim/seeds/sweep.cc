@@ -60,7 +60,7 @@ class Sweep final : public Work {
     const int kind = scene.Below(4);
     trains_ = kind > 0;
     trains_ ? PlanTraining(kind > 1) : PlanGrid();
-    absl::StrAppend(&options_, " trials: ", trials_, " retries: 100");
+    absl::StrAppend(&options_, " trials: ", trials_, " retries: ", scene.kills_processes ? 100 : 0);
     stops_left_ = scene.OneIn(3) ? 2 : 0;
     scene.Note(absl::StrCat(name, function_ ? " runs functions: " : " runs commands: ", options_));
   }
@@ -104,7 +104,8 @@ class Sweep final : public Work {
                     .last_output = "y=" + trial.x,
                     .runs_for = 10ms * scene_.Below(400),
                     .ignores_sigterm = scene_.OneIn(2),
-                    .takes_to_die = scene_.UpTo(2s)};
+                    .takes_to_die = scene_.UpTo(2s),
+                    .last_words = scene_.OneIn(2) ? std::optional("y=0") : std::nullopt};
     };
   }
 
@@ -116,6 +117,7 @@ class Sweep final : public Work {
       Script script = TrainingCommand(kSteps)(trial);
       script.runs_for /= std::array{1, 2, 10, 1000}[scene_.Below(4)];
       script.ignores_sigterm = scene_.OneIn(4);
+      if (scene_.OneIn(2)) script.last_words = "";
       return script;
     };
     if (!is_function) return;
@@ -127,7 +129,7 @@ class Sweep final : public Work {
   }
 
   void Start(bool resumes) {
-    if (!driver_.expired() && !answered_) return;
+    if (driver_.runs() && !answered_) return;
     scene_.Note(absl::StrCat(name_, resumes ? " is resumed" : " is submitted"));
     stop_is_acknowledged_ = answered_ = false;
     if (!function_) return resumes ? cluster_.Resume(name_) : cluster_.Submit(name_, 100, options_);
@@ -200,7 +202,7 @@ class Sweep final : public Work {
   std::string options_;
   Body function_;
 
-  std::weak_ptr<void> driver_;
+  Driver driver_;
   int drivers_ = 0;
   bool answered_ = false;
 

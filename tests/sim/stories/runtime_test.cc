@@ -284,6 +284,61 @@ TEST_F(Runtime, AResultThatIsStillOnItsWayIsNoDeadlock) {
   ExpectCleanEnd();
 }
 
+TEST_F(Runtime, LeasesDoNotGoRoundWhileTheWithdrawalOfADemandIsLate) {
+  bool is_cut_off = false;
+  int starts = 0;
+  const Body cuts_off = [&](SimProcess&, Inputs) -> Routine {
+    is_cut_off = true;
+    co_return Datum();
+  };
+  cluster.is_cut = [&](int from, int to) {
+    return is_cut_off && from == 0 && to == SimCluster::kHead;
+  };
+  cluster.latency = [] { return 1ms; };
+  cluster.to_worker = [&](const internal::HeadMessage& message) {
+    starts += message.starts_size();
+    return SimCluster::Fate::kDeliver;
+  };
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    co_await p.Get(p.Task(cuts_off, Near("b")));
+    co_await Pause(p);
+    const Datum later = co_await p.Get(p.Task(Sum, Near("b"), Number(4)));
+    EXPECT_EQ(later.number, 4);
+    done = true;
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.RunFor(5s);
+  EXPECT_LT(starts, 100);
+  is_cut_off = paused = false;
+  ExpectCleanEnd();
+}
+
+TEST_F(Runtime, WhatALostNodeHadAskedIsNotDoneWhenItReturns) {
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    co_await Pause(p);
+    internal::ServeRequest request;
+    request.mutable_deploy()->set_name("app");
+    internal::DeploymentSpec& deployment = *request.mutable_deploy()->add_deployments();
+    deployment.set_name("Model");
+    p.SetConstructor(deployment, 1, Sum);
+    SimProcess::Step<Datum> deploy = p.Serve(request);
+    done = true;
+    co_await deploy;
+    ADD_FAILURE() << "its job has ended";
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.is_cut = [](int from, int /*to*/) { return from == 0; };
+  paused = false;
+  cluster.RunUntil([&] { return cluster.Describe().nodes(0).state() == v1::Node::LOST; });
+  cluster.is_cut = nullptr;
+  cluster.RunUntil([&] { return cluster.Describe().nodes(0).state() == v1::Node::READY; });
+  cluster.RunFor(5s);
+  ASSERT_FALSE(cluster.head().HasApplication("app"));
+  ExpectCleanEnd();
+}
+
 }  // namespace
 }  // namespace covey::sim
 
