@@ -97,6 +97,7 @@ const Suspect* MemoryPolicy::Choose(const MemoryUse& use, int64_t covey_bytes,
                                     const std::vector<Suspect>& suspects, Instant now) const {
   int64_t held = 0;
   int64_t undeclared = 0;
+  int64_t most_undeclared = 0;
   int64_t growth = 0;
   std::vector<const Suspect*> leased;
   for (const Suspect& suspect : suspects) {
@@ -108,6 +109,7 @@ const Suspect* MemoryPolicy::Choose(const MemoryUse& use, int64_t covey_bytes,
     leased.push_back(&suspect);
     held += suspect.bytes;
     undeclared += Undeclared(suspect);
+    most_undeclared = std::max(most_undeclared, Undeclared(suspect));
     growth += Growth(suspect);
   }
 
@@ -118,7 +120,9 @@ const Suspect* MemoryPolicy::Choose(const MemoryUse& use, int64_t covey_bytes,
 
   const int64_t enough = std::max(-use.room_bytes(), use.reserve_bytes());
   if (undeclared < enough && (!is_coveys || held < enough)) return nullptr;
-  const auto weigh = undeclared >= enough ? Undeclared : Held;
+  // One that keeps to what it asked for does not pay for another whose excess is all that is short.
+  const bool one_is_to_blame = most_undeclared >= std::max(-use.room_bytes(), NotableBytes(use));
+  const auto weigh = undeclared >= enough || one_is_to_blame ? Undeclared : Held;
 
   // Of those that weigh at least half as much as the heaviest, the one that grows fastest.
   int64_t heaviest = 0;

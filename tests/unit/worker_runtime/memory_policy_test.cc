@@ -62,6 +62,9 @@ TEST(MemoryPolicy, ASmallOneThatHappensToGrowDoesNotPayForAGlutton) {
 TEST(MemoryPolicy, OneThatKeepsToWhatItAskedForGoesLast) {
   EXPECT_EQ(ShortHost().Stare(30, {{1, 700, 700}, {2, 230}}), 2);
   EXPECT_EQ(ShortHost().Stare(30, {{1, 700, 700}, {2, 230, 300}}), 1);
+  // Also beside a leak that is still small, but not for the sake of a crumb.
+  EXPECT_EQ(ShortHost().Stare(30, {{1, 900, 900}, {2, 25}}), 2);
+  EXPECT_EQ(ShortHost().Stare(30, {{1, 920, 920}, {2, 5}}), 1);
 }
 
 TEST(MemoryPolicy, NobodyIsKilledForWhatAStrangerHolds) {
