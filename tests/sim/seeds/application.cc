@@ -26,6 +26,10 @@ class Application final : public Work {
       : scene_(scene), cluster_(scene.cluster), rollouts_left_(1 + scene.Below(4)) {}
 
   void Tend() override {
+    if (cluster_.head_is_up() && head_life_ != cluster_.head_lives()) {
+      head_life_ = cluster_.head_lives();
+      CheckWhatWasAcknowledged(cluster_.head().DescribeServing());
+    }
     std::erase_if(clients_, [](const std::weak_ptr<void>& client) { return client.expired(); });
     if (serving_ > 0 && !closing_) {
       for (int n = scene_.OneIn(2) ? scene_.Below(3) : 0; n > 0; --n) Fetch();
@@ -41,11 +45,8 @@ class Application final : public Work {
 
   void Look() override {
     const v1::ServeStatus status = cluster_.head().DescribeServing();
-    SIM_REQUIRE(!is_gone_ || (!status.has_http() && status.applications().empty()),
-                "an application is back after its removal");
-    if (status.applications().empty()) {
-      return SIM_REQUIRE(serving_ == 0 || closing_, "the head has forgotten an application");
-    }
+    CheckWhatWasAcknowledged(status);
+    if (status.applications().empty()) return;
     for (const v1::DeploymentStatus& deployment : status.applications(0).deployments()) {
       for (const v1::ReplicaStatus& replica : deployment.replicas()) {
         const bool waits = replica.state() == v1::ReplicaStatus::PENDING;
@@ -62,6 +63,17 @@ class Application final : public Work {
   }
 
  private:
+  // No fault takes it back, not even a power cut.
+  void CheckWhatWasAcknowledged(const v1::ServeStatus& status) const {
+    SIM_REQUIRE(!is_gone_ || (!status.has_http() && status.applications().empty()),
+                "an application is back after its removal");
+    if (serving_ == 0 || closing_) return;
+    SIM_REQUIRE(!status.applications().empty(), "the head has forgotten an application");
+    SIM_REQUIRE(serving_ < last_version_ ||
+                    status.applications(0).state() != v1::ApplicationStatus::DEPLOYING,
+                "the head has forgotten the end of a rollout");
+  }
+
   Routine Drive(SimProcess& p, std::vector<Datum> /*inputs*/) {
     while (rollouts_left_ > 0) {
       --rollouts_left_;
@@ -103,6 +115,7 @@ class Application final : public Work {
     SimProcess::Step<Datum> shut_down = p.Serve(request);
     const Datum done = co_await shut_down;
     is_gone_ = !done.failure;
+    scene_.on_acknowledged();
     co_return Datum();
   }
 
@@ -116,6 +129,7 @@ class Application final : public Work {
     SIM_REQUIRE(cluster_.HeadKeeps(kWeights + version), "version ", version,
                 " is acknowledged, and the head has not stored its weights");
     serving_ = version;
+    scene_.on_acknowledged();
   }
 
   internal::ServeRequest Rollout(SimProcess& p, int version, bool is_broken, const Ref& weights) {
@@ -217,6 +231,7 @@ class Application final : public Work {
   bool closing_ = false;
   bool is_gone_ = false;
 
+  uint64_t head_life_ = 0;
   int last_version_ = 0;
   int serving_ = 0;
   int64_t last_request_ = 0;

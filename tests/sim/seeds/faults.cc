@@ -45,6 +45,9 @@ Faults::Faults(Scene& scene)
     scene_.Note("the head dies after a commit");
     return true;
   };
+  scene.on_acknowledged = [this] {
+    if (cluster_.now() < end_ && !kinds_.empty() && scene_.OneIn(2)) events_to_strike_ = 1;
+  };
   cluster_.after_event = [this] {
     if (events_to_strike_ <= 0) return;
     if (--events_to_strike_ == 0) Strike();
@@ -140,7 +143,15 @@ void Faults::Replace(int node) {
 // Faults that must cost nothing.
 
 void Faults::BreakLink() {
-  OnAnyNode("loses its link to the head", [&](int node) { cluster_.BreakLink(node); });
+  OnAnyNode("loses its link to the head", [&](int node) {
+    cluster_.BreakLink(node);
+    if (scene_.OneIn(2)) return;
+    // And again, just as it has been mended.
+    repairs_.emplace(cluster_.now() + 100ms + scene_.UpTo(1s), [=, this] {
+      scene_.Note(NameOf(node) + " loses that link again");
+      cluster_.BreakLink(node);
+    });
+  });
 }
 
 void Faults::BreakPeerLinks() {

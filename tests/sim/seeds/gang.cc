@@ -93,6 +93,7 @@ class Gang final : public Work {
     group->WriteTo(control.mutable_remove_group());
     SimProcess::Step<internal::ControlReply> remove = p.Control(control);
     co_await remove;
+    scene_.on_acknowledged();
     const Ref late = p.Call(actor, where);
     const Datum got = co_await p.Get(late);
     SIM_REQUIRE(got.failure || scene_.power_was_cut, "an actor outlives its group");

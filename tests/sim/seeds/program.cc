@@ -186,6 +186,7 @@ class Program final : public Work {
     const Ref found = co_await p.Find(options.name);
     SIM_REQUIRE(found ? found == actor : MayFail(place), "the name ", options.name, " is lost");
     co_await p.Kill(actor);
+    scene_.on_acknowledged();
     const Ref late = p.Call(actor, Adder());
     const Datum got = co_await Get(p, place, late);
     const Ref left = co_await p.Find(options.name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <random>
@@ -66,6 +67,10 @@ class Scene {
   void EndLook();
 
   SimCluster cluster;
+
+  // Call it when the head has told a user that something is done, which is the worst time for it
+  // to fail.
+  std::function<void()> on_acknowledged;
 
   // What the commands of each experiment do.
   std::map<std::string, SimWorker::Program> commands;

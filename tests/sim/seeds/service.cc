@@ -66,6 +66,7 @@ class Service final : public Work {
           .cpus = 0.05, .retries = most_restarts_, .name = name, .detached = true};
       options.first_state = co_await p.Put(first_state);
       actor = co_await p.Actor(options);
+      scene_.on_acknowledged();
     }
     for (int calls = 1 + scene_.Below(4); calls > 0; --calls) {
       awaited_ = "a call";
@@ -82,6 +83,7 @@ class Service final : public Work {
       awaited_ = "the kill";
       co_await p.Kill(actor);
       is_gone_ = true;
+      scene_.on_acknowledged();
     }
     visiting_ = false;
     co_return Datum();

@@ -158,6 +158,7 @@ class Sweep final : public Work {
     was_stopped_ = true;
     cluster_.Stop(name_, force);
     stop_is_acknowledged_ = cluster_.head_answers();
+    scene_.on_acknowledged();
   }
 
   void Check(const v1::ExperimentStatus& status) const {
