@@ -1,5 +1,6 @@
 """What Linux says of this machine and its processes."""
 
+import contextlib
 import os
 import platform
 from pathlib import Path
@@ -34,13 +35,31 @@ def file_system(folder: Path) -> str:
     return next(kinds[path] for path in (folder, *folder.parents) if path in kinds)
 
 
+def read_stat(pid: int) -> list[str]:
+    """The fields from its state on, or none if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def is_running(pid: int) -> bool:
+    return read_stat(pid)[:1] not in ([], ["Z"])
+
+
+def children(pid: int) -> list[int]:
+    found: list[int] = []
+    # The process, or one of its threads, may end meanwhile.
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                found += map(int, (thread / "children").read_text().split())
+    return found
+
+
 def process_tree(pid: int) -> list[int]:
     """The process and all below it."""
-    tree = [pid]
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            tree += process_tree(int(child))
-    return tree
+    return [pid, *(below for child in children(pid) for below in process_tree(child))]
 
 
 def memory_bytes(pids: list[int], kind: str) -> int:
@@ -49,8 +68,7 @@ def memory_bytes(pids: list[int], kind: str) -> int:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    ticks = 0
-    for pid in pids:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        ticks += int(fields[11]) + int(fields[12])  # utime and stime
+    """With that of the children that they have waited for."""
+    # utime, stime, cutime and cstime
+    ticks = sum(int(field) for pid in pids for field in read_stat(pid)[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")

@@ -2,37 +2,22 @@
 
 import argparse
 import functools
-import json
 import os
-import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import machine
-from installation import Installation, wait_for
+from figures import Figure, Samples, print_table
+from installation import Installation
 from programs import CPUS, PROGRAMS
 
 IDLE_SECONDS = 10
 STARTUPS_PER_ROUND = 5
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A row of the table."""
-
-    label: str
-    unit: str
-    decimals: int = 0
-
-
-Samples = Iterator[tuple[Figure, float]]
 
 
 def seconds_for(action: Callable[[], object]) -> float:
@@ -54,7 +39,7 @@ def xargs(trials: int) -> None:
 
 def check_all_was_kept(covey: Installation, trials: int) -> None:
     points = range(1, trials + 1)
-    results = json.loads(covey.run("results", "echo", "--format=json"))["trials"]
+    results = covey.trials("echo")
     if [(t["state"], t["metrics"]) for t in results] != [("succeeded", {"y": x}) for x in points]:
         raise SystemExit("a result is missing or wrong")
     if covey.run("logs", "echo").splitlines() != [f"[{x}] y={x}" for x in points]:
@@ -88,14 +73,6 @@ def idle(covey: Installation) -> Samples:
         yield Figure(f"{label}, CPU over {IDLE_SECONDS} s", "% of one", 1), 100 * share
 
 
-def loss(covey: Installation) -> Samples:
-    """An upper bound: it includes the `covey resources` that sees the change."""
-    with covey.cluster() as (_, worker):
-        os.kill(worker, signal.SIGKILL)
-        seconds = seconds_for(lambda: wait_for(lambda: covey.total_cpus() == 0, "the node's loss"))
-        yield Figure("a killed worker leaves the totals within", "ms"), 1000 * seconds
-
-
 def python(name: str, other: str | None, covey: Installation) -> Samples:
     """With `other`, the same program then runs on that package."""
 
@@ -119,15 +96,6 @@ def cpp(covey: Installation) -> Samples:
         yield Figure(f"from C++, {label}", "a second"), float(figure)
 
 
-def print_table(samples: dict[Figure, list[float]]) -> None:
-    width = max(len(figure.label) for figure in samples)
-    print(f"{'':{width}}  {'median':>9}  {'least':>9}  {'most':>9}")
-    for figure, values in samples.items():
-        summary = (statistics.median(values), min(values), max(values))
-        cells = "  ".join(f"{value:9,.{figure.decimals}f}" for value in summary)
-        print(f"{figure.label:{width}}  {cells}  {figure.unit}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--covey", type=Path, required=True, help="the binary to measure")
@@ -140,7 +108,6 @@ def main() -> None:
         "throughput": lambda covey: throughput(covey, options.trials),
         "startup": startup,
         "idle": idle,
-        "loss": loss,
         "cpp": cpp,
         **{name: functools.partial(python, name, options.beside) for name in PROGRAMS},
     }

@@ -12,3 +12,8 @@ add_subdirectory(python)
 add_executable(bench_calls EXCLUDE_FROM_ALL ../bench/calls.cc)
 target_compile_options(bench_calls PRIVATE ${COVEY_WARNINGS})
 target_link_libraries(bench_calls PRIVATE covey_sdk)
+
+add_library(bench_heap_meter MODULE EXCLUDE_FROM_ALL ../bench/heap_meter.cc)
+set_target_properties(bench_heap_meter PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(bench_heap_meter PRIVATE ${COVEY_WARNINGS})
+target_link_libraries(bench_heap_meter PRIVATE mimalloc)
