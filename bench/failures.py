@@ -25,8 +25,6 @@ HEAD_DOWN_SECONDS = 2
 HEAD_FROZEN_SECONDS = 12
 # For whatever would wrongly start again to do so.
 AFTERMATH_SECONDS = 1
-# A process that dies younger than this may be replaced only after a pause.
-YOUTH_SECONDS = 0.5
 OBJECT_BYTES = 100_000_000
 MEMORY_LIMIT_MIB = 512
 
@@ -129,7 +127,6 @@ def kill_process(kind: str, scene: Scene) -> Samples:
     scene.start_work()
     call = scene.actor.work.remote()
     scene.wait_for_start("call")
-    time.sleep(YOUTH_SECONDS)
     with scene.requests() as requests:
         struck = strike(scene.wait_for_start(kind).pid)
         if kind == "actor":
