@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "common/id_tables.h"
 #include "worker/runtime/call_table.h"
 
 namespace covey::worker {
@@ -32,7 +33,14 @@ class Lineage {
  private:
   using Tasks = std::map<uint64_t, Task>;
 
+  struct Code {
+    size_t tasks = 0;
+    uint64_t bytes = 0;
+  };
+
   Tasks::iterator Forget(Tasks::iterator task);
+  void HoldCode(ObjectId id);
+  void ReleaseCode(ObjectId id);
 
   Objects& objects_;
   Tasks tasks_;
@@ -40,6 +48,9 @@ class Lineage {
   // With the size of each, oldest first.
   std::deque<std::pair<uint64_t, size_t>> ages_;
   size_t bytes_ = 0;
+
+  IdMap<Code> codes_;
+  uint64_t code_bytes_ = 0;
 };
 
 }  // namespace covey::worker
