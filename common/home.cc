@@ -27,6 +27,17 @@ constexpr size_t kLargestRecord = 4096;
 constexpr char kHeads[] = "heads";
 constexpr char kWorkers[] = "workers";
 
+// Empty if `text` is a whole join string, or is not meant as one. Taken for a token, a damaged one
+// would be refused as the wrong token, and a head would even adopt it.
+absl::string_view FlawAsJoinString(absl::string_view text) {
+  const size_t start = text.find("covey1-");
+  if (start == absl::string_view::npos) return "";
+  if (start > 0) return "has something before its \"covey1-\", such as a quote";
+  const std::string pin = JoinString::Parse(text).pin;
+  const auto is_digit = [](char c) { return absl::ascii_isxdigit(c) && !absl::ascii_isupper(c); };
+  return !pin.empty() && std::ranges::all_of(pin, is_digit) ? "" : "is cut short or damaged";
+}
+
 // A token travels in a header, where only printable ASCII is allowed.
 absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view source) {
   const absl::string_view token = absl::StripAsciiWhitespace(text);
@@ -34,6 +45,11 @@ absl::StatusOr<std::string> CleanToken(absl::string_view text, absl::string_view
       !std::ranges::all_of(token, absl::ascii_isprint)) {
     return absl::InvalidArgumentError(
         absl::StrCat("the token in ", source, " must be one line of printable ASCII"));
+  }
+  if (const absl::string_view flaw = FlawAsJoinString(token); !flaw.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the join string in ", source, " ", flaw,
+                     "; copy it again from the file that the head names when it starts"));
   }
   return std::string(token);
 }
@@ -82,8 +98,9 @@ absl::StatusOr<std::string> FindToken() {
   absl::StatusOr<std::string> token =
       given.empty() ? ReadToken(path) : CleanToken(given, "COVEY_TOKEN");
   if (absl::IsNotFound(token.status())) {
-    return absl::NotFoundError(absl::StrCat("there is no token: set COVEY_TOKEN to the head's, or ",
-                                            "copy the head's token file to ", path.native()));
+    return absl::NotFoundError(absl::StrCat(
+        "there is no token: set COVEY_TOKEN to the head's join string, or put that in ",
+        path.native()));
   }
   if (!token.ok()) return token;
   absl::StatusOr<std::string> own = ReadToken(JoinFile(HomeFolder()));
@@ -136,9 +153,12 @@ std::string RandomKey() {
 }
 
 absl::StatusOr<Listing> Listing::Publish(const internal::HeadRecord& record) {
+  const char* kind = record.socket().empty() ? kHeads : kWorkers;
+  // Reading clears the records of killed daemons, and on a worker's host nobody else may ever read.
+  ReadListings(kind);
   // Named by time, so that they sort by age. A record takes its name only once it is locked and
   // whole.
-  const fs::path folder = HomeFolder() / (record.socket().empty() ? kHeads : kWorkers);
+  const fs::path folder = HomeFolder() / kind;
   const std::string name = absl::StrCat(absl::ToUnixMicros(absl::Now()), "-", getpid());
   const fs::path draft = folder / absl::StrCat(".", name);
   COVEY_RETURN_IF_ERROR(MakeFolders(folder));
