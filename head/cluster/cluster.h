@@ -102,6 +102,11 @@ class Cluster {
   // See Tenant::Wants.
   void Reconsider(OwnerId tenant) { scheduler_.Reconsider(tenant); }
 
+  // See Scope::shunned.
+  void Shun(OwnerId tenant, std::vector<NodeId> nodes) {
+    scheduler_.Shun(tenant, std::move(nodes));
+  }
+
   OwnerId AddOwner(OwnerId parent, OwnerName name) { return tree_.Add(parent, std::move(name)); }
   void Rename(OwnerId owner, std::string name) { tree_.Rename(owner, std::move(name)); }
 
@@ -121,7 +126,7 @@ class Cluster {
   void Lend(NodeId node, LeaseId lease, bool lent);
 
   // Takes up a lease of the previous head, of which `reports` are stored. False if its node is no
-  // longer in the cluster.
+  // longer in the cluster. One that is lasting, or has reports, is lost if its worker lacks it.
   bool Restore(OwnerId tenant, LeaseId lease, Allocation allocation, Tenant::Work work,
                uint64_t reports = 0);
 
@@ -146,6 +151,7 @@ class Cluster {
     Order order = Order::kStart;
     uint64_t next_sequence = 0;
     std::optional<internal::Directive> directive;
+    bool may_start_again = true;
   };
 
   // What a worker must be told at the next Flush, besides its parcels.

@@ -34,6 +34,9 @@ struct Scope {
   // This owner's bundles come before the nodes.
   OwnerId reserve{};
 
+  // Not to these nodes, unless no other could ever hold it.
+  std::vector<NodeId> shunned;
+
   bool operator==(const Scope&) const = default;
 };
 

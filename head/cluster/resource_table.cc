@@ -20,6 +20,11 @@ Pool MakePool(NodeId node, LeaseId bundle, const Room& total) {
           .loans = Loans(total.amounts.Get(kCpu))};
 }
 
+bool Suits(const Pool& pool, const Request& request) {
+  return pool.total.Fits(request.amounts) &&
+         (!request.scope.needs_cpu_node || pool.total.amounts.Get(kCpu) > 0);
+}
+
 }  // namespace
 
 Allocation Allocation::FromGrant(NodeId node, const internal::Grant& grant) {
@@ -233,6 +238,21 @@ std::vector<LeaseId> ResourceTable::LeasesOn(const Pool& node) const {
 }
 
 std::vector<const Pool*> ResourceTable::PoolsFor(const Request& request) const {
+  std::vector<const Pool*> pools = PoolsInScope(request);
+  if (request.scope.shunned.empty()) return pools;
+  Request anywhere = request;
+  if (request.scope.soft) anywhere.scope.node = {};
+  const auto is_shunned = [&](const Pool* pool) {
+    return std::ranges::count(request.scope.shunned, pool->node) > 0;
+  };
+  if (std::ranges::none_of(pools, is_shunned)) return pools;
+  std::vector<const Pool*> others = PoolsInScope(anywhere);
+  std::erase_if(others,
+                [&](const Pool* pool) { return is_shunned(pool) || !Suits(*pool, request); });
+  return others.empty() ? pools : others;
+}
+
+std::vector<const Pool*> ResourceTable::PoolsInScope(const Request& request) const {
   const Scope& scope = request.scope;
   if (scope.group != OwnerId{}) {
     const auto found = bundles_by_owner_.find(scope.group);
@@ -240,9 +260,8 @@ std::vector<const Pool*> ResourceTable::PoolsFor(const Request& request) const {
     return scope.bundle < 0 ? found->second : std::vector{found->second[scope.bundle]};
   }
   const Pool* chosen = scope.node == NodeId{} ? nullptr : FindNode(scope.node);
-  const bool suits = chosen && chosen->total.Fits(request.amounts) &&
-                     (!scope.needs_cpu_node || chosen->total.amounts.Get(kCpu) > 0);
-  const bool is_bound = suits || (scope.node != NodeId{} && !scope.soft);
+  const bool is_bound =
+      (chosen && Suits(*chosen, request)) || (scope.node != NodeId{} && !scope.soft);
 
   std::vector<const Pool*> pools;
   if (const auto kept = bundles_by_owner_.find(scope.reserve); kept != bundles_by_owner_.end()) {

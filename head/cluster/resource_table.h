@@ -160,6 +160,7 @@ class ResourceTable {
   // Call after each change to a pool.
   void Update(Pool& pool);
 
+  std::vector<const Pool*> PoolsInScope(const Request& request) const;
   void CheckPool(const Pool& pool) const;
 
   Instant now_;

@@ -36,13 +36,32 @@ double DominantShare(const Resources& held, const Resources& total) {
 void Scheduler::Add(OwnerId id, Tenant& tenant, OwnerId account, Request request) {
   // A new experiment goes first. Tasks and actors come too often to be let past those that wait.
   const uint64_t turn = request.tenure == Tenure::kToItsEnd ? 0 : ++last_turn_;
+  Line& line = JoinLine(account, std::move(request));
+  seats_.emplace(id, Seat{.tenant = &tenant, .line = &line, .turn = turn});
+  Reconsider(id);
+}
+
+Scheduler::Line& Scheduler::JoinLine(OwnerId account, Request request) {
   auto& [key, line] = *lines_.try_emplace(std::pair(account, std::move(request))).first;
   if (line.tenants++ == 0) {
     line.account = account;
     line.request = &key.second;
-    line.number = Raw(id);
+    line.number = ++last_line_;
   }
-  seats_.emplace(id, Seat{.tenant = &tenant, .line = &line, .turn = turn});
+  return line;
+}
+
+void Scheduler::LeaveLine(Line& line) {
+  if (--line.tenants == 0) lines_.erase(std::pair(line.account, *line.request));
+  hungry_.clear();
+}
+
+void Scheduler::Shun(OwnerId id, std::vector<NodeId> nodes) {
+  Amend(id, [](Seat& seat) { seat.waiting_since.reset(); });
+  Line*& line = seats_.at(id).line;
+  Request request = *line->request;
+  request.scope.shunned = std::move(nodes);
+  LeaveLine(*std::exchange(line, &JoinLine(line->account, std::move(request))));
   Reconsider(id);
 }
 
@@ -50,8 +69,7 @@ void Scheduler::Remove(OwnerId id) {
   Bar(id);
   const Seat seat = std::move(seats_.extract(id).mapped());
   COVEY_CHECK(seat.leases == 0);
-  if (--seat.line->tenants == 0) lines_.erase(std::pair(seat.line->account, *seat.line->request));
-  hungry_.clear();
+  LeaveLine(*seat.line);
   MarkChanged();
 }
 

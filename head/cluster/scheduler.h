@@ -75,6 +75,9 @@ class Scheduler {
   // It is asked what it wants before the next grant.
   void Reconsider(OwnerId id);
 
+  // Replaces its request's Scope::shunned. Not during a round.
+  void Shun(OwnerId id, std::vector<NodeId> nodes);
+
   // It gets nothing more. False if that is not new, or it is no tenant.
   bool Bar(OwnerId id);
 
@@ -138,6 +141,9 @@ class Scheduler {
   bool IsOverdue(const Line& line) const;
   bool MayReserve(const Line& line) const;
 
+  Line& JoinLine(OwnerId account, Request request);
+  void LeaveLine(Line& line);
+
   // Changes a seat, and keeps its place in its line right.
   void Amend(OwnerId id, absl::FunctionRef<void(Seat&)> change);
   void Poll(OwnerId id);
@@ -160,6 +166,7 @@ class Scheduler {
   std::vector<const Line*> hungry_;
 
   std::vector<OwnerId> to_poll_;
+  uint64_t last_line_ = 0;
   uint64_t last_turn_ = 0;
   uint64_t changes_ = 1;
   uint64_t changes_seen_ = 0;

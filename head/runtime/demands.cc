@@ -6,6 +6,7 @@
 
 #include "common/check.h"
 #include "common/text.h"
+#include "head/runtime/cut_off_nodes.h"
 
 namespace covey::head {
 namespace {
@@ -62,6 +63,7 @@ class Demands::Queue final : public Occupant {
   }
 
   void OnTick() {
+    if (cut_off_.Expire(context().cluster.now())) context().cluster.Shun(owner(), cut_off_.nodes());
     if (std::exchange(returns_, 0) >= kMostReturns) context().cluster.Reconsider(owner());
   }
 
@@ -69,7 +71,7 @@ class Demands::Queue final : public Occupant {
     const LeaseId lease{record.lease()};
     const bool restored =
         context().cluster.Restore(owner(), lease, ToAllocation(record), {owner(), launch_});
-    if (restored) leases_.insert(lease);
+    if (restored) leases_.emplace(lease, NodeId{record.node()});
     FinishIfIdle();
     return restored;
   }
@@ -85,7 +87,7 @@ class Demands::Queue final : public Occupant {
   }
 
   std::string WaitReason() const override {
-    if (wanted_ <= leases_.size()) return "";
+    if (wanted_ <= leases_.size()) return waiting_ > 0 ? WhyCutOff() : "";
     std::string reason = returns_ >= kMostReturns
                              ? Title() + " waits for word from its caller, whose leases come back"
                              : Occupant::WaitReason();
@@ -96,13 +98,13 @@ class Demands::Queue final : public Occupant {
 
   std::optional<Starved> Starves(const DeadlockDetector::Leases& stuck) const override {
     const bool all_stuck =
-        std::ranges::all_of(leases_, [&](LeaseId id) { return stuck.contains(id); });
+        std::ranges::all_of(leases_, [&](const auto& held) { return stuck.contains(held.first); });
     return wanted_ > 0 && all_stuck ? Occupant::Starves(stuck) : std::nullopt;
   }
 
   Work OnGranted(LeaseId lease, const Allocation& allocation,
                  const std::string& /*node*/) override {
-    leases_.insert(lease);
+    leases_.emplace(lease, allocation.node);
     if (hosting_.tasks().profile().max_calls() == 0) unconfirmed_.insert(lease);
     context().rows.Put(Rows::Kind::kTasks, Hex(Raw(lease)), [&](internal::RuntimeRecord& row) {
       *row.mutable_tasks()->mutable_lease() = ToRecord(lease, allocation);
@@ -118,6 +120,7 @@ class Demands::Queue final : public Occupant {
       Refuse(Failure::ENVIRONMENT, absl::StrCat(Title(), " cannot start: ", report.exit().error()));
     }
     const internal::Exit& exit = report.exit();
+    if (!exit.death().empty()) OnCutOff(leases_.at(lease));
     const bool is_clean =
         exit.cause() == internal::Exit::FINISHED && exit.status() == 0 && exit.signal() == 0;
     if (is_clean && unconfirmed_.contains(lease) && ++returns_ == kMostReturns) {
@@ -161,6 +164,28 @@ class Demands::Queue final : public Occupant {
     FinishIfIdle();
   }
 
+  void OnCutOff(NodeId node) {
+    Cluster& cluster = context().cluster;
+    const Node* host = cluster.members().FindLive(node);
+    const Node* caller = cluster.members().FindLive(key().first);
+    if (!host || !caller) return;
+    std::string why = absl::StrCat(host->name(), " could not reach ", caller->name(), " at ",
+                                   caller->record.info().address(), ", which made the call");
+    context().jobs.Notify(JobId{origin().job().id()}, why, [&] {
+      return absl::StrCat(Title(), " goes to another node if one fits, and else waits: ", why);
+    });
+    cut_off_.Add(node, std::move(why), cluster.now());
+    cluster.Shun(owner(), cut_off_.nodes());
+  }
+
+  std::string WhyCutOff() const {
+    for (const auto& [lease, node] : leases_) {
+      const std::string why = cut_off_.Why(node);
+      if (!why.empty()) return absl::StrCat(Title(), " waits for the only node that fits: ", why);
+    }
+    return "";
+  }
+
   void Unlist() {
     if (demands_.Find(key()) == this) demands_.open_.erase(key());
   }
@@ -185,7 +210,8 @@ class Demands::Queue final : public Occupant {
   std::string name_;
   size_t wanted_ = 0;
   uint64_t waiting_ = 0;
-  absl::btree_set<LeaseId> leases_;
+  absl::btree_map<LeaseId, NodeId> leases_;
+  CutOffNodes cut_off_;
 
   // Those granted since the caller's last word, which it would keep if that still held; and how
   // many such have come back since the last tick.

@@ -106,7 +106,13 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
       if (call.started || !lease.is_replica()) id.WriteTo(ended.add_lost());
     }
   } else if (executor.pid != 0) {
-    internal::PeerItem::Ended& ended = news[NodeId{lease.hosting.tasks().caller().node()}];
+    const NodeId caller{lease.hosting.tasks().caller().node()};
+    internal::PeerItem::Ended& ended = news[caller];
+    if (mail_.IsOutOfReach(caller)) {
+      // The head is told what the caller cannot be, and so looks for another node.
+      const char* why = "it could not reach the node of its caller";
+      obituary.exit.set_death(FailedValue(internal::Failure::NODE_DIED, why).SerializeAsString());
+    }
     // One that was told to quit starts nothing more, and no other call had its turn.
     const auto* running = lease.Oldest();
     const bool quit = lease.stopped && obituary.exit.signal() == 0 && obituary.exit.status() == 0;

@@ -118,6 +118,7 @@ Mail::Arrival Mail::Receive(const internal::Peer& from, const internal::Parcel& 
     return Arrival::kNothing;
   }
   channel.heard = true;
+  channel.out_of_reach = false;
   channel.lost = false;
   channel.idle_ticks = 0;
   return channel.stream.Accept(parcel) ? Arrival::kPayload : Arrival::kNothing;
@@ -170,6 +171,7 @@ std::vector<NodeId> Mail::Tick() {
     channel.stream.Tick();
     if (channel.stream.silent_ticks() >= kTicksToGiveUp) {
       Reset(node);
+      channel.out_of_reach = true;
       given_up.push_back(node);
     } else if (++channel.idle_ticks == kTicksBetweenTests && channel.heard) {
       channel.stream.Push("");
@@ -181,6 +183,11 @@ std::vector<NodeId> Mail::Tick() {
            !peers_to_flush_.contains(entry.first) && entry.second.stream.bytes() == 0;
   });
   return given_up;
+}
+
+bool Mail::IsOutOfReach(NodeId node) const {
+  const auto found = peers_.find(node);
+  return found != peers_.end() && found->second.out_of_reach;
 }
 
 }  // namespace covey::worker

@@ -71,6 +71,9 @@ class Mail {
   // Call once a second. Returns the workers that it has given up, after long silence.
   std::vector<NodeId> Tick();
 
+  // Whether it has given that worker up, and not heard from it since.
+  bool IsOutOfReach(NodeId node) const;
+
  private:
   template <typename Items>
   struct Channel {
@@ -92,6 +95,7 @@ class Mail {
     // notice when it fails.
     bool heard = false;
     bool lost = false;
+    bool out_of_reach = false;
     int idle_ticks = 0;
 
     void Restart(uint64_t epoch);

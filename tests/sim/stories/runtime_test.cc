@@ -41,6 +41,19 @@ Routine Sleeps(SimProcess& process, Inputs inputs) {
   co_return inputs[0];
 }
 
+// Of "app/Model", which answers with the number that it is given.
+internal::ServeRequest Deploy(SimProcess& driver) {
+  internal::ServeRequest request;
+  request.mutable_deploy()->set_name("app");
+  internal::DeploymentSpec& deployment = *request.mutable_deploy()->add_deployments();
+  deployment.set_name("Model");
+  driver.SetConstructor(deployment, 1, [](SimProcess& replica, Inputs) -> Routine {
+    replica.handler = Sum;
+    co_return Datum();
+  });
+  return request;
+}
+
 Datum Number(int64_t number) { return {number}; }
 Datum Holding(const Ref& ref) { return {.refs = {ref}}; }
 std::vector<Ref> Only(const Ref& ref) { return {ref}; }
@@ -284,6 +297,32 @@ TEST_F(Runtime, AResultThatIsStillOnItsWayIsNoDeadlock) {
   ExpectCleanEnd();
 }
 
+TEST_F(Runtime, ATaskLeavesANodeThatCannotReachItsCallerOrSaysWhyItWaits) {
+  const auto is_apart = [](int one, int other) { return one == 0 && other == 1; };
+  cluster.is_cut = [&](int from, int to) { return is_apart(from, to) || is_apart(to, from); };
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    const Ref own_node_is_full = co_await p.Actor(Needs(2));
+    co_await p.Get(p.Call(own_node_is_full, Count));
+    const Ref third_is_busier = co_await p.Actor(Near("c"));
+    co_await p.Get(p.Call(third_is_busier, Count));
+    const Datum moved = co_await p.Get(p.Task(Sum, Needs(2), Number(2)));
+    EXPECT_EQ(moved.number, 2);
+    EXPECT_GT(cluster.now() - SimCluster::kStart, 29s);
+    const Ref bound = p.Task(Sum, Near("b"), Number(1));
+    co_await Pause(p);
+    const Datum waited = co_await p.Get(bound);
+    EXPECT_EQ(waited.number, 1);
+    done = true;
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.RunFor(5min);
+  EXPECT_THAT(cluster.Describe().DebugString(), HasSubstr("n2 could not reach n1"));
+  cluster.is_cut = nullptr;
+  paused = false;
+  ExpectCleanEnd();
+}
+
 TEST_F(Runtime, LeasesDoNotGoRoundWhileTheWithdrawalOfADemandIsLate) {
   bool is_cut_off = false;
   int starts = 0;
@@ -317,12 +356,7 @@ TEST_F(Runtime, LeasesDoNotGoRoundWhileTheWithdrawalOfADemandIsLate) {
 TEST_F(Runtime, WhatALostNodeHadAskedIsNotDoneWhenItReturns) {
   Start([&](SimProcess& p, Inputs) -> Routine {
     co_await Pause(p);
-    internal::ServeRequest request;
-    request.mutable_deploy()->set_name("app");
-    internal::DeploymentSpec& deployment = *request.mutable_deploy()->add_deployments();
-    deployment.set_name("Model");
-    p.SetConstructor(deployment, 1, Sum);
-    SimProcess::Step<Datum> deploy = p.Serve(request);
+    SimProcess::Step<Datum> deploy = p.Serve(Deploy(p));
     done = true;
     co_await deploy;
     ADD_FAILURE() << "its job has ended";
@@ -337,6 +371,55 @@ TEST_F(Runtime, WhatALostNodeHadAskedIsNotDoneWhenItReturns) {
   cluster.RunFor(5s);
   ASSERT_FALSE(cluster.head().HasApplication("app"));
   ExpectCleanEnd();
+}
+
+TEST_F(Runtime, AnActorWhoseDeathAPowerCutTookFromTheHeadStaysDead) {
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    const Ref actor = co_await p.Actor(Near("b"));
+    co_await p.Get(p.Call(actor, Count));
+    cluster.SyncDisk();
+    co_await p.Get(p.Call(actor, Crashes));
+    co_await Pause(p);
+    EXPECT_EQ(cluster.Processes(), 1);
+    EXPECT_THAT(cluster.head().ListActors({}).actors(), testing::IsEmpty());
+    done = true;
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.CutHeadsPower();
+  cluster.StartHead();
+  cluster.RunFor(5s);
+  paused = false;
+  ExpectCleanEnd();
+}
+
+TEST_F(Runtime, AReplicaWhoseDrainAPowerCutTookFromTheHeadIsReplaced) {
+  // The head orders the drain, and hears nothing more.
+  cluster.is_cut = [&](int /*from*/, int to) {
+    if (to != SimCluster::kHead) return false;
+    const v1::ServeStatus status = cluster.head().DescribeServing();
+    return paused = !status.applications().empty() &&
+                    status.applications(0).state() == v1::ApplicationStatus::DELETING;
+  };
+  Start([&](SimProcess& p, Inputs) -> Routine {
+    SimProcess::Step<Datum> deploy = p.Serve(Deploy(p));
+    co_await deploy;
+    internal::ServeRequest request;
+    request.set_remove("app");
+    SimProcess::Step<Datum> remove = p.Serve(request);
+    const Datum removed = co_await remove;
+    EXPECT_TRUE(removed.failure);
+    const Ref ask = p.Ask("app/Model", 7);
+    const Datum got = co_await p.Get(ask);
+    EXPECT_EQ(got.number, 7);
+    done = true;
+    co_return Datum();
+  });
+  RunToPause();
+  cluster.is_cut = nullptr;
+  cluster.CutHeadsPower();
+  cluster.StartHead();
+  cluster.RunUntil([&] { return done; });
 }
 
 }  // namespace
