@@ -25,7 +25,7 @@ while True:
     sys.stdout.buffer.flush()
 """
 
-# Packets are dropped where they arrive. A sender's own filter would tell it so, and a wire does not.
+# Packets are dropped where they arrive. A sender's own filter would tell it so, unlike a wire.
 _FILTER = "add table ip wire; add chain ip wire in { type filter hook input priority 0; }"
 
 # Leaves in sight, of the folder $1, only its entry $2, and nothing of the folders that follow.
@@ -140,7 +140,7 @@ class Host(Sandbox):
 
 
 class Network:
-    """Hosts from 10.0.0.1 on. They cannot see the tests, the sandbox's folder or each other's files.
+    """Hosts from 10.0.0.1 on, which cannot see the tests, the sandbox's folder or each other's.
 
     All of them see `Sandbox.shared`, through which a test watches its own programs.
     """
@@ -177,10 +177,6 @@ class Network:
     def cut_one_way(self, source, target):
         """No packet gets from `source` to `target`. Those in the other direction do."""
         target.drop(source)
-
-    def firewall(self, source, target):
-        """`source` can open no connection to `target`, but can be called by it."""
-        target.drop(source, "tcp flags & (syn | ack) == syn")
 
     def isolate(self, host):
         for other in self.hosts:
