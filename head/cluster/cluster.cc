@@ -56,7 +56,16 @@ absl::Status Cluster::OnMessage(LinkId link, const internal::WorkerMessage& mess
 }
 
 void Cluster::OnLinkClosed(LinkId link) {
-  if (const Node* node = members_.OnLinkClosed(link)) Refresh(*node);
+  Node* const node = members_.OnLinkClosed(link);
+  if (!node) return;
+  // While a node that drains has work, a closed link may only have broken, and to give the node up
+  // would have that work killed in its grace period.
+  const Pool* pool = table_.FindNode(node->id());
+  const auto runs = [&](LeaseId lease) { return FindRun(lease, node->id()) != nullptr; };
+  if (node->draining && (!pool || std::ranges::none_of(table_.LeasesOn(*pool), runs))) {
+    members_.Lose(*node, "it has shut down");
+  }
+  Refresh(*node);
 }
 
 void Cluster::OnProbed(NodeId id, bool accepted) {
@@ -153,7 +162,9 @@ void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
   if (!pool) return;
   for (const LeaseId lease : table_.LeasesOn(*pool)) {
     if (known.contains(Raw(lease)) || table_.FindBundle(lease)) continue;
-    if (runs_.at(lease).next_sequence == 0) {
+    if (const Run& run = runs_.at(lease); !run.may_start_again) {
+      Lose(lease, "the head restarted and did not find it");
+    } else if (run.next_sequence == 0) {
       outboxes_[node.id()].orders.insert(lease);
     } else {
       // It ran, and the worker forgot it on an acknowledgement whose write a power cut undid.
@@ -270,7 +281,11 @@ bool Cluster::Restore(OwnerId tenant, LeaseId lease, Allocation allocation, Tena
     return false;
   }
   Grant(tenant, lease, std::move(restored), std::move(work.launch).value_or(internal::Launch()));
-  runs_.at(lease).next_sequence = reports;
+  Run& run = runs_.at(lease);
+  run.next_sequence = reports;
+  // An actor reports nothing but its end, which a power cut may have taken. Its callers know each
+  // life by its lease, so a second start under the same one would never get their calls.
+  run.may_start_again = scheduler_.RequestOf(tenant).tenure != Tenure::kLasting;
   return true;
 }
 

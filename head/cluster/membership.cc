@@ -141,11 +141,7 @@ Node* Membership::OnLinkClosed(LinkId link) {
   if (found == links_.end()) return nullptr;
   Node& node = nodes_.at(found->second.node);
   Disconnect(node);
-  if (node.draining) {
-    Lose(node, "it has shut down");
-  } else {
-    Probe(node);
-  }
+  Probe(node);
   return &node;
 }
 
@@ -157,7 +153,7 @@ Node* Membership::OnProbed(NodeId id, bool accepted) {
     *effects_.writes.add_nodes()->mutable_node() = node->record;
   }
   if (accepted || !node->record.port_answered() || node->link != LinkId{}) return nullptr;
-  Lose(*node, "its worker is gone");
+  Lose(*node, node->draining ? "it has shut down" : "its worker is gone");
   return node;
 }
 
