@@ -45,7 +45,12 @@ std::optional<Replica::Mishap> Replica::TakeMishap() {
     Stop(absl::StrCat("is on ", node->name(), ", which is shutting down"));
     return Mishap{absl::StrCat("replica ", name(), " ", record_.stopping()), true};
   }
-  if (actor() && !actor()->dead()) return std::nullopt;
+  if (actor() && !actor()->dead()) {
+    // A drain is for good, even if a power cut has taken the decision from the head.
+    if (!drained_) return std::nullopt;
+    Stop("takes no more requests");
+    return Mishap{absl::StrCat("replica ", name(), " ", record_.stopping())};
+  }
   Stop("has died");
   return death_.value_or(Mishap{absl::StrCat("replica ", name(), " is gone"), true});
 }
