@@ -62,6 +62,8 @@ class Parser {
     while (!Consume(kClose, text)) {
       if (!Consume(kToken, text)) throw Error{first_line, "this \"{{\" has no \"}}\""};
       tokens_.emplace_back(absl::StripLeadingAsciiWhitespace(text));
+      // To go on would be to search the rest of the line again, for each quote in it.
+      if (tokens_.back() == "\"") Fail("a quote is not closed");
     }
     trim_next_ = text.ends_with("-}}");
   }

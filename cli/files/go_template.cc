@@ -16,9 +16,9 @@ using go::Expression;
 using go::Statement;
 
 constexpr size_t kLongestRendering = 1 << 20;
-constexpr int kMostSteps = 100'000;
+constexpr size_t kMostSteps = 100'000;
 
-// Copying long text counts as many steps, which bounds memory too.
+// Copying or comparing long text counts as many steps, which bounds memory too.
 constexpr size_t kBytesPerStep = 100;
 
 // A value in a template.
@@ -55,7 +55,13 @@ class Renderer {
   [[noreturn]] void Fail(std::string message) const { throw go::Error{line_, std::move(message)}; }
 
   void Step() {
-    if (++steps_ > kMostSteps || out_.text.size() > kLongestRendering) {
+    ++steps_;
+    Charge(0);
+  }
+
+  void Charge(size_t bytes) {
+    steps_ += bytes / kBytesPerStep;
+    if (steps_ > kMostSteps || out_.text.size() > kLongestRendering) {
       Fail("the template takes more than 100,000 steps or prints more than 1 MiB");
     }
   }
@@ -69,14 +75,15 @@ class Renderer {
 
   void Run(const Statement& statement, const Datum& dot) {
     line_ = statement.line;
-    if (statement.kind == Statement::kText) return Print(statement.text);
+    if (statement.kind == Statement::kText) return Print(statement.text, /*from_source=*/true);
+    for (const std::string& name : statement.variables) Charge(name.size());
     Datum datum = Evaluate(statement.expression, dot);
     if (statement.kind == Statement::kPrint) {
       if (datum.kind == Datum::kRoot || datum.kind == Datum::kParameters ||
           datum.kind == Datum::kParameter) {
         Fail("only text and numbers can be printed; use a field such as .Name or .Value");
       }
-      Print(datum.text);
+      Print(datum.text, /*from_source=*/false);
     } else if (statement.kind == Statement::kDeclare) {
       variables_.emplace_back(statement.variables.front(), std::move(datum));
     } else if (statement.kind == Statement::kAssign) {
@@ -106,23 +113,26 @@ class Renderer {
     }
   }
 
-  void Print(const std::string& text) {
+  // All lines of a value come from the line that prints it.
+  void Print(const std::string& text, bool from_source) {
     out_.text += text;
     Step();
     for (const char c : text) {
-      if (c == '\n') out_.lines.push_back(++line_);
+      if (c == '\n') out_.lines.push_back(from_source ? ++line_ : line_);
     }
   }
 
   Datum& Variable(absl::string_view name) {
     for (size_t i = variables_.size(); i-- > 0;) {
-      if (variables_[i].first == name) return variables_[i].second;
+      if (variables_[i].first != name) continue;
+      Charge((variables_.size() - i) * name.size());
+      return variables_[i].second;
     }
     Fail(absl::StrCat("the variable ", Quoted(name), " is not declared"));
   }
 
   Datum Evaluate(const Expression& expression, const Datum& dot) {
-    steps_ += expression.text.size() / kBytesPerStep;
+    Charge(expression.text.size());
     Step();
     switch (expression.kind) {
       case Expression::kPath:
@@ -139,11 +149,11 @@ class Renderer {
   }
 
   Datum Follow(const std::string& path, const Datum& dot) {
-    if (path == ".") return dot;
-    const std::vector<std::string> parts = absl::StrSplit(path, '.');
+    std::vector<std::string> parts = absl::StrSplit(path, '.');
+    if (path == ".") parts.pop_back();
     Datum datum = parts.front().empty() ? dot : Variable(parts.front());
     for (size_t i = 1; i < parts.size(); ++i) datum = Field(datum, parts[i]);
-    steps_ += datum.text.size() / kBytesPerStep;
+    Charge(datum.text.size());
     return datum;
   }
 
@@ -216,7 +226,7 @@ class Renderer {
   Rendering out_ = {.lines = {0}};
   std::vector<std::pair<std::string, Datum>> variables_;
   int line_ = 0;
-  int steps_ = 0;
+  size_t steps_ = 0;
 };
 
 }  // namespace

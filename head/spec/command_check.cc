@@ -81,7 +81,9 @@ class CommandChecker {
   }
 
   void CheckCommand(const v1::Command& command, const std::string& field) {
-    if (!CheckProgram(command, field) || !CheckPlaceholders(command, field)) {
+    // Reading it takes many times its size.
+    if (!CheckSize(command.ByteSizeLong(), field) || !CheckProgram(command, field) ||
+        !CheckPlaceholders(command, field)) {
       all_read_ = false;
       return;
     }
@@ -107,11 +109,7 @@ class CommandChecker {
     size_t size = CheckText(compiled->directory, field);
     for (const TextTemplate& text : compiled->args) size += CheckText(text, field);
     for (const TextTemplate& text : compiled->env) size += CheckText(text, field);
-    if (size > kCommandLimit) {
-      problems_.Error(
-          field, absl::StrCat("the command can reach ", FormatBytes(size), ", and the most is ",
-                              FormatBytes(kCommandLimit), "; move some of it into a file"));
-    }
+    CheckSize(size, field);
   }
 
   void CheckCase(const v1::CommandCase& given, const std::string& field) {
@@ -183,6 +181,14 @@ class CommandChecker {
       return std::max(name.size(), known.size()) <= 2 && !absl::EqualsIgnoreCase(name, known);
     });
     return !DidYouMean(name, unused).empty();
+  }
+
+  bool CheckSize(size_t size, const std::string& field) {
+    if (size <= kCommandLimit) return true;
+    problems_.Error(field,
+                    absl::StrCat("the command can reach ", FormatBytes(size), ", and the most is ",
+                                 FormatBytes(kCommandLimit), "; move some of it into a file"));
+    return false;
   }
 
   bool CheckProgram(const v1::Command& command, const std::string& field) {

@@ -12,6 +12,10 @@ namespace covey::head {
 namespace {
 
 constexpr int kDeepestNesting = 40;
+
+// Each level doubles the backslashes within it.
+constexpr int kDeepestBackticks = 5;
+
 constexpr size_t kNowhere = absl::string_view::npos;
 
 bool IsOneOf(char c, absl::string_view set) { return absl::StrContains(set, c); }
@@ -70,14 +74,15 @@ class Nesting {
 // The methods that are named for a construct start just inside it and return just past it.
 class Lexer {
  public:
-  Lexer(absl::string_view line, const Placeholders& placeholders, int depth)
-      : line_(line), placeholders_(placeholders), depth_(depth) {}
+  Lexer(absl::string_view line, const Placeholders& placeholders, int depth, int backticks)
+      : line_(line), placeholders_(placeholders), depth_(depth), backticks_(backticks) {}
 
   absl::StatusOr<ShellLine> Compile() && {
     Commands(/*nested=*/false);
     if (too_deep_) {
-      return absl::InvalidArgumentError(absl::StrCat("the command nests over ", kDeepestNesting,
-                                                     " levels deep; move it into a script file"));
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the command nests over ", kDeepestNesting, " levels deep, or backticks over ",
+          kDeepestBackticks, "; move it into a script file"));
     }
     std::ranges::stable_sort(edits_, {}, &Edit::at);
     std::string text;
@@ -261,6 +266,8 @@ class Lexer {
 
   // The shell removes one level of backslashes from the text, then reads it as a line of its own.
   void Backticks(bool in_double_quotes) {
+    too_deep_ |= backticks_ == kDeepestBackticks;
+    if (too_deep_) return;
     const absl::string_view escapable = in_double_quotes ? "$`\\\"" : "$`\\";
     const size_t start = at_;
     std::string inner;
@@ -268,7 +275,8 @@ class Lexer {
       if (line_[at_] == '\\' && at_ + 1 < line_.size() && IsOneOf(line_[at_ + 1], escapable)) ++at_;
       inner += line_[at_];
     }
-    absl::StatusOr<ShellLine> compiled = Lexer(inner, placeholders_, depth_).Compile();
+    absl::StatusOr<ShellLine> compiled =
+        Lexer(inner, placeholders_, depth_, backticks_ + 1).Compile();
     too_deep_ |= !compiled.ok();
     if (too_deep_) return;
     mentions_.insert(mentions_.end(), compiled->mentions.begin(), compiled->mentions.end());
@@ -355,6 +363,7 @@ class Lexer {
   size_t at_ = 0;
   size_t word_start_ = 0;
   int depth_;
+  int backticks_;  // How many enclose the line.
   bool in_arithmetic_ = false;
   bool too_deep_ = false;
   bool in_text_ = false;  // Within double quotes or a document, where ${A:-'b'} keeps its quotes.
@@ -367,7 +376,7 @@ class Lexer {
 
 absl::StatusOr<ShellLine> CompileShellLine(absl::string_view line,
                                            const Placeholders& placeholders) {
-  return Lexer(line, placeholders, /*depth=*/0).Compile();
+  return Lexer(line, placeholders, /*depth=*/0, /*backticks=*/0).Compile();
 }
 
 }  // namespace covey::head

@@ -1,4 +1,5 @@
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include "head/search/searcher.h"
@@ -279,6 +280,21 @@ TEST(GoTemplate, RefusesEndlessWork) {
   EXPECT_THAT(Faults(Alpha({{"#words", loops}, {"#parameter", second}})), HasSubstr("steps"));
   EXPECT_THAT(Faults(Alpha({{"#words", "{{" + std::string(100'000, '(') + "}}"}})),
               HasSubstr("nested"));
+}
+
+TEST(GoTemplate, RefusesWorkThatGrowsWithTheSquareOfItsSize) {
+  const auto times = [](int count, const std::string& text) {
+    return absl::StrJoin(std::vector<std::string>(count, text), "");
+  };
+  const std::string copies_of_the_dot =
+      absl::StrCat("{{with \"", times(100'000, "a"), "\"}}", times(200, "{{$a := .}}"), "{{end}}");
+  const std::string far_lookups =
+      absl::StrCat("{{$a := true}}", times(4'000, "{{$b := 1}}"), times(4'000, "{{$a = 1}}"));
+  for (const std::string& words : {copies_of_the_dot, far_lookups}) {
+    EXPECT_THAT(Faults(Alpha({{"#words", words}})), HasSubstr("steps"));
+  }
+  EXPECT_THAT(Faults(Alpha({{"#words", "{{\"" + times(400'000, "\\\"") + "}}"}})),
+              HasSubstr("a quote is not closed"));
 }
 
 TEST(Katib, FlagsReplaceWhatTheFileSays) {

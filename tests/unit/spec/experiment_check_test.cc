@@ -4,8 +4,10 @@
 #include <vector>
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 #include <google/protobuf/util/message_differencer.h>
 
@@ -251,6 +253,18 @@ TEST(Check, RefusesBadCommands) {
        {many_args, "command: the command can reach 1 MiB"}});
   EXPECT_THAT(CheckShell(absl::StrJoin(std::vector<std::string>(50'000, "$("), " ")),
               StartsWith("command: the command nests over 40 levels deep"));
+}
+
+TEST(Check, RefusesACommandThatWouldGrowAsItIsRead) {
+  std::string line = "echo a";
+  for (int depth = 1; depth <= 6; ++depth) {
+    line = absl::StrCat("echo `", absl::StrReplaceAll(line, {{"\\", "\\\\"}, {"`", "\\`"}}), "`");
+    const std::string problems = CheckShell(line);
+    EXPECT_EQ(absl::StrContains(problems, "backticks over 5"), depth == 6) << problems;
+  }
+  // Its size is refused before its nesting is seen.
+  EXPECT_THAT(CheckShell(line + std::string(2 << 20, ' ')),
+              StartsWith("command: the command can reach 2 MiB"));
 }
 
 TEST(Check, CountsTheValuesInACommandsSize) {
