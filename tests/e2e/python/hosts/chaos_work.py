@@ -5,16 +5,20 @@ import itertools
 import os
 import random
 import subprocess
+import time
 import uuid
 
 import numpy as np
+from tuners import fit, grid, report_and_save, state_in
 
 import covey
-from covey import serve
+from covey import serve, tune
 from covey.exceptions import RayActorError
 
 # So many numbers are too large for a message, and so cross between the stores.
 LENGTH = 50_000
+
+STEPS = 4
 
 ANYWHERE = {"num_cpus": 0.1, "scheduling_strategy": "SPREAD"}
 
@@ -68,6 +72,15 @@ class Square:
         return f"{number**2} {os.getpid()}"
 
 
+def add_up(config):
+    """Each step adds to what the checkpoint before it holds."""
+    done, total = state_in(tune.get_checkpoint(), [0, 0])
+    for step in range(done + 1, STEPS + 1):
+        time.sleep(0.1)
+        total += config["x"]
+        report_and_save({"total": total}, [step, total])
+
+
 class Work:
     def __init__(self, site, marks):
         self._site = site
@@ -88,6 +101,16 @@ class Work:
             total = random.choice(self._parents).total.remote([ref])
             assert covey.get(total) == 2 * number * LENGTH
         assert np.array_equal(covey.get(ref), np.full(LENGTH, 2 * number))
+
+    def tune_a_function(self):
+        points = [next(self._numbers) for _ in range(2)]
+        results = fit(tune.with_resources(add_up, {"cpu": 0.1}), grid(x=points), verbose=0)
+        assert [result.config["x"] for result in results] == points
+        for x, result in zip(points, results, strict=True):
+            if result.error:
+                assert "lost its node 3 times" in str(result.error)
+            else:
+                assert result.metrics["total"] == STEPS * x
 
     def call_in_order(self):
         """Returns which life of each actor answered."""

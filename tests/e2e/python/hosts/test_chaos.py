@@ -1,4 +1,4 @@
-"""The five promises, after random faults under a sweep, actors with objects and a deployment.
+"""The five promises, after random faults under sweeps, actors with objects and a deployment.
 
 COVEY_SEEDS="FIRST COUNT" picks the faults, and COVEY_ROUNDS says how many pairs of them strike.
 """
@@ -35,7 +35,8 @@ class Chaos:
         site.desk.write("train.sh", train)
         self.sweep = site.run_sweep("sh train.sh {x}", count=POINTS, parallel=4)
         self.sweep.wait_to_say("sweep")
-        self.steps = [Traffic(self.work.pass_values), Traffic(self.work.call_in_order)]
+        steps = (self.work.pass_values, self.work.call_in_order, self.work.tune_a_function)
+        self.steps = [Traffic(step) for step in steps]
         self.requests = Traffic(self._request, clients=2)
         self._acknowledged = {}
         self._losses_seen = 0
@@ -108,7 +109,9 @@ def test_the_promises_hold(make_site, sandbox, seed):
     site = make_site(node_timeout=NODE_TIMEOUT_SECONDS)
     chaos = Chaos(site, sandbox, seed)
     chance = random.Random(-seed)
-    with site.explained(), chaos.steps[0], chaos.steps[1], chaos.requests:
+    with site.explained(), contextlib.ExitStack() as running:
+        for traffic in (*chaos.steps, chaos.requests):
+            running.enter_context(traffic)
         for _ in range(ROUNDS):
             signal.alarm(2 * DEADLINE_SECONDS)
             chaos.rounds.open_next()
