@@ -5,8 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include "common/home.h"
 
@@ -16,6 +21,7 @@ namespace {
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 constexpr const char* kFolderPrefix = "worker-";
 constexpr const char* kLockSuffix = ".lock";
+constexpr size_t kFolderDigits = 12;
 
 enum class Removal { kDone, kNotEmpty, kFailed };
 
@@ -66,6 +72,13 @@ void EmptyFolder(const std::string& path) {
   }
 }
 
+// A work root may be any folder of the user's, with files whose names are much like a worker's.
+bool IsWorkFolder(const fs::path& root, absl::string_view name) {
+  const fs::path lock = root / absl::StrCat(name, kLockSuffix);
+  return absl::ConsumePrefix(&name, kFolderPrefix) && name.size() == kFolderDigits &&
+         std::ranges::all_of(name, absl::ascii_isxdigit) && access(lock.c_str(), F_OK) == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ListFolder(int at, const std::string& path) {
@@ -102,15 +115,14 @@ absl::StatusOr<WorkFolder> WorkFolder::Create(const fs::path& work_root) {
   const fs::path root = fs::canonical(work_root, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot open " + work_root.native());
   COVEY_ASSIGN_OR_RETURN(WorkFolder folder,
-                         Lock(root / (kFolderPrefix + RandomKey().substr(0, 12))));
+                         Lock(root / (kFolderPrefix + RandomKey().substr(0, kFolderDigits))));
   COVEY_RETURN_IF_ERROR(MakeFolders(folder.path()));
   return folder;
 }
 
 // What cannot be removed now is tried again by the next worker to start.
 void WorkFolder::Remove() const {
-  RemoveTree(path_).IgnoreError();
-  unlink((path_.native() + kLockSuffix).c_str());
+  if (RemoveTree(path_).ok()) unlink((path_.native() + kLockSuffix).c_str());
 }
 
 void WorkFolder::RemoveAbandoned() const {
@@ -118,7 +130,7 @@ void WorkFolder::RemoveAbandoned() const {
   const absl::StatusOr<std::vector<std::string>> names = ListFolder(AT_FDCWD, root);
   if (!names.ok()) return;
   for (const std::string& name : *names) {
-    if (!name.starts_with(kFolderPrefix) || name.ends_with(kLockSuffix)) continue;
+    if (!IsWorkFolder(root, name)) continue;
     if (const absl::StatusOr<WorkFolder> other = Lock(root / name); other.ok()) other->Remove();
   }
 }

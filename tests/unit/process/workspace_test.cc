@@ -193,14 +193,14 @@ TEST_F(Workspaces, AreDroppedOnceUnusedButNotBefore) {
 
 TEST_F(Workspaces, OfDeadWorkersAreRemovedAndOfLiveOnesLeft) {
   const std::string clean = View();
-  scratch.Write("work/worker-dead/trial-1/file", "");
-  const fs::path lock = scratch.Write("work/worker-dead.lock", "");
+  scratch.Write("work/worker-00000000dead/trial-1/file", "");
+  const fs::path lock = scratch.Write("work/worker-00000000dead.lock", "");
   const fs::path foreign = scratch.Write("work/notes/file", "");
   {
     const TestWorker later(work_root);
     Await([&] { return !fs::exists(lock); });
   }
-  EXPECT_FALSE(fs::exists(work_root / "worker-dead"));
+  EXPECT_FALSE(fs::exists(work_root / "worker-00000000dead"));
   EXPECT_TRUE(fs::exists(foreign));
   EXPECT_EQ(View(), clean);
 }
