@@ -9,6 +9,6 @@ if(COVEY_SANITIZE)
     LINKER:--wrap=make_fcontext,--wrap=jump_fcontext,--wrap=ontop_fcontext)
 endif()
 
-covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::Crypto)
+covey_library(common_rpc rpc DEPENDS common proto_grpc OpenSSL::SSL)
 covey_library(common_trees trees DEPENDS common)
 covey_library(common_view view DEPENDS common)

@@ -9,6 +9,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/join_string.h"
+
 namespace covey {
 
 std::string Address::ToString() const {
@@ -25,6 +27,11 @@ bool Address::IsLoopback() const {
 bool Address::IsWildcard() const { return host.empty() || host == "0.0.0.0" || host == "::"; }
 
 absl::StatusOr<Address> ParseAddress(absl::string_view text, int default_port) {
+  // It would pass for a host's name, and so be repeated in every message about that host.
+  if (!JoinString::Parse(text).pin.empty()) {
+    return absl::InvalidArgumentError(
+        "a join string is not an address; write HOST:PORT, and put the join string in COVEY_TOKEN");
+  }
   absl::Status bad = absl::InvalidArgumentError(
       absl::StrCat("\"", text, "\" is not an address; write HOST:PORT, such as 127.0.0.1:7450"));
   absl::string_view host = absl::StripAsciiWhitespace(text);

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/sha.h>
+#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
@@ -98,6 +99,35 @@ std::string AlternativeNames(const std::vector<std::string>& names) {
   return absl::StrJoin(entries, ",");
 }
 
+bool IsUsualKind(const EVP_PKEY* key) {
+  if (!EVP_PKEY_is_a(key, "EC")) {
+    return EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS") ||
+           EVP_PKEY_is_a(key, "ED25519");
+  }
+  std::array<char, 64> name{};
+  EVP_PKEY_get_group_name(key, name.data(), name.size(), nullptr);
+  const int curve = OBJ_txt2nid(name.data());
+  return curve == NID_X9_62_prime256v1 || curve == NID_secp384r1 || curve == NID_secp521r1;
+}
+
+// Why this host's OpenSSL would not show that chain, or null. gRPC asks it only at a handshake, and
+// tells nobody the answer.
+const char* WeaknessOf(absl::string_view certificates) {
+  const Owned<SSL_CTX, SSL_CTX_free> server(SSL_CTX_new(TLS_server_method()));
+  const Buffer buffer(BIO_new_mem_buf(certificates.data(), static_cast<int>(certificates.size())));
+  COVEY_CHECK(server && buffer);
+  for (bool is_first = true;; is_first = false) {
+    const Certificate next(PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr));
+    if (!next) return nullptr;
+    if (is_first ? SSL_CTX_use_certificate(server.get(), next.get()) == 1
+                 : SSL_CTX_add1_chain_cert(server.get(), next.get()) == 1) {
+      continue;
+    }
+    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+    return reason ? reason : "no reason given";
+  }
+}
+
 }  // namespace
 
 std::string MakeKey() {
@@ -140,9 +170,16 @@ absl::Status CheckIdentity(const Identity& identity) {
   const Key key = ReadKey(identity.key);
   if (!key) return absl::InvalidArgumentError("the key is not in PEM form, or has a passphrase");
   const bool matches = X509_check_private_key(certificate.get(), key.get()) == 1;
+  const bool is_usual = IsUsualKind(key.get());
+  const char* const weakness = WeaknessOf(identity.certificates);
   ERR_clear_error();
-  return matches ? absl::OkStatus()
-                 : absl::InvalidArgumentError("the key is not that of the first certificate");
+  if (!matches) return absl::InvalidArgumentError("the key is not that of the first certificate");
+  if (!is_usual) {
+    return absl::InvalidArgumentError("the key must be RSA, Ed25519, P-256, P-384 or P-521");
+  }
+  if (!weakness) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("a certificate is too weak for TLS (OpenSSL says: ", weakness, ")"));
 }
 
 std::string PinOf(absl::string_view certificates) {

@@ -1,9 +1,10 @@
 // What a standing head keeps in its state folder to prove who it is. All of it may block.
 //
 //   authority.pem        the certificate that outside clients trust
-//   .keys/authority.pem  the same, with its key, which signs the head's and the workers'
-//   certificates .keys/head.pem       the head's key, which the join string pins .keys/join the
-//   join string .keys/replaced       the digests of tokens that were rotated out
+//   .keys/authority.pem  the same, with its key, which signs all other certificates
+//   .keys/head.pem       the head's key, which the join string pins
+//   .keys/join           the join string
+//   .keys/replaced       the digests of tokens that were rotated out
 //
 // The folder is hidden, so that no snapshot takes it along.
 
