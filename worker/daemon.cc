@@ -5,11 +5,13 @@
 #include <cstdlib>
 
 #include <absl/random/random.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
 #include "common/companion.h"
+#include "common/listening.h"
 #include "common/loop.h"
 #include "common/thread_pool.h"
 #include "worker/core/core.h"
@@ -88,6 +90,8 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   absl::Status StayJoined() {
     for (Duration pause = kFirstRetry; !outcome_; pause = std::min(2 * pause, kSlowestRetry)) {
       const absl::StatusOr<HeadContact> head = lookup_.Run(options_.find_head);
+      // A token that is missing may come with the head. One that is malformed will not mend.
+      if (absl::IsInvalidArgument(head.status()) && !core_) return head.status();
       std::string complaint(head.status().message());
       if (head.ok() && !outcome_) {
         head_address_ = head->address;
@@ -104,9 +108,10 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
           const absl::StatusOr<HeadContact> now = lookup_.Run(options_.find_head);
           if (!now.ok() || now->token == head->token) return refusal;
         }
-        complaint = absl::IsPermissionDenied(status)
-                        ? std::string(status.message())
-                        : absl::StrCat("nothing answers at ", head->address);
+        complaint =
+            absl::IsPermissionDenied(status) || absl::StartsWith(status.message(), kDaemonIsFull)
+                ? std::string(status.message())
+                : absl::StrCat("nothing answers at ", head->address);
       }
       if (outcome_) break;
       if (complaint != std::exchange(complaint_, complaint)) {
@@ -127,7 +132,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
       return absl::OkStatus();
     }
     const char* advice =
-        absl::IsUnauthenticated(status) ? "; set COVEY_TOKEN to the head's token" : "";
+        absl::IsUnauthenticated(status) ? "; set COVEY_TOKEN to the head's join string" : "";
     return absl::FailedPreconditionError(
         absl::StrCat("the head at ", address, " refused this worker: ", status.message(), advice));
   }

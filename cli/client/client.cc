@@ -97,7 +97,7 @@ class Client::Call {
         if (absl::StartsWith(status.error_message(), "plaintext")) return FromGrpc(status);
         return absl::UnauthenticatedError(
             absl::StrCat(head, endpoint_.token.empty() ? " needs a token" : " refused the token",
-                         "; set COVEY_TOKEN to the head's token, or copy its token file to ",
+                         "; set COVEY_TOKEN to the head's join string, or put that in ",
                          (HomeFolder() / "token").native()));
       case grpc::DEADLINE_EXCEEDED:
         return absl::UnavailableError(absl::StrCat(
@@ -164,8 +164,8 @@ absl::StatusOr<v1::Node> Client::Drain(const std::string& node, bool wait) {
   v1::DrainRequest request;
   request.set_node(ToUtf8(node));
   request.set_no_wait(!wait);
-  return Call(*shared_).Unary(&v1::Cluster::Stub::Drain, request,
-                              wait ? std::nullopt : std::optional(kShortWait));
+  // Either way it waits for the worker, which may be silent for as long as the node timeout.
+  return Call(*shared_).Unary(&v1::Cluster::Stub::Drain, request, std::nullopt);
 }
 
 absl::StatusOr<v1::ListActorsResponse> Client::ListActors(bool include_dead) {

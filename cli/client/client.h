@@ -58,7 +58,7 @@ class Client {
   // It has no deadline, since replicas may take long to finish their requests.
   absl::Status DeleteApplication(const std::string& name);
 
-  // With `wait` it has no deadline, since trials may take long to save.
+  // It has no deadline, since a worker may be slow to confirm, and its trials to save.
   absl::StatusOr<v1::Node> Drain(const std::string& node, bool wait);
 
   // These call back on the calling thread, and have no deadline.

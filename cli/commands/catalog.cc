@@ -226,7 +226,7 @@ void DeclareWorker(Syntax& syntax, Options& options) {
 void DeclareDrain(Syntax& syntax, Options& options) {
   syntax.Required("NODE", "A node's name, id or host", options.name);
   DeclareHeadOption(syntax, options);
-  syntax.Flag("--no-wait", "Return at once, and not when it has gone", options.detach);
+  syntax.Flag("--no-wait", "Return once it has begun, not when it has gone", options.detach);
 }
 
 void DeclarePrivateCluster(Syntax& syntax, Options& options) {

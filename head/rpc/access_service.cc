@@ -71,6 +71,7 @@ absl::StatusOr<v1::RotateTokenResponse> AccessService::OnRotate() {
   if (std::exchange(rotating_, true)) {
     return absl::AbortedError("the token is being rotated already; wait for that to end");
   }
+  spdlog::info("the token is being rotated");
   const std::string former = keys_->join().token;
   const std::string token = RandomKey();
   Announce({.current = former, .spare = token});
@@ -96,13 +97,19 @@ int AccessService::Announce(Keyring::Tokens tokens) {
     holder->outlet_.messages.push_back(TokensMessage());
     holder->outlet_.filled.Notify();
   }
-  const auto late = [this] {
-    return std::ranges::count_if(
-        holders_, [this](const Holder* each) { return each->confirmed_ != serial_; });
-  };
   const Instant deadline = Clock::now() + kLongestConfirmation;
-  while (late() > 0 && confirmed_.Wait(deadline)) continue;
-  return static_cast<int>(late());
+  while (CountLate() > 0 && confirmed_.Wait(deadline)) continue;
+  return CountLate();
+}
+
+// A live node with no link counts too, as after a restart: with the old token it can still return.
+int AccessService::CountLate() const {
+  const auto unconfirmed = std::ranges::count_if(
+      holders_, [this](const Holder* each) { return each->confirmed_ != serial_; });
+  const auto live =
+      std::ranges::count_if(shell_.core().cluster().members().nodes(),
+                            [](const auto& entry) { return !entry.second.lost_reason; });
+  return static_cast<int>(unconfirmed + std::max<int64_t>(live - std::ssize(holders_), 0));
 }
 
 internal::HeadMessage AccessService::TokensMessage() const {

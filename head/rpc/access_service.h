@@ -43,6 +43,8 @@ class AccessService : public v1::Access::AsyncService {
     bool welcome_ = false;
   };
 
+  explicit AccessService(const Shell& shell) : shell_(shell) {}
+
   // Call once, before all else. Blocks.
   absl::Status Open(const DaemonOptions& options);
 
@@ -55,8 +57,10 @@ class AccessService : public v1::Access::AsyncService {
 
   // Returns how many workers have not confirmed in time.
   int Announce(Keyring::Tokens tokens);
+  int CountLate() const;
   internal::HeadMessage TokensMessage() const;
 
+  const Shell& shell_;
   const std::shared_ptr<Keyring> keyring_ = std::make_shared<Keyring>();
   std::optional<Keys> keys_;
   std::list<Holder*> holders_;

@@ -26,6 +26,7 @@ class ClusterService : public v1::Cluster::AsyncService {
     });
     server.Handle(*this, &ClusterService::RequestStatus, [this](Empty&) {
       v1::ClusterStatus status = shell_.core().Describe();
+      shell_.damaged().Describe(status);
       status.set_storage_error(ToUtf8(shell_.storage_status().message()));
       return absl::StatusOr<v1::ClusterStatus>(std::move(status));
     });
@@ -37,7 +38,12 @@ class ClusterService : public v1::Cluster::AsyncService {
   absl::StatusOr<v1::Node> OnDrain(const v1::DrainRequest& request) {
     COVEY_ASSIGN_OR_RETURN(const NodeId id, shell_.Change().cluster().Drain(request.node()));
     const Cluster& cluster = shell_.core().cluster();
-    while (!request.no_wait() && cluster.members().FindLive(id)) {
+    // The order is not stored, so only the worker's word that it drains outlasts this head.
+    const auto must_wait = [&] {
+      const Node* live = cluster.members().FindLive(id);
+      return live && !(request.no_wait() && live->draining);
+    };
+    while (must_wait()) {
       // No order leaves the head meanwhile.
       COVEY_RETURN_IF_ERROR(WithContext(shell_.storage_status(),
                                         "the node drains once the head can write to its disk"));
@@ -47,7 +53,12 @@ class ClusterService : public v1::Cluster::AsyncService {
     }
     const auto node = cluster.members().nodes().find(id);
     if (node == cluster.members().nodes().end()) return absl::NotFoundError("the node has gone");
-    return DescribeNode(cluster, node->second);
+    v1::Node described = DescribeNode(cluster, node->second);
+    if (!node->second.draining) {
+      described.mutable_state_reason()->append(
+          "; it never confirmed the order, so drain it again if it returns");
+    }
+    return described;
   }
 
   static absl::StatusOr<v1::ResourceTable> Table(ResourceMap resources) {
@@ -107,7 +118,7 @@ class HeadDaemon final : public Daemon {
 
  private:
   std::unique_ptr<Shell> shell_;
-  AccessService access_;
+  AccessService access_{*shell_};
   ClusterService cluster_{*shell_};
   ActorsService actors_{*shell_};
   Lifecycle lifecycle_{*shell_};

@@ -4,6 +4,7 @@ import os
 import re
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import GATE, PACKAGE, START
+from harness import GATE, NEVER, PACKAGE, START
 from networks import can_make_hosts, two_hosts
-from processes import wait_for
+from processes import descendants, wait_for
 
 HEAD = "10.0.0.1:7450"
 
@@ -185,6 +186,78 @@ def test_a_certificate_of_ones_own(covey, hosts):
     other.covey("worker", "--head", HEAD, "--cpus", 1, token=join).wait_to_say("joined as")
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [
+        ("rsa:512", "a certificate is too weak for TLS"),
+        ("ec -pkeyopt ec_paramgen_curve:secp256k1", "the key must be RSA, Ed25519, P-256"),
+    ],
+)
+def test_a_certificate_with_which_nobody_could_connect_is_refused(covey, key, cause):
+    make = f"openssl req -x509 -newkey {key} -nodes -subj /CN=main -keyout key -out cert"
+    covey.spawn(*make.split()).wait()
+    head = covey.start("head", "--listen", "127.0.0.1:0", "--tls-cert", "cert", "--tls-key", "key")
+    head.wait_to_say("listens on|cannot use")
+    assert cause in head.err
+    head.wait(2)
+
+
+def test_a_join_string_that_was_pasted_badly_is_named_and_not_shown(covey):
+    covey.head()
+    join = join_string(covey.home)
+    covey.run("status", env={"COVEY_TOKEN": f" {join}\r\n"})
+    for text, cause in [
+        (f'"{join}"', "has something before"),
+        (f"COVEY_TOKEN={join}", "has something before"),
+        (join[:60], "is cut short or damaged"),
+        (f"{join[:40]} {join[40:]}", "is cut short or damaged"),
+        (f"{join[:40]}O{join[41:]}", "is cut short or damaged"),
+        (f"{join[:80]}\n{join[80:]}", "must be one line"),
+    ]:
+        for command in (["status"], ["worker"], ["head", "--state-dir", "other"]):
+            refused = covey.run(*command, env={"COVEY_TOKEN": text}, status=2)
+            assert f"in COVEY_TOKEN {cause}" in refused.err
+            assert token_in(join) not in refused.err
+    for command in ("status", "worker"):
+        refused = covey.run(command, "--head", join, status=2)
+        assert "a join string is not an address" in refused.err
+        assert token_in(join) not in refused.err
+
+
+def test_a_worker_keeps_the_newest_token_though_its_file_gets_an_older_one(covey):
+    head = covey.head()
+    elsewhere = {"COVEY_HOME": covey.shared / "other", "COVEY_ADDRESS": covey.address}
+    (covey.shared / "other").mkdir()
+    shutil.copy(covey.home / ".keys/join", covey.shared / "other/token")
+    worker = covey.worker(env=elsewhere)
+    covey.run("rotate-token", env=elsewhere)
+    covey.run("rotate-token")
+    head.kill()
+    head = covey.head(listen=covey.address)
+    worker.wait_to_say("(?s)joined as.*joined as")
+
+    # The file still counts once a head refuses the token that the worker has.
+    head.kill()
+    pin = join_string(covey.home).split("-")[1]
+    (covey.shared / "other/token").write_text(f"covey1-{pin}-sesame")
+    covey.head(listen=covey.address, env={"COVEY_TOKEN": "sesame"})
+    worker.wait_to_say("(?s)joined as.*joined as.*joined as")
+
+
+def test_a_rotation_waits_for_workers_that_have_yet_to_find_a_new_head(covey):
+    head = covey.head("--node-timeout", NEVER)
+    worker = covey.worker(env={"COVEY_TOKEN": covey.token})
+    worker.send(signal.SIGSTOP)
+    head.kill()
+    head = covey.head("--node-timeout", NEVER, listen=covey.address)
+    rotation = covey.start("rotate-token")
+    head.wait_to_say("the token (is being|was) rotated")
+    worker.send(signal.SIGCONT)
+    assert "not confirmed" not in rotation.wait().err
+    worker.wait_to_say("(?s)joined as.*joined as")
+
+
 def test_a_terminal_is_shown_the_join_string(covey):
     screen, terminal = os.openpty()
     shown = bytearray()
@@ -205,14 +278,51 @@ def test_a_working_dir_leaves_the_token_behind(covey):
     env = {"COVEY_HOME": covey.folder / "state", "PYTHONPATH": PACKAGE}
     covey.head(env=env)
     covey.worker(env=env)
+    for link, target in [("to-token", "token"), ("to-keys", ".keys"), ("to-join", ".keys/join")]:
+        (covey.folder / link).symlink_to(f"state/{target}")
     driver = """if True:
         import covey, os
         covey.init(runtime_env={"working_dir": "."})
-        print(*covey.get(covey.remote(lambda: os.listdir("state")).remote()))
+        print(*covey.get(covey.remote(lambda: os.listdir() + os.listdir("state")).remote()))
     """
     shipped = set(covey.spawn(sys.executable, "-c", driver, env=env).wait().out.split())
     assert "authority.pem" in shipped
-    assert not shipped & {"token", ".keys", "heads", "workers"}
+    assert not shipped & {"token", ".keys", "heads", "workers", "to-token", "to-keys", "to-join"}
+
+
+def test_a_snapshot_leaves_a_heads_keys_behind_whatever_is_included(covey):
+    covey.head("--state-dir", "state")
+    covey.worker()
+    covey.run("run", covey.sweep("find state -type f; echo y={x}", include="state"))
+    assert "state/authority.pem" in covey.log()
+    assert ".keys" not in covey.log()
+
+
+def test_a_trial_gets_no_copy_of_the_token_from_a_project_that_is_the_home(covey):
+    env = {"COVEY_HOME": covey.folder}
+    covey.head(env=env)
+    covey.worker(env=env)
+    covey.run("run", covey.sweep("find . -type f; echo y={x}"), env=env)
+    files = covey.run("logs", "sweep", 1, env=env).out.split()
+    assert "./sweep.yaml" in files
+    assert "./token" not in files
+
+
+def test_a_worker_removes_nothing_from_its_work_dir_but_what_dead_workers_left(covey):
+    covey.head()
+    own = ["worker-setup.sh", "worker-1/log", "worker-1.lock", "worker-0123456789ab/log"]
+    own = [covey.write(name, "mine") for name in own]
+    before = set(covey.folder.iterdir())
+    dead = covey.worker("--work-dir", ".")
+    left = set(covey.folder.iterdir()) - before
+    assert left
+    dead.kill()
+    wait_for(lambda: len(descendants()) == 1, "its launcher to end")
+    worker = covey.worker("--work-dir", ".")
+    wait_for(lambda: not any(path.exists() for path in left), "its folder to go")
+    worker.send(signal.SIGTERM)
+    worker.wait()
+    assert [path for path in own if not path.exists()] == []
 
 
 def as_another_user(*args):
@@ -220,8 +330,15 @@ def as_another_user(*args):
     return subprocess.run([*nobody, *args], cwd="/", capture_output=True, text=True, check=False)
 
 
+@pytest.fixture
+def no_umask():
+    usual = os.umask(0)
+    yield
+    os.umask(usual)
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_another_user_can_read_nothing_even_in_folders_that_were_open(covey):
+def test_another_user_can_read_nothing_even_in_folders_that_were_open(covey, no_umask):
     with tempfile.TemporaryDirectory() as name:
         base = Path(name)
         for folder in (base, base / "home", base / "results", base / "results/tuned"):
@@ -236,7 +353,10 @@ def test_another_user_can_read_nothing_even_in_folders_that_were_open(covey):
         tune = f"""if True:
             from covey import tune
             place = tune.RunConfig(storage_path="{base}/results", name="tuned")
-            tune.Tuner(lambda config: dict(y=1), run_config=place).fit()
+            def train(config):
+                open("model", "w").close()
+                tune.report(dict(y=1), checkpoint=tune.Checkpoint.from_directory("."))
+            assert tune.Tuner(train, run_config=place).fit()[0].checkpoint
         """
         covey.spawn(sys.executable, "-c", tune, env=env).wait()
         assert (base / "results/tuned/experiment.db").exists()

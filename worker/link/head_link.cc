@@ -50,7 +50,10 @@ class GrpcHeadLink final : public HeadLink {
     peers_.SetHead(address);
     if (token != std::exchange(given_token_, token)) {
       const JoinString join = JoinString::Parse(token);
-      keyring_->SetTokens({.current = join.token});
+      // What the same head's token file has been given may be older than what a rotation brought.
+      const bool may_be_older = has_credentials_ && join.pin == trust_.pin;
+      untried_token_ = may_be_older ? join.token : "";
+      if (!may_be_older) keyring_->SetTokens({.current = join.token});
       trust_.pin = join.pin;
     }
     unconfirmed_ = 0;
@@ -62,10 +65,12 @@ class GrpcHeadLink final : public HeadLink {
     if (Await([&](void* tag) { stream->StartCall(tag); })) Converse(*stream, call.context, peer);
     absl::Status status = Finish(*stream);
     if (absl::IsUnavailable(status)) COVEY_RETURN_IF_ERROR(CheckTrusted(address, status.message()));
-    const std::string spare = keyring_->tokens().spare;
-    if (!absl::IsUnauthenticated(status) || spare.empty()) return status;
-    // The link broke in the middle of a rotation, which may have ended either way.
-    keyring_->SetTokens({.current = spare});
+    if (!absl::IsUnauthenticated(status)) return status;
+    // With a spare, the link broke in the middle of a rotation, which may have ended either way.
+    std::string next = keyring_->tokens().spare;
+    if (next.empty()) next = std::exchange(untried_token_, "");
+    if (next.empty()) return status;
+    keyring_->SetTokens({.current = std::move(next)});
     return absl::UnavailableError(status.message());
   }
 
@@ -321,6 +326,7 @@ class GrpcHeadLink final : public HeadLink {
       keyring_->SetIdentity({.key = credentials.key(), .certificates = credentials.certificate()});
       peers_.SetAuthority(credentials.authority());
     }
+    has_credentials_ = true;
     unconfirmed_ = credentials.serial();
     wake_.Notify();
   }
@@ -347,6 +353,11 @@ class GrpcHeadLink final : public HeadLink {
   ThreadPool disk_{2};
   std::string address_;
   std::string given_token_;
+
+  // The token in `given_token_`, if it waits for a head to refuse the one that a head has sent.
+  std::string untried_token_;
+  bool has_credentials_ = false;
+
   Trust trust_;
   const std::shared_ptr<Keyring> keyring_ = std::make_shared<Keyring>();
 

@@ -50,7 +50,7 @@ class HeadLink : public Runner::Transfers, public Store::Source {
 
   // After Listen. Connects, and carries messages until the stream ends. Returns why it did:
   // PERMISSION_DENIED if it does not trust the head. A token that a rotation brought takes the
-  // place of `token`, for as long as that stays the same.
+  // place of `token`, until that has changed and a head refuses the other.
   virtual absl::Status Join(const std::string& address, const std::string& token, Peer& peer) = 0;
 
   // The peer may have something to send.
