@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -12,11 +13,15 @@
 #include <cstring>
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
 #include "common/socket.h"
 
 namespace covey {
 namespace {
+
+// Whatever `ulimit -n` allows, since each connection takes memory too.
+constexpr int kHighestCeiling = 65'536;
 
 struct Endpoint {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
@@ -131,6 +136,19 @@ AcceptedSocket AcceptFrom(int listening) {
   const int fd = accept4(listening, client.get(), &client.size, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (fd < 0) return {};
   return {Fd(fd), client.ToAddress(), LocalAddress(fd)};
+}
+
+int DescriptorCeiling() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur / 4 * 3, kHighestCeiling));
+}
+
+std::string WhyNoConnection() {
+  const int ceiling = DescriptorCeiling();
+  return absl::StrCat(kDaemonIsFull, "it takes no connection while it has ", ceiling,
+                      " connections and files open; try again later",
+                      ceiling < kHighestCeiling ? ", or start it with a higher `ulimit -n`" : "");
 }
 
 }  // namespace covey

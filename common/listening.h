@@ -33,4 +33,14 @@ struct AcceptedSocket {
 // Never blocks, and nor does the new socket. If its `fd` is not valid, errno says why.
 AcceptedSocket AcceptFrom(int listening);
 
+// A daemon keeps no new connection whose descriptor is this or higher. The kernel gives out the
+// lowest that is free, so the rest are always left for the work that the daemon has.
+int DescriptorCeiling();
+
+// What a client is told then.
+std::string WhyNoConnection();
+
+// How that starts, and so does each other reason for which a daemon turns a client away for now.
+inline constexpr absl::string_view kDaemonIsFull = "the daemon is full: ";
+
 }  // namespace covey

@@ -5,17 +5,32 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+
+#include <spdlog/spdlog.h>
 
 namespace covey {
 namespace {
 
 constexpr char kTlsHandshake = 0x16;
 
-// Past either, a client that has said nothing is taken to speak what is usual where it comes from.
-constexpr Duration kLongestSilence = std::chrono::seconds(5);
-constexpr size_t kMostSilentClients = 256;
+// For a client's first byte, and then again for the handshakes of TLS and HTTP/2.
+constexpr Duration kLongestSilence = std::chrono::seconds(10);
+
+// One more closes the oldest, so that those who say nothing cannot keep out those who do.
+size_t MostSilentClients() { return std::clamp(DescriptorCeiling() / 8, 1, 2048); }
+
+// So many at a time are kept for so long, to be told why. Others are just closed.
+size_t MostTurnedAway() { return std::min(DescriptorCeiling() / 16, 64); }
+constexpr Duration kTimeToTurnAway = std::chrono::seconds(5);
+
+constexpr Duration kWarningInterval = std::chrono::minutes(1);
+
+// gRPC pings no client that has no call open, and one whose host has vanished closes nothing.
+constexpr int kIdleSecondsBeforeProbe = 300;
 
 // For when the process is out of descriptors, of which no event tells the end.
 constexpr Duration kAcceptRetry = std::chrono::milliseconds(100);
@@ -27,6 +42,15 @@ absl::StatusOr<ListeningSockets> ListenOnBothFamilies(const Address& address) {
   return ListenOn({"0.0.0.0", address.port});
 }
 
+void WatchForVanishing(int fd, Duration patience) {
+  const auto set = [fd](int level, int name, int value) {
+    setsockopt(fd, level, name, &value, sizeof(value));
+  };
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, ToMillis(patience));
+  set(IPPROTO_TCP, TCP_KEEPIDLE, kIdleSecondsBeforeProbe);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Port>> Port::Open(const Address& address,
@@ -36,10 +60,14 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const Address& address,
   std::unique_ptr<Port> port(new Port(address.host, std::move(sockets), patience));
   for (const Wire wire : {Wire::kTls, Wire::kLoopback, Wire::kExposed}) {
     if (wire == Wire::kTls && keyring->identity().key.empty()) continue;
-    port->acceptors_[wire] = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        TokenGuard(keyring, wire));
+    for (const bool turned_away : {false, true}) {
+      port->acceptors_[{wire, turned_away}] = builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          TokenGuard(keyring, wire, turned_away));
+    }
   }
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                             static_cast<int>(ToMillis(kLongestSilence)));
   port->StartAccepting();
   return port;
 }
@@ -69,20 +97,24 @@ void Port::StartAccepting() {
 
 void Port::StopAccepting() {
   closing_ = true;
-  for (auto& [fd, event] : waiting_) event.Notify();
+  for (Waits* waits : {&doors_, &silent_, &turned_away_}) {
+    while (!waits->empty()) EndOldest(*waits);
+  }
   fibers_.Join();
 }
 
-void Port::Await(int fd, Instant deadline) {
+void Port::EndOldest(Waits& waits) { waits.extract(waits.begin()).mapped()->Notify(); }
+
+void Port::Await(Waits& waits, int fd, int16_t events, Instant deadline) {
   if (closing_) return;
-  {
-    Event& event = waiting_[fd];
-    const FdWatch watch(fd, event);
-    pollfd readable = {.fd = fd, .events = POLLIN};
-    // A watch also tells that a socket can be written to.
-    while (event.Wait(deadline) && !closing_ && poll(&readable, 1, 0) == 0) continue;
-  }
-  waiting_.erase(fd);
+  Event event;
+  const FdWatch watch(fd, event);
+  const uint64_t wait = ++last_wait_;
+  waits[wait] = &event;
+  pollfd interest = {.fd = fd, .events = events};
+  // A watch tells of every kind of change.
+  while (event.Wait(deadline) && waits.contains(wait) && poll(&interest, 1, 0) == 0) continue;
+  waits.erase(wait);
 }
 
 void Port::AcceptAll(int listening) {
@@ -93,30 +125,49 @@ void Port::AcceptAll(int listening) {
       fibers_.Spawn([this, socket = std::move(socket)]() mutable { HandOver(std::move(socket)); });
       Yield();
     } else if (errno == EAGAIN) {
-      Await(listening, kNever);
+      Await(doors_, listening, POLLIN, kNever);
     } else {
       pause.Wait(Clock::now() + kAcceptRetry);
     }
   }
 }
 
-void Port::HandOver(AcceptedSocket socket) {
+std::optional<Wire> Port::WireOf(const AcceptedSocket& socket) {
   const int fd = socket.fd.get();
-  const bool is_local = socket.client.IsLoopback();
-  char first = is_local ? '\0' : kTlsHandshake;
-  if (acceptors_.contains(Wire::kTls) && recv(fd, &first, 1, MSG_PEEK) < 0 &&
-      waiting_.size() < kMostSilentClients) {
-    Await(fd, Clock::now() + kLongestSilence);
-    recv(fd, &first, 1, MSG_PEEK);
+  char first = 0;
+  if (recv(fd, &first, 1, MSG_PEEK) != 1) {
+    if (silent_.size() >= MostSilentClients()) EndOldest(silent_);
+    Await(silent_, fd, POLLIN, Clock::now() + kLongestSilence);
+    if (recv(fd, &first, 1, MSG_PEEK) != 1) return std::nullopt;
   }
-  const Wire plain = is_local ? Wire::kLoopback : Wire::kExposed;
-  const auto acceptor = acceptors_.find(first == kTlsHandshake ? Wire::kTls : plain);
-  if (closing_ || acceptor == acceptors_.end()) return;
-  const int patience_ms = ToMillis(patience_);
-  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
+  if (first == kTlsHandshake) return Wire::kTls;
+  return socket.client.IsLoopback() ? Wire::kLoopback : Wire::kExposed;
+}
+
+void Port::HandOver(AcceptedSocket socket) {
+  const std::optional<Wire> wire = WireOf(socket);
+  if (closing_ || !wire || !acceptors_.contains({*wire, false})) return;
+  const int fd = socket.fd.get();
+  WatchForVanishing(fd, patience_);
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
   connection.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-  if (connection.fd >= 0) acceptor->second->HandleNewConnection(&connection);
+  if (connection.fd < 0) return;
+  if (connection.fd < DescriptorCeiling()) {
+    return acceptors_.at({*wire, false})->HandleNewConnection(&connection);
+  }
+
+  if (const Instant now = Clock::now(); now >= next_warning_) {
+    next_warning_ = now + kWarningInterval;
+    spdlog::warn("turned away a client at {}: {}", socket.client.host, WhyNoConnection());
+  }
+  if (turned_away_.size() >= MostTurnedAway()) {
+    close(connection.fd);
+    return;
+  }
+  acceptors_.at({*wire, true})->HandleNewConnection(&connection);
+  Await(turned_away_, fd, POLLRDHUP, Clock::now() + kTimeToTurnAway);
+  // Or the client would keep it, and be refused for good.
+  shutdown(fd, SHUT_RDWR);
 }
 
 }  // namespace covey

@@ -2,6 +2,8 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include <grpcpp/server_builder.h>
 
@@ -13,7 +15,8 @@ namespace covey {
 
 // A gRPC server's one port, which takes TLS from anywhere and plaintext from loopback. A port of
 // gRPC's own can take only one kind, so this accepts each connection itself, looks at its first
-// byte, and hands it over. Used on one loop.
+// byte, and hands it over. One that comes past DescriptorCeiling is only told so, and one that
+// stays silent is closed. Used on one loop.
 class Port {
  public:
   // It takes TLS if the keyring has an identity by now. `builder` must have started its server
@@ -39,16 +42,31 @@ class Port {
   void StartAccepting();
   void StopAccepting();
 
-  // Waits until `fd` changes, the deadline comes or this is closing.
-  void Await(int fd, Instant deadline);
+  // The oldest is first.
+  using Waits = std::map<uint64_t, Event*>;
+
+  static void EndOldest(Waits& waits);
+
+  // Waits among `waits`, until `fd` has one of poll's `events`, the deadline comes or it is ended.
+  void Await(Waits& waits, int fd, int16_t events, Instant deadline);
   void AcceptAll(int listening);
+
+  // Nothing if the client hangs up, or is silent for too long.
+  std::optional<Wire> WireOf(const AcceptedSocket& socket);
   void HandOver(AcceptedSocket socket);
 
   std::string host_;
   ListeningSockets sockets_;
   const Duration patience_;
-  std::map<Wire, std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>> acceptors_;
-  std::map<int, Event> waiting_;
+
+  // By the wire, and whether they are for clients that are turned away.
+  std::map<std::pair<Wire, bool>, std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>>
+      acceptors_;
+  Waits doors_;
+  Waits silent_;
+  Waits turned_away_;
+  uint64_t last_wait_ = 0;
+  Instant next_warning_;
   bool closing_ = false;
   FiberGroup fibers_;
 };

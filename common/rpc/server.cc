@@ -1,8 +1,10 @@
 #include "common/rpc/server.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
 #include "common/rpc/port.h"
@@ -12,6 +14,16 @@
 namespace covey {
 
 namespace health = grpc::health::v1;
+
+// A call has up to two stacks, and each of those is two of the 65,530 mappings that Linux usually
+// allows a process.
+constexpr int kMostCalls = 12'000;
+
+// No one client takes them all. It is told the number, and holds its other calls back.
+constexpr int kMostCallsOnAConnection = 4096;
+
+// Reflection is gRPC's own, and takes a thread for each call.
+constexpr int kMostReflectionThreads = 256;
 
 bool Call::Sleep(Instant deadline) {
   if (!over_.done) over_.event.Wait(deadline);
@@ -74,6 +86,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   }
   builder.SetMaxReceiveMessageSize(kLargestMessage);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOnAConnection);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostReflectionThreads));
   builder.RegisterService(server->health_.get());
   for (grpc::Service* service : services) builder.RegisterService(service);
   server->queue_.emplace(builder.AddCompletionQueue());
@@ -84,6 +98,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Listen(
 }
 
 Server::~Server() { Stop(); }
+
+absl::Status Server::CheckRoom() const {
+  if (calls_ < kMostCalls) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(kDaemonIsFull, "it serves at most ", kMostCalls,
+                                             " calls at once; try again later"));
+}
 
 absl::Status Server::MoveTo(const std::string& host) {
   return WithContext(listener_->MoveTo(host),

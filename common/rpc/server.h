@@ -82,6 +82,7 @@ class Port;
 // A gRPC server that runs each call on a fiber of its own, with reflection and the health service.
 // Every call of every service needs the token, and is refused before its body is read. Beyond
 // loopback it needs TLS too, and so a keyring that has an identity from the start.
+// While it has as many calls as it can take, others get UNAVAILABLE.
 // Create, use and destroy it on one loop.
 class Server {
  public:
@@ -155,6 +156,9 @@ class Server {
 
   Server();
 
+  // Whether one more call may be served.
+  absl::Status CheckRoom() const;
+
   // Keeps one fiber waiting for the method's next call. `Request` is there if the method takes one
   // message from the client.
   template <typename Responder, typename... Request, typename Service, typename Method,
@@ -171,7 +175,13 @@ class Server {
         });
         if (!started) return;
         Accept<Responder, Request...>(service, method, serve);
-        serve(call, message...);
+        if (const absl::Status room = CheckRoom(); room.ok()) {
+          ++calls_;
+          serve(call, message...);
+          --calls_;
+        } else {
+          Finish(call, room);
+        }
         while (!call.over_.done) call.over_.event.Wait();
       };
       run(Request()...);
@@ -180,18 +190,20 @@ class Server {
 
   template <typename Responder, typename Response>
   static void Reply(StreamCall<Responder>& call, const absl::StatusOr<Response>& response) {
-    call.queue_.Await([&](void* tag) {
-      if (response.ok()) {
-        call.responder_.Finish(*response, grpc::Status::OK, tag);
-      } else {
-        call.responder_.FinishWithError(ToGrpc(response.status()), tag);
-      }
-    });
+    if (!response.ok()) return Finish(call, response.status());
+    call.queue_.Await([&](void* tag) { call.responder_.Finish(*response, grpc::Status::OK, tag); });
   }
 
+  // If the method has a single response, `status` must be an error.
   template <typename Responder>
   static void Finish(StreamCall<Responder>& call, const absl::Status& status) {
-    call.queue_.Await([&](void* tag) { call.responder_.Finish(ToGrpc(status), tag); });
+    call.queue_.Await([&](void* tag) {
+      if constexpr (requires { &Responder::FinishWithError; }) {
+        call.responder_.FinishWithError(ToGrpc(status), tag);
+      } else {
+        call.responder_.Finish(ToGrpc(status), tag);
+      }
+    });
   }
 
   std::unique_ptr<Health> health_;
@@ -200,6 +212,7 @@ class Server {
   std::unique_ptr<Port> listener_;
   FiberGroup fibers_;
   int port_ = 0;
+  int calls_ = 0;
   bool stopping_ = false;
 };
 

@@ -9,6 +9,7 @@
 
 #include "common/check.h"
 #include "common/join_string.h"
+#include "common/listening.h"
 
 namespace covey {
 namespace {
@@ -42,8 +43,19 @@ struct Checker {
     return "there is no token: send the header \"authorization: Bearer TOKEN\"";
   }
 
+  void Decide(std::span<const grpc_metadata> headers, grpc_process_auth_metadata_done_cb done,
+              void* call) const {
+    const auto end = [&](grpc_status_code code, const char* why) {
+      done(call, nullptr, 0, nullptr, 0, code, why);
+    };
+    if (const char* refusal = Refusal(headers)) return end(GRPC_STATUS_UNAUTHENTICATED, refusal);
+    if (turned_away) return end(GRPC_STATUS_UNAVAILABLE, WhyNoConnection().c_str());
+    end(GRPC_STATUS_OK, nullptr);
+  }
+
   std::shared_ptr<const Keyring> keyring;
   Wire wire;
+  bool turned_away;
 };
 
 // gRPC's C++ layer allows a metadata processor only with TLS. Its C core allows one on any port.
@@ -61,9 +73,7 @@ class Guard final : public grpc::ServerCredentials {
         .process =
             [](void* checker, grpc_auth_context*, const grpc_metadata* headers, size_t count,
                grpc_process_auth_metadata_done_cb done, void* call) {
-              const char* refusal = static_cast<Checker*>(checker)->Refusal({headers, count});
-              done(call, nullptr, 0, nullptr, 0,
-                   refusal ? GRPC_STATUS_UNAUTHENTICATED : GRPC_STATUS_OK, refusal);
+              static_cast<Checker*>(checker)->Decide({headers, count}, done, call);
             },
         .destroy = [](void* checker) { delete static_cast<Checker*>(checker); },
         .state = new Checker(checker_)};
@@ -100,8 +110,8 @@ class Guard final : public grpc::ServerCredentials {
 }  // namespace
 
 std::shared_ptr<grpc::ServerCredentials> TokenGuard(std::shared_ptr<const Keyring> keyring,
-                                                    Wire wire) {
-  return std::make_shared<Guard>(Checker{std::move(keyring), wire});
+                                                    Wire wire, bool turned_away) {
+  return std::make_shared<Guard>(Checker{std::move(keyring), wire, turned_away});
 }
 
 }  // namespace covey

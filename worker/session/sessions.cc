@@ -17,6 +17,7 @@
 
 #include "common/check.h"
 #include "common/framing.h"
+#include "common/listening.h"
 #include "common/loop.h"
 #include "common/object_id.h"
 #include "common/outbox.h"
@@ -35,6 +36,10 @@ constexpr int kMessagesInATurn = 128;
 
 constexpr size_t kBackedUpBytes = 4 << 20;
 constexpr uint32_t kReadEvents = EPOLLIN | EPOLLRDHUP;
+
+// A driver is taken while there are fewer. Each has an outbox, and a process's mappings are
+// limited.
+constexpr size_t kMostSessions = 10'000;
 
 // What stands for the listening socket among the ids of processes.
 constexpr ProcessId kNoProcess{};
@@ -215,11 +220,23 @@ class EpollSessions final : public Sessions {
           peer.uid != geteuid()) {
         continue;
       }
-      if (auto session = Greet(std::move(socket)); session.ok()) {
+      if (const std::string why = WhyNoRoomFor(socket); !why.empty()) {
+        internal::ToProcess refusal;
+        refusal.mutable_ended()->set_message(why);
+        FramedSocket(std::move(socket)).Send(refusal);
+      } else if (auto session = Greet(std::move(socket)); session.ok()) {
         Add(listener_.OnDriver(), *std::move(session));
       }
     }
     poll_again_ = true;
+  }
+
+  // Empty if there is room.
+  std::string WhyNoRoomFor(const Fd& driver) const {
+    if (driver.get() >= DescriptorCeiling()) return WhyNoConnection();
+    if (sessions_.size() < kMostSessions) return "";
+    return absl::StrCat(kDaemonIsFull, "it takes no driver while it serves ", kMostSessions,
+                        " processes; try again later");
   }
 
   void Hear(const std::shared_ptr<Session>& session, uint32_t events) {

@@ -15,7 +15,8 @@ namespace covey::worker {
 // Each is one Unix socket. The worker writes framed ToProcess messages to it, the first two of them
 // empty and with a descriptor each: the process's outbox (common/outbox.h), and the object store.
 // The process writes framed FromProcess messages to its outbox, and to the socket only the zero
-// bytes that wake the worker. Anything else ends its session.
+// bytes that wake the worker. Anything else ends its session. A driver for which there is no room
+// gets one message, whose `ended` says so.
 class Sessions {
  public:
   // Called on the loop, never from within a call to Sessions other than Drain; must not wait.

@@ -74,6 +74,10 @@ absl::StatusOr<Fd> Connection::ReceiveDescriptor(const Patience& patience) {
       COVEY_RETURN_IF_ERROR(Check(patience));
     }
   }
+  if (message_.has_ended()) {
+    return absl::UnavailableError("cannot connect to the worker on this host: " +
+                                  message_.ended().message());
+  }
   Fd descriptor = socket_.TakeDescriptor();
   if (descriptor.valid()) return descriptor;
   return absl::ResourceExhaustedError("this process has too many open files; raise `ulimit -n`");
