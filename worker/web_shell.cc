@@ -15,10 +15,19 @@ constexpr Duration kListenRetry = std::chrono::milliseconds(500);
 
 constexpr size_t kBytesBetweenYields = 1 << 20;
 
+// Large bodies wait in the store. More than it holds would only go to disk, and in the end fill it.
+HttpCapacity CapacityWith(const Store& store) {
+  HttpCapacity capacity;
+  capacity.submitted_bytes = std::max(capacity.submitted_bytes, store.capacity());
+  return capacity;
+}
+
 }  // namespace
 
 WebShell::WebShell(std::function<Gateway&()> change, Store& store)
-    : change_(std::move(change)), store_(store) {
+    : change_(std::move(change)),
+      store_(store),
+      server_(HttpServer::Create(*this, CapacityWith(store))) {
   fibers_.Spawn([this] { KeepListening(); });
 }
 

@@ -49,7 +49,7 @@ class WebShell final : HttpServer::Backend {
 
   bool draining_ = false;
   bool closing_ = false;
-  const std::unique_ptr<HttpServer> server_ = HttpServer::Create(*this);
+  const std::unique_ptr<HttpServer> server_;
   FiberGroup fibers_;
 };
 

@@ -14,7 +14,7 @@ namespace {
 using Outcome = ClientSocket::Outcome;
 using Part = RequestParser::Part;
 
-// A request that is no larger is read however much the others hold.
+// A request that is no larger is taken however much the others hold.
 constexpr size_t kSmallRequestBytes = 16 << 10;
 
 // Up to here, reading a body that nobody wants costs less than a new connection.
@@ -94,6 +94,9 @@ HttpConnection::Next HttpConnection::Exchange() {
   request.head.set_server_host(server_.host);
   request.head.set_server_port(server_.port);
   if (const auto answer = commons_.backend.Screen(request.head)) return Decline(parser, *answer);
+  if (const auto refusal = CheckRoomToWait(request.length.value_or(0))) {
+    return Decline(parser, PlainResponse(refusal->status, refusal->why));
+  }
 
   if (request.expects_continue && !parser.Parse(Part::kBody, input_) && !parser.refusal() &&
       socket_.Write("HTTP/1.1 100 Continue\r\n\r\n", commons_.slow_client_timeout) !=
@@ -101,7 +104,20 @@ HttpConnection::Next HttpConnection::Exchange() {
     return Next::kReset;
   }
   if (const auto refusal = Receive(parser, Part::kBody)) return Refuse(parser, *refusal);
+  // A length that is only declared holds no room, so others may have taken it meanwhile.
+  if (const auto refusal = CheckRoomToWait(request.body.size())) return Refuse(parser, *refusal);
   return Forward(request);
+}
+
+std::optional<HttpRefusal> HttpConnection::CheckRoomToWait(uint64_t body_bytes) const {
+  const uint64_t most = commons_.capacity.submitted_bytes;
+  if (body_bytes <= kSmallRequestBytes || commons_.submitted_bytes == 0 ||
+      commons_.submitted_bytes + body_bytes <= most) {
+    return std::nullopt;
+  }
+  return HttpRefusal{503,
+                     absl::StrCat("the bodies of the requests that wait for an answer may take ",
+                                  FormatBytes(most), " in all; try again")};
 }
 
 std::optional<HttpRefusal> HttpConnection::Receive(RequestParser& parser, Part part) {
@@ -176,11 +192,14 @@ HttpConnection::Next HttpConnection::Forward(ParsedRequest& request) {
   // A client may have given up before its request was even read.
   bool sent = !socket_.finished() || Probe();
   if (sent) {
+    const size_t body_bytes = request.body.size();
+    commons_.submitted_bytes += body_bytes;
     commons_.waiting.emplace(ticket_, this);
     commons_.backend.Submit(ticket_, std::move(request.head), std::move(request.body));
     Buffer(input_.size());
     sent = Relay();
     if (commons_.waiting.erase(ticket_) > 0) commons_.backend.Abandon(ticket_);
+    commons_.submitted_bytes -= body_bytes;
   }
   response_ = nullptr;
 

@@ -34,6 +34,7 @@ struct HttpCommons {
   uint64_t last_ticket = 0;
 
   size_t buffered_bytes = 0;
+  uint64_t submitted_bytes = 0;
   Instant next_warning;
   HttpDate date;
   std::array<char, kStrideBytes> scratch;
@@ -65,6 +66,7 @@ class HttpConnection {
   Next Exchange();
   std::optional<HttpRefusal> Receive(RequestParser& parser, RequestParser::Part part);
   bool Buffer(size_t bytes);
+  std::optional<HttpRefusal> CheckRoomToWait(uint64_t body_bytes) const;
 
   Next Refuse(RequestParser& parser, const HttpRefusal& refusal);
   Next Decline(RequestParser& parser, const internal::HttpPiece& answer);

@@ -11,13 +11,16 @@
 
 namespace covey::worker {
 
-// What all of a server's clients together may take. Past either bound they get 503.
+// What all of a server's clients together may take. Past any bound they get 503.
 struct HttpCapacity {
   // Half of the descriptors that the process may open, if that is fewer.
   size_t connections = 16'384;
 
   // Of the requests that are being read, and the responses that are being sent. One always fits.
   size_t buffered_bytes = size_t{1} << 30;
+
+  // Of the bodies that the backend has, until their responses end. One always fits.
+  uint64_t submitted_bytes = uint64_t{256} << 20;
 };
 
 // A worker's HTTP port, with a fiber for each connection that is not idle. It reads a request whole

@@ -111,6 +111,7 @@ class BlobTable {
   // When to call TakeLitter and Plan if nothing else happens. It may be past.
   Instant NextChore() const;
 
+  uint64_t capacity() const { return options_.capacity; }
   uint64_t stored_bytes() const { return stored_bytes_; }
 
   void CheckInvariants() const;

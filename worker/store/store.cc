@@ -99,6 +99,7 @@ class SharedStore final : public Store {
     return memory_->At({*blob->offset, blob->size});
   }
 
+  uint64_t capacity() const override { return table_.capacity(); }
   uint64_t stored_bytes() const override { return table_.stored_bytes(); }
 
   void Close() override {

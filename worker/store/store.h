@@ -72,6 +72,9 @@ class Store {
   // The same, to be written between Allocate and Seal.
   virtual absl::Span<char> Room(BlobId blob) const = 0;
 
+  // Of its memory.
+  virtual uint64_t capacity() const = 0;
+
   // Of all blobs, in memory or on disk.
   virtual uint64_t stored_bytes() const = 0;
 
