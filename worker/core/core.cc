@@ -160,7 +160,10 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
     exit.set_error(lease.failure);
     exit.clear_death();
   }
-  lease.output->FinishLog(*lease.reports.draft().mutable_log());
+  std::string& log = *lease.reports.draft().mutable_log();
+  const OutputReader& metrics = lease.metrics_file ? *lease.metrics_file : *lease.output;
+  for (const std::string& loss : metrics.Losses()) lease.output->Note(loss, log);
+  lease.output->FinishLog(log);
   exit.set_last_output(lease.output->LastLines());
   lease.output.reset();
   lease.metrics_file.reset();

@@ -36,8 +36,9 @@ void AddMembers(const Json::Value& object, absl::string_view prefix, AddMetric a
       add(name, member->asDouble());
     } else if (member->isString()) {
       if (const std::optional<double> value = OnlyNumber(member->asString())) add(name, *value);
-    } else if (member->isObject() && name.size() < MetricScanner::kLongestName) {
-      AddMembers(*member, name + "/", add);
+    } else if (member->isObject()) {
+      // Cut, it is still too long, and no longer costs its whole length for each member.
+      AddMembers(*member, name.substr(0, MetricScanner::kLongestName) + "/", add);
     }
   }
 }
@@ -55,6 +56,7 @@ class MetricScanner::Parsers {
       : sources_(launch.metric_patterns().begin(), launch.metric_patterns().end()) {}
 
   bool has_patterns() const { return !sources_.empty(); }
+  bool had_deep_json() const { return had_deep_json_; }
 
   void ScanPatterns(absl::string_view line, size_t end, AddMetric add) {
     if (patterns_.empty()) {
@@ -89,7 +91,8 @@ class MetricScanner::Parsers {
     try {
       if (!json_->parse(line.data(), line.data() + line.size(), &object, nullptr)) return;
     } catch (const Json::Exception&) {
-      return;  // It nests too deeply.
+      had_deep_json_ = true;
+      return;
     }
     AddMembers(object, "", add);
   }
@@ -98,6 +101,7 @@ class MetricScanner::Parsers {
   std::vector<std::string> sources_;
   std::deque<RE2> patterns_;
   std::unique_ptr<Json::CharReader> json_;
+  bool had_deep_json_ = false;
 };
 
 MetricScanner::MetricScanner(const internal::Launch& launch)
@@ -123,6 +127,24 @@ void MetricScanner::Scan(absl::string_view line, size_t end, Reports& reports) {
   if (!report_.metrics().empty()) reports.Add()->Swap(&report_);
 }
 
+std::vector<std::string> MetricScanner::Losses() const {
+  std::vector<std::string> losses;
+  if (!first_name_past_limit_.empty()) {
+    losses.push_back(absl::StrCat("an attempt may have ", kMostNames, " metric names, so ",
+                                  JsonQuote(first_name_past_limit_),
+                                  " and any later ones were not kept"));
+  }
+  if (had_long_name_) {
+    losses.push_back(
+        absl::StrCat("metrics with names of over ", kLongestName, " bytes were not kept"));
+  }
+  if (parsers_->had_deep_json()) {
+    losses.push_back(absl::StrCat("JSON that is nested more than ", kDeepestJson,
+                                  " deep was not read for metrics"));
+  }
+  return losses;
+}
+
 void MetricScanner::ScanAssignments(absl::string_view line, size_t end) {
   for (size_t at = line.find('='); at != absl::string_view::npos; at = line.find('=', at + 1)) {
     const std::optional<Assignment> found = AssignmentAt(line, at);
@@ -132,8 +154,16 @@ void MetricScanner::ScanAssignments(absl::string_view line, size_t end) {
 
 void MetricScanner::Add(absl::string_view name, double value) {
   if (!names_.contains(name)) {
-    if (room_for_names_ == 0 || name.empty() || name.size() > kLongestName ||
-        std::ranges::any_of(name, absl::ascii_iscntrl) || ToUtf8(name) != name) {
+    if (name.size() > kLongestName) {
+      had_long_name_ = true;
+      return;
+    }
+    if (room_for_names_ == 0 && !first_name_past_limit_.empty()) return;
+    if (name.empty() || std::ranges::any_of(name, absl::ascii_iscntrl) || ToUtf8(name) != name) {
+      return;
+    }
+    if (room_for_names_ == 0) {
+      first_name_past_limit_ = std::string(name);
       return;
     }
     names_.emplace(name);

@@ -31,6 +31,9 @@ class MetricScanner {
   // Adds one report to `reports` if any metrics start in the first `end` bytes of `line`.
   void Scan(absl::string_view line, size_t end, Reports& reports);
 
+  // A sentence for each limit for which metrics have been dropped.
+  std::vector<std::string> Losses() const;
+
  private:
   class Parsers;
 
@@ -41,6 +44,8 @@ class MetricScanner {
   bool only_json_;
   absl::flat_hash_set<std::string> names_;
   size_t room_for_names_ = kMostNames;
+  bool had_long_name_ = false;
+  std::string first_name_past_limit_;
   v1::Report report_;  // Of the line being scanned.
 };
 

@@ -79,6 +79,15 @@ void OutputReader::Note(absl::string_view text, std::string& log) {
   log_.Append(absl::StrCat(line_break, "[covey] ", text, "\n"), log);
 }
 
+std::vector<std::string> OutputReader::Losses() const {
+  std::vector<std::string> losses = scanner_.Losses();
+  if (had_long_json_) {
+    losses.push_back(
+        absl::StrCat("a line of over ", FormatBytes(kLongestJson), " was not read as JSON"));
+  }
+  return losses;
+}
+
 std::string OutputReader::LastLines() const {
   RecentLines lines = recent_;
   lines.Draw(record_);
@@ -90,6 +99,7 @@ void OutputReader::ReadText(absl::string_view text, Reports& reports) {
     const bool holds_json = record_.size() >= kLongestPiece && StartsJsonObject(record_);
     const size_t limit = holds_json ? kLongestJson : kLongestPiece;
     if (record_.size() >= limit) {
+      had_long_json_ |= holds_json && wanted_.metrics;
       ReadPiece(reports);
     } else {
       const size_t count = std::min(text.size(), limit - record_.size());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <absl/strings/string_view.h>
 
@@ -41,6 +42,9 @@ class OutputReader {
   // Reads an unfinished last line.
   void EndRecord(Reports& reports);
 
+  // A sentence for each limit for which metrics have been dropped.
+  std::vector<std::string> Losses() const;
+
   // If the log was cut, appends a marker that says how much is missing, and the end of the output.
   void FinishLog(std::string& log) { log_.Finish(log); }
 
@@ -61,6 +65,7 @@ class OutputReader {
   Wanted wanted_;
   CappedLog log_;
   bool in_mid_line_ = false;
+  bool had_long_json_ = false;
   MetricScanner scanner_;
   RecentLines recent_;
   Escape escape_ = Escape::kNone;
