@@ -26,7 +26,8 @@ void Actors::Create(NodeId node, const internal::Origin& origin,
     *reply.mutable_failure() = MakeFailure(
         kind, absl::StrCat("cannot create actor ", spec.constructor().name(), ": ", why...));
   };
-  const absl::Status valid = CheckAmounts(spec.shape().amounts()).status();
+  absl::Status valid = CheckAmounts(spec.shape().amounts()).status();
+  valid.Update(CheckNames(spec.name(), spec.name_space()));
   if (!valid.ok()) return refuse(Failure::INVALID, valid.message());
   if (groups_.Find(id)) return refuse(Failure::INVALID, "its id is a placement group's");
   const std::optional<Parent> parent = context_.jobs.ParentOf(origin);

@@ -19,6 +19,7 @@ constexpr Duration kQuietWithoutNode = 250ms;
 constexpr Duration kQuietWhileBusy = 15s;
 
 constexpr size_t kMostCustomResources = 64;
+constexpr size_t kLongestGivenName = 1000;
 
 }  // namespace
 
@@ -37,6 +38,14 @@ absl::StatusOr<Resources> CheckAmounts(const internal::Amounts& amounts) {
         kObjectStoreMemory, " cannot be requested, since all work on a node shares its store"));
   }
   return Resources::FromMap(resources.ToMap());
+}
+
+absl::Status CheckNames(const std::string& name, const std::string& name_space) {
+  const size_t longest = std::max(name.size(), name_space.size());
+  if (longest <= kLongestGivenName) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("a ", longest == name.size() ? "name" : "namespace", " may have at most ",
+                   kLongestGivenName, " bytes, not ", longest));
 }
 
 const std::string& NameSpace(const std::string& given, const internal::Origin& origin) {

@@ -35,6 +35,9 @@ internal::Failure MakeFailure(internal::Failure::Kind kind, absl::string_view me
 // Amounts from a worker, if they can be asked for.
 absl::StatusOr<Resources> CheckAmounts(const internal::Amounts& amounts);
 
+// Of an actor, a placement group or a job.
+absl::Status CheckNames(const std::string& name, const std::string& name_space);
+
 // A namespace as a worker gives it, where an empty one is the job's.
 const std::string& NameSpace(const std::string& given, const internal::Origin& origin);
 

@@ -181,6 +181,9 @@ internal::GroupState Group::Describe() const {
 std::optional<Failure> Groups::Create(const internal::Origin& origin,
                                       const internal::GroupSpec& spec) {
   if (Find(ObjectId::Of(spec.id()))) return std::nullopt;
+  if (const absl::Status named = CheckNames(spec.name(), spec.name_space()); !named.ok()) {
+    return MakeFailure(Failure::INVALID, named.message());
+  }
   absl::StatusOr<Request> request = ToRequest(spec);
   if (!request.ok()) return MakeFailure(Failure::INVALID, request.status().message());
   const std::optional<Parent> parent = context_.jobs.ParentOf(origin);

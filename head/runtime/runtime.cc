@@ -176,6 +176,10 @@ internal::ControlReply Runtime::Answer(NodeId node, const ToHead::Ask& ask) {
   switch (control.request_case()) {
     case Control::kStartJob: {
       internal::Job job = control.start_job();
+      if (const absl::Status named = CheckNames(job.name(), job.name_space()); !named.ok()) {
+        *reply.mutable_failure() = MakeFailure(internal::Failure::INVALID, named.message());
+        break;
+      }
       job.mutable_home()->set_node(Raw(node));
       jobs_.Start(job);
       break;
