@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "common/check.h"
+#include "common/text.h"
 
 namespace covey {
 namespace {
@@ -68,7 +69,10 @@ absl::StatusOr<bool> FrameBuffer::Take(google::protobuf::MessageLite& message) {
   uint32_t length = 0;
   std::memcpy(&length, bytes_.get() + begin_, kLengthBytes);
   length = le32toh(length);
-  if (length > FramedSocket::kLargestMessage) return absl::DataLossError("a message is too large");
+  if (length > FramedSocket::kLargestMessage) {
+    return absl::DataLossError("a message is over the limit of " +
+                               FormatBytes(FramedSocket::kLargestMessage));
+  }
   if (end_ - begin_ - kLengthBytes < length) return false;
   if (!message.ParseFromArray(bytes_.get() + begin_ + kLengthBytes, length)) {
     return absl::DataLossError("a message is damaged");

@@ -19,11 +19,16 @@ namespace covey::cli {
 namespace {
 
 constexpr size_t kDeepestNesting = 64;
+constexpr size_t kMostDocuments = 1000;
 constexpr size_t kMostNodes = 2'500'000;
+
+// No sound file comes near it, and it ends most that are too long at a tenth of the cost.
+constexpr size_t kMostItems = 250'000;
 constexpr size_t kMostAliasBytes = 64 << 20;
 
 constexpr const char* kTooDeep = "lists and maps are nested more than 64 deep";
 constexpr const char* kTooMany = "the file has more than 2,500,000 keys and values; use ranges";
+constexpr const char* kTooLong = "a list or a map has more than 250,000 items; use ranges";
 constexpr const char* kOddSpace =
     "this line has a non-breaking or invisible space, as in text copied from a web page; type an "
     "ordinary space";
@@ -70,15 +75,18 @@ class Source {
 // yaml-cpp holds every token of a [...] or {...} in memory before it reports the first, so the
 // handler's limits would come too late. Brackets in quotes count too, hence the margin.
 void CheckFlowSize(absl::string_view bytes) {
-  size_t depth = 0;
+  std::vector<size_t> commas_by_depth;
   size_t items = 0;
   int line = 0;
   for (const char c : bytes) {
     if (c == '\n') ++line;
-    if ((c == ']' || c == '}') && depth > 0) --depth;
-    if (c == '[' || c == '{') ++depth;
+    if ((c == ']' || c == '}') && !commas_by_depth.empty()) commas_by_depth.pop_back();
+    if (c == '[' || c == '{') commas_by_depth.push_back(0);
+    if (c == ',' && !commas_by_depth.empty() && ++commas_by_depth.back() > kMostItems) {
+      throw Refusal{line, kTooLong};
+    }
     if (c == '[' || c == '{' || c == ',') ++items;
-    if (depth > 100 * kDeepestNesting) throw Refusal{line, kTooDeep};
+    if (commas_by_depth.size() > 100 * kDeepestNesting) throw Refusal{line, kTooDeep};
     if (items > kMostNodes) throw Refusal{line, kTooMany};
   }
 }
@@ -134,6 +142,9 @@ class TreeBuilder : public YAML::EventHandler {
     // At a token that can start no node, yaml-cpp reports empty documents for ever.
     if (std::exchange(document_start_, mark.pos) == mark.pos) {
       throw Refusal{mark.line, "this is not valid YAML: there is a stray \",\" or bracket"};
+    }
+    if (++document_count_ > kMostDocuments) {
+      throw Refusal{mark.line, "the file has more than 1,000 documents"};
     }
     anchors_.clear();
   }
@@ -192,6 +203,7 @@ class TreeBuilder : public YAML::EventHandler {
   struct Collection {
     Node node;
     YAML::anchor_t anchor = YAML::NullAnchor;
+    size_t item_count = 0;
     std::optional<Node> key;
     absl::flat_hash_map<std::string, int> key_lines;
     std::vector<Node> merged;
@@ -268,6 +280,9 @@ class TreeBuilder : public YAML::EventHandler {
       ChargeCopy(node, 0);
       anchors_[anchor] = node;
     }
+    if (!open_.empty() && !AtKey() && ++open_.back().item_count > kMostItems) {
+      throw Refusal{line_, kTooLong};
+    }
     if (open_.empty()) {
       if (node.kind != Node::kNull) documents_.push_back(std::move(node));
     } else if (open_.back().node.kind == Node::kList) {
@@ -312,6 +327,7 @@ class TreeBuilder : public YAML::EventHandler {
   absl::flat_hash_map<YAML::anchor_t, Node> anchors_;
   int line_ = 0;
   int document_start_ = -1;
+  size_t document_count_ = 0;
   size_t node_count_ = 0;
   size_t copied_bytes_ = 0;
 };

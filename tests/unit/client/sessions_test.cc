@@ -91,7 +91,8 @@ TEST(Sessions, GarbageEndsThatSessionAlone) {
 
   RawProcess too_large;
   too_large.Write("\xff\xff\xff\xff");
-  EXPECT_EQ(too_large.worker.WhyClosed(), absl::DataLossError("a message is too large"));
+  EXPECT_EQ(too_large.worker.WhyClosed(),
+            absl::DataLossError("a message is over the limit of 64 MiB"));
 
   RawProcess damaged;
   damaged.Write(RawProcess::Frame("unblock: 1") + std::string("\2\0\0\0\xff\xff", 6));
