@@ -22,8 +22,8 @@ namespace {
 constexpr Duration kUploadPatience = std::chrono::seconds(30);
 
 // TCP doubles its pauses, and so could keep a worker silent for as long again as its network was
-// down. A new connection is tried every second or so.
-constexpr Duration kLinkPatience = std::chrono::seconds(2);
+// down. This ends them at about 2 s, and still lets a congested network connect.
+constexpr Duration kLinkPatience = std::chrono::seconds(4);
 
 // Whatever cut a transfer short, the head may be there for another try. gRPC has no code of its
 // own for a stream whose connection closed under it.
