@@ -55,6 +55,7 @@ absl::StatusOr<int> ShowResults(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(const FoundExperiment found, FindExperiment(options.name, options.head));
   const ResultsFormat format = options.json ? ResultsFormat::kJson : options.format;
   COVEY_RETURN_IF_ERROR(PrintResults(found.connection, found.status, format));
+  if (!found.status.notice().empty()) Say(found.status.notice());
   return kExitDone;
 }
 

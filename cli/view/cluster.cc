@@ -100,11 +100,20 @@ std::string FormatClusterStatus(const v1::ClusterStatus& status) {
     absl::StrAppend(&text, "no trial can start or end until the head can write to its disk: ",
                     Printable(status.storage_error()), "\n\n");
   }
+  Owners owners;
+  for (const v1::Owner& owner : status.owners()) {
+    if (owner.kind() == "damaged") {
+      absl::StrAppend(&text, "experiment ", Printable(owner.name()), ": ",
+                      Printable(owner.wait_reason()), "\n\n");
+    } else {
+      owners.push_back(&owner);
+    }
+  }
   absl::StrAppend(&text, FormatResourceTable(status), "\n",
                   status.nodes().empty() ? "no worker has joined; start one with `covey worker`\n"
                                          : FormatNodes(status),
-                  "\n", status.owners().empty() ? "nothing is running\n" : "");
-  return text + FormatOwners({status.owners().pointer_begin(), status.owners().pointer_end()});
+                  "\n", owners.empty() ? "nothing is running\n" : "");
+  return text + FormatOwners(owners);
 }
 
 std::string ClusterStatusJson(const v1::ClusterStatus& status) {

@@ -80,6 +80,15 @@ auto Lifecycle::Claim(std::string claim) {
   });
 }
 
+void Lifecycle::NoteDamage(const ExperimentKey& key, const absl::Status& status) {
+  if (!absl::IsDataLoss(status)) return;
+  // A folder that is still being made is not whole either.
+  if (shell_.folders().Has(key.folder) ||
+      !shell_.pool().Run([&] { return IsLocked(fs::path(key.folder) / kLockName); })) {
+    shell_.damaged().Note(key, status);
+  }
+}
+
 absl::StatusOr<ExperimentKey> Lifecycle::Find(const std::string& name) {
   for (const auto& [folder, experiment] : shell_.core().experiments()) {
     if (name == folder || name == experiment->key().id) return experiment->key();
@@ -107,6 +116,8 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
     if (const absl::Status& disk = shell_.storage_status(); !disk.ok()) {
       status.set_wait_reason(
           absl::StrCat("the head cannot write to its disk: ", ToUtf8(disk.message())));
+      // A reason to wait is not told unasked while trials run, and these cannot end.
+      if (status.counts().running() > 0) status.set_notice(status.wait_reason());
     }
     return status;
   }
@@ -114,7 +125,7 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
       Read(key, [](ExperimentReader& reader) { return reader.Status(); });
   // The end of one that was abandoned could not be stored.
   const auto why = shell_.abandoned().find(key.folder);
-  if (why != shell_.abandoned().end() &&
+  if (why != shell_.abandoned().end() && !absl::IsDataLoss(stored.status()) &&
       (!stored.ok() || stored->state() == v1::ExperimentStatus::STOPPED)) {
     stored = stored.value_or(v1::ExperimentStatus());
     stored->set_state(v1::ExperimentStatus::STOPPED);
@@ -200,6 +211,7 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& 
     const bool had_ended = HasEnded(state.progress.state());
     COVEY_ASSIGN_OR_RETURN(const bool has_work, state.Resume(request, program));
     if (has_work) {
+      COVEY_RETURN_IF_ERROR(writer.CheckSnapshot(state.record));
       writer.ClearIncoming();
       resumed = std::move(writer);
     } else if (had_ended) {
@@ -208,9 +220,11 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Resume(const v1::ResumeRequest& 
     }
     return state;
   };
-  COVEY_ASSIGN_OR_RETURN(ExperimentState state, shell_.pool().Run(open));
+  absl::StatusOr<ExperimentState> state = shell_.pool().Run(open);
+  NoteDamage(key, state.status());
+  COVEY_RETURN_IF_ERROR(state.status());
   if (!resumed) return Status(key);
-  return Run(key, *std::move(resumed), std::move(state), "");
+  return Run(key, *std::move(resumed), *std::move(state), "");
 }
 
 absl::StatusOr<v1::ExperimentStatus> Lifecycle::Run(const ExperimentKey& key,

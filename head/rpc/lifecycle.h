@@ -24,7 +24,9 @@ class Lifecycle {
   template <typename Work>
   auto Read(const ExperimentKey& key, Work work) {
     shell_.Settle(key.folder);
-    return shell_.folders().Read(key.folder, work);
+    auto result = shell_.folders().Read(key.folder, work);
+    NoteDamage(key, StatusOf(result));
+    return result;
   }
 
   // `program` is null unless the experiment runs a function.
@@ -36,6 +38,14 @@ class Lifecycle {
   absl::StatusOr<v1::ExperimentStatus> Stop(const v1::StopRequest& request);
 
  private:
+  static const absl::Status& StatusOf(const absl::Status& status) { return status; }
+  template <typename Value>
+  static const absl::Status& StatusOf(const absl::StatusOr<Value>& result) {
+    return result.status();
+  }
+
+  void NoteDamage(const ExperimentKey& key, const absl::Status& status);
+
   // Waits until no other call holds `claim`, and holds it until the result is destroyed. A call
   // that is sent again may overlap its first try.
   [[nodiscard]] auto Claim(std::string claim);

@@ -30,6 +30,7 @@ absl::StatusOr<Reclaimed> Reclaim(const std::string& folder) {
     COVEY_RETURN_IF_ERROR(writer.Finish());
     return absl::FailedPreconditionError("it has ended");
   }
+  COVEY_RETURN_IF_ERROR(writer.CheckSnapshot(state.record));
   return Reclaimed{folder, std::move(writer), std::move(state)};
 }
 
@@ -79,6 +80,10 @@ absl::Status Shell::Recover(Duration node_timeout) {
       by_age.emplace(submitted, *std::move(found));
     } else if (MayPass(found.status())) {
       return WithContext(found.status(), "cannot take up " + folder);
+    } else if (absl::IsDataLoss(found.status())) {
+      // It stays on the list, so that each head tells of it until it is restored or deleted.
+      abandoned_[folder] = ToUtf8(found.status().message());
+      damaged_.Note(catalog_.KeyOf(folder), found.status());
     } else {
       spdlog::warn("not going on with {}: {}", folder, std::string(found.status().message()));
       COVEY_RETURN_IF_ERROR(store_.Deactivate(folder));
@@ -134,6 +139,7 @@ absl::Status Shell::Run(const ExperimentKey& key, ExperimentWriter writer, Exper
     return store.Activate(key.folder, std::move(writer), idempotency_key);
   }));
   abandoned_.erase(key.folder);
+  damaged_.Forget(key.folder);
   folders_.Add(key.folder, journal_end);
   Change().Run(key, std::move(state));
   return absl::OkStatus();
@@ -154,6 +160,7 @@ void Shell::Abandon(const std::string& folder, const absl::Status& why) {
   const std::string reason = ToUtf8(why.message());
   spdlog::warn("giving up {}: {}", folder, reason);
   abandoned_[folder] = reason;
+  damaged_.Note(catalog_.KeyOf(folder), why);
   if (Experiment* experiment = Change().Find(folder)) experiment->Stop(true, reason);
 }
 

@@ -13,6 +13,7 @@
 #include "common/thread_pool.h"
 #include "head/core.h"
 #include "head/rpc/daemon.h"
+#include "head/rpc/damaged_folders.h"
 #include "head/rpc/held_folders.h"
 #include "head/rpc/kept_blobs.h"
 #include "head/rpc/searches.h"
@@ -65,6 +66,7 @@ class Shell {
   void Settle(const std::string& folder);
 
   HeldFolders& folders() { return folders_; }
+  DamagedFolders& damaged() { return damaged_; }
   KeptBlobs& blobs() { return blobs_; }
 
   // What the disk last said. The write that failed is tried again and again.
@@ -119,6 +121,7 @@ class Shell {
   ThreadPool pool_{4};
   ThreadPool resolver_{1};
   HeldFolders folders_{pool_};
+  DamagedFolders damaged_{pool_};
   KeptBlobs blobs_;
   Searches searches_;
 

@@ -113,7 +113,8 @@ absl::StatusOr<ExperimentKey> Catalog::Find(const std::string& name) const {
   if (std::ranges::count(names, stem) > 0) {
     for (const int64_t run : Runs(stem)) {
       ExperimentKey key = KeyOf(stem, run);
-      if ((name == stem || name == key.id) && IsExperimentFolder(key.folder)) return key;
+      // An earlier run must not pass for one that has lost its database.
+      if ((name == stem || name == key.id) && WasExperimentFolder(key.folder)) return key;
     }
   }
   return absl::NotFoundError(
@@ -125,7 +126,7 @@ std::vector<ExperimentKey> Catalog::All() const {
   for (const std::string& name : Entries(root_)) {
     for (const int64_t run : Runs(name)) keys.push_back(KeyOf(name, run));
   }
-  std::erase_if(keys, [](const ExperimentKey& key) { return !IsExperimentFolder(key.folder); });
+  std::erase_if(keys, [](const ExperimentKey& key) { return !WasExperimentFolder(key.folder); });
   return keys;
 }
 

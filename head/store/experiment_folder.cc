@@ -37,6 +37,12 @@ bool IsExperimentFolder(const fs::path& folder) {
   return access(DatabasePath(folder).c_str(), F_OK) == 0;
 }
 
+bool WasExperimentFolder(const fs::path& folder) {
+  std::error_code error;
+  return IsExperimentFolder(folder) || fs::exists(Database::WalPath(DatabasePath(folder)), error) ||
+         (fs::exists(folder / kLockName, error) && !fs::is_empty(folder / "logs", error) && !error);
+}
+
 bool LeadsDown(const fs::path& path) {
   return !path.empty() && path.is_relative() &&
          std::ranges::none_of(path, [](const fs::path& name) {
@@ -46,6 +52,14 @@ bool LeadsDown(const fs::path& path) {
 
 bool MayPass(const absl::Status& status) {
   return absl::IsResourceExhausted(status) || absl::IsUnavailable(status);
+}
+
+absl::StatusOr<std::string> InspectExperiment(const fs::path& folder) {
+  if (!IsExperimentFolder(folder) && WasExperimentFolder(folder)) {
+    return absl::DataLossError(
+        absl::StrCat(folder.native(), " is damaged: it lacks ", kDatabaseName));
+  }
+  return Database::Inspect(DatabasePath(folder), kExperimentFormats);
 }
 
 absl::StatusOr<Database> OpenExperiment(const fs::path& folder, Database::Mode mode) {
@@ -62,17 +76,37 @@ absl::StatusOr<internal::ExperimentRecord> ReadRecord(Database& database, const 
   return record;
 }
 
+absl::Status ParseTrial(const Database& database, const Row& row, int64_t id,
+                        internal::TrialRecord& trial) {
+  COVEY_RETURN_IF_ERROR(row.Parse(0, trial));
+  return trial.trial().id() == id ? absl::OkStatus()
+                                  : database.Damaged(absl::StrCat("it lacks trial ", id));
+}
+
+absl::Status CheckNoneMissing(Database& database) {
+  return database.Transaction([&]() -> absl::Status {
+    for (const char* table : {"progress", "trials"}) COVEY_RETURN_IF_ERROR(database.Check(table));
+    COVEY_ASSIGN_OR_RETURN(const v1::ExperimentStatus end, ReadFinalStatus(database));
+    COVEY_ASSIGN_OR_RETURN(const int64_t rows, database.Number("SELECT count(*) FROM trials"));
+    // Damage to the table's definition can hide every row from a search by id.
+    COVEY_ASSIGN_OR_RETURN(const int64_t hidden,
+                           database.Number("SELECT count(*) FROM trials WHERE id IS NOT rowid"));
+    if (hidden > 0) return database.Damaged("its trials have lost their ids");
+    const v1::TrialCounts& counts = end.counts();
+    const int64_t trials = counts.succeeded() + counts.stopped() + counts.failed() +
+                           counts.paused() + counts.pending();
+    if (rows >= trials) return absl::OkStatus();
+    return database.Damaged(absl::StrCat("it has ", rows, " of its ", trials, " trials"));
+  });
+}
+
 absl::StatusOr<ExperimentState> ReadState(Database& database, const fs::path& folder,
                                           ExperimentState::Purpose purpose) {
   std::optional<ExperimentState> state;
   const auto load_progress = [&](const Row& row) { return row.Parse(0, state->progress); };
   const auto load_trial = [&](const Row& row) {
     internal::TrialRecord trial;
-    COVEY_RETURN_IF_ERROR(row.Parse(0, trial));
-    if (trial.trial().id() != state->last_trial + 1) {
-      return absl::DataLossError(
-          absl::StrCat(folder.native(), " is damaged: it lacks trial ", state->last_trial + 1));
-    }
+    COVEY_RETURN_IF_ERROR(ParseTrial(database, row, state->last_trial + 1, trial));
     state->Load(std::move(trial));
     return absl::OkStatus();
   };

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/text.h"
 #include "head/store/journal.h"
 #include "head/store/report_pages.h"
 #include "head/tune/folder_layout.h"
@@ -29,8 +30,12 @@ void AddEventsOf(JournalEntry& entry, const std::string& folder, v1::FollowRespo
 }  // namespace
 
 absl::StatusOr<ExperimentReader> ExperimentReader::Open(const fs::path& folder) {
+  std::string warning;
+  if (!IsLocked(folder / kLockName)) {
+    COVEY_ASSIGN_OR_RETURN(warning, InspectExperiment(folder));
+  }
   COVEY_ASSIGN_OR_RETURN(Database database, OpenExperiment(folder, Database::Mode::kRead));
-  return ExperimentReader(folder, std::move(database));
+  return ExperimentReader(folder, std::move(database), std::move(warning));
 }
 
 absl::StatusOr<internal::ExperimentRecord> ExperimentReader::Record() {
@@ -38,11 +43,18 @@ absl::StatusOr<internal::ExperimentRecord> ExperimentReader::Record() {
 }
 
 absl::StatusOr<v1::ExperimentStatus> ExperimentReader::Status() {
+  COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status, StoredStatus());
+  if (!warning_.empty()) status.set_notice(ToUtf8(warning_ + "; `covey resume` makes up for them"));
+  return status;
+}
+
+absl::StatusOr<v1::ExperimentStatus> ExperimentReader::StoredStatus() {
   // Asked first: a head stores the end before it lets go of the lock.
   const bool running = IsRunning();
   COVEY_ASSIGN_OR_RETURN(v1::ExperimentStatus status, ReadFinalStatus(database_));
   if (HasEnded(status.state())) return status;
 
+  if (!running) COVEY_RETURN_IF_ERROR(CheckNoneMissing(database_));
   COVEY_ASSIGN_OR_RETURN(ExperimentState state,
                          ReadState(database_, folder_, ExperimentState::Purpose::kToDescribe));
   // Its head is still writing its files.
@@ -63,11 +75,14 @@ absl::StatusOr<v1::ExperimentStatus> ExperimentReader::Status() {
 
 absl::StatusOr<std::vector<v1::Trial>> ExperimentReader::Trials(int64_t first, int64_t most) {
   const bool running = IsRunning();
+  // Once for each listing of all.
+  if (!running && first <= 1 && most > 1) COVEY_RETURN_IF_ERROR(CheckNoneMissing(database_));
   std::vector<v1::Trial> trials;
   internal::TrialRecord record;
   size_t bytes = 0;
   const auto add = [&](const Row& row) {
-    COVEY_RETURN_IF_ERROR(row.Parse(0, record));
+    const int64_t id = std::max<int64_t>(first, 1) + std::ssize(trials);
+    COVEY_RETURN_IF_ERROR(ParseTrial(database_, row, id, record));
     v1::Trial& trial = trials.emplace_back(std::move(*record.mutable_trial()));
     if (!running && trial.state() == v1::Trial::RUNNING) MakePending(trial);
     Locate(folder_, trial);

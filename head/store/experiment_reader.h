@@ -17,7 +17,7 @@ class ExperimentReader {
   absl::StatusOr<internal::ExperimentRecord> Record();
 
   // As ExperimentState::Describe. Quick for an experiment that has ended; else it reads every
-  // trial.
+  // trial. Its `notice` tells if the latest changes have been lost.
   absl::StatusOr<v1::ExperimentStatus> Status();
 
   // By id, from `first` on: `most` trials, or fewer if they fill a page or there are no more.
@@ -38,11 +38,14 @@ class ExperimentReader {
   const fs::path& folder() const { return folder_; }
 
  private:
-  ExperimentReader(fs::path folder, Database database)
-      : folder_(std::move(folder)), database_(std::move(database)) {}
+  ExperimentReader(fs::path folder, Database database, std::string warning)
+      : folder_(std::move(folder)), database_(std::move(database)), warning_(std::move(warning)) {}
+
+  absl::StatusOr<v1::ExperimentStatus> StoredStatus();
 
   fs::path folder_;
   Database database_;
+  std::string warning_;
 };
 
 }  // namespace covey::head

@@ -6,7 +6,9 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
 
+#include "common/archive.h"
 #include "head/spec/experiment_check.h"
 #include "head/store/journal.h"
 #include "head/tune/folder_layout.h"
@@ -98,6 +100,7 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Create(const fs::path& folder
 }
 
 absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) {
+  COVEY_ASSIGN_OR_RETURN(const std::string warning, InspectExperiment(folder));
   absl::StatusOr<Fd> lock = LockFile(folder / kLockName);
   if (absl::IsFailedPrecondition(lock.status())) {
     return absl::FailedPreconditionError(
@@ -108,6 +111,11 @@ absl::StatusOr<ExperimentWriter> ExperimentWriter::Open(const fs::path& folder) 
   COVEY_ASSIGN_OR_RETURN(Database database, OpenExperiment(folder, Database::Mode::kWrite));
   COVEY_ASSIGN_OR_RETURN(const internal::ExperimentRecord record, ReadRecord(database, folder));
   COVEY_ASSIGN_OR_RETURN(const v1::ExperimentStatus end, ReadFinalStatus(database));
+  if (HasEnded(end.state())) COVEY_RETURN_IF_ERROR(CheckNoneMissing(database));
+  if (!warning.empty()) {
+    spdlog::warn("{}; going on from those before", warning);
+    COVEY_RETURN_IF_ERROR(database.EmptyLog());
+  }
   COVEY_RETURN_IF_ERROR(MakeFolders(folder / "logs"));
   RemoveScratch(UploadsPath(folder));
 
@@ -130,6 +138,17 @@ absl::StatusOr<ExperimentState> ExperimentWriter::Load(ExperimentState::Purpose 
     return absl::DataLossError(absl::StrCat(folder_.native(), " cannot be run: ", problem.message));
   }
   return state;
+}
+
+absl::Status ExperimentWriter::CheckSnapshot(const internal::ExperimentRecord& record) const {
+  if (record.snapshot_id().empty()) return absl::OkStatus();
+  const fs::path path = SnapshotPath(folder_);
+  // A plain archive is larger than its files by their headers.
+  const absl::StatusOr<std::string> archive = ReadFile(path, 2 * kSnapshotLimits.bytes);
+  const absl::Status status =
+      archive.ok() ? CheckArchive(*archive, kSnapshotLimits) : archive.status();
+  if (status.ok() || MayPass(status)) return status;
+  return absl::DataLossError(absl::StrCat(path.native(), " is damaged: ", status.message()));
 }
 
 void ExperimentWriter::ClearIncoming() const { RemoveScratch(folder_ / kIncomingPath); }

@@ -20,10 +20,14 @@ class ExperimentWriter {
                                                  const internal::ExperimentRecord& record,
                                                  absl::string_view snapshot);
 
-  // FAILED_PRECONDITION if another head has it.
+  // FAILED_PRECONDITION if another head has it or its format is newer, and DATA_LOSS if it is
+  // damaged. If only its latest changes are lost, it logs that and goes on from those before.
   static absl::StatusOr<ExperimentWriter> Open(const fs::path& folder);
 
   absl::StatusOr<ExperimentState> Load(ExperimentState::Purpose purpose);
+
+  // DATA_LOSS unless the snapshot is whole, if there is to be one. It reads all of it.
+  absl::Status CheckSnapshot(const internal::ExperimentRecord& record) const;
 
   // Deletes the checkpoints that have arrived and were never recorded. No trial may be running.
   void ClearIncoming() const;

@@ -7,6 +7,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "head/store/seal.h"
+
 namespace covey::head {
 namespace {
 
@@ -14,19 +16,24 @@ namespace {
 // An entry is compressed if, and only if, it is shorter than its `size`.
 constexpr size_t kLeastToCompress = 2048;
 
-absl::Status DamagedEntry(int64_t id) {
-  return absl::DataLossError(absl::StrCat("entry ", id, " of the experiment's journal is damaged"));
+absl::Status DamagedEntry(const Database& database, int64_t id) {
+  return database.Damaged(absl::StrCat("entry ", id, " of its journal is not as it was written"));
 }
 
-bool Decode(absl::string_view stored, int64_t size, JournalEntry& entry) {
-  if (size == std::ssize(stored)) return entry.ParseFromArray(stored.data(), stored.size());
+bool ParseEntry(absl::string_view sealed, int64_t previous, JournalEntry& entry) {
+  const std::optional<absl::string_view> bytes = Unseal(sealed, absl::StrCat(previous));
+  return bytes && entry.ParseFromArray(bytes->data(), bytes->size());
+}
+
+bool Decode(absl::string_view stored, int64_t size, int64_t previous, JournalEntry& entry) {
+  if (size == std::ssize(stored)) return ParseEntry(stored, previous, entry);
   if (size < 0 || size > INT_MAX ||
       ZSTD_getFrameContentSize(stored.data(), stored.size()) != static_cast<uint64_t>(size)) {
     return false;
   }
   std::string plain(size, '\0');
   return ZSTD_decompress(plain.data(), size, stored.data(), stored.size()) == plain.size() &&
-         entry.ParseFromString(plain);
+         ParseEntry(plain, previous, entry);
 }
 
 }  // namespace
@@ -41,7 +48,7 @@ absl::StatusOr<int64_t> LastEntry(Database& database, int64_t trial) {
 
 absl::Status AppendEntry(Database& database, int64_t id, int64_t previous,
                          const JournalEntry& entry) {
-  std::string bytes = entry.SerializeAsString();
+  std::string bytes = Seal(entry.SerializeAsString(), absl::StrCat(previous));
   const int64_t size = std::ssize(bytes);
   if (bytes.size() >= kLeastToCompress) {
     std::string packed(bytes.size() - 1, '\0');
@@ -55,12 +62,12 @@ absl::Status AppendEntry(Database& database, int64_t id, int64_t previous,
 
 absl::Status ReadEntry(Database& database, int64_t id, JournalEntry& entry) {
   bool whole = false;
-  COVEY_RETURN_IF_ERROR(
-      database.Query("SELECT entry, size FROM journal WHERE id = ?", {id}, [&](const Row& row) {
-        whole = Decode(row.Bytes(0), row.Int(1), entry);
+  COVEY_RETURN_IF_ERROR(database.Query(
+      "SELECT entry, size, previous FROM journal WHERE id = ?", {id}, [&](const Row& row) {
+        whole = Decode(row.Bytes(0), row.Int(1), row.Int(2), entry);
         return absl::OkStatus();
       }));
-  return whole ? absl::OkStatus() : DamagedEntry(id);
+  return whole ? absl::OkStatus() : DamagedEntry(database, id);
 }
 
 absl::StatusOr<std::vector<ChainLink>> ReadChain(Database& database, int64_t after, int64_t last) {
@@ -73,7 +80,7 @@ absl::StatusOr<std::vector<ChainLink>> ReadChain(Database& database, int64_t aft
                                            chain.push_back({id, static_cast<size_t>(row.Int(1))});
                                            return absl::OkStatus();
                                          }));
-    if (previous >= id) return DamagedEntry(id);
+    if (previous >= id) return DamagedEntry(database, id);
     id = previous;
   }
   std::ranges::reverse(chain);

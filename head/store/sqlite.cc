@@ -1,12 +1,18 @@
 #include "head/store/sqlite.h"
 
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <limits>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/strip.h>
+
+#include "head/store/seal.h"
+#include "head/store/wal_scan.h"
 
 namespace covey::head {
 namespace {
@@ -15,6 +21,19 @@ constexpr int kBusyTimeoutMs = 5000;
 
 // When the log is this long, a commit moves it into the database.
 constexpr int64_t kLogBytes = 4 << 20;
+
+constexpr absl::string_view kDatabaseMagic = "SQLite format 3";
+
+absl::Status DamagedFile(absl::string_view path, absl::string_view how) {
+  return absl::DataLossError(absl::StrCat(path, " is damaged: ", how));
+}
+
+// Closing a descriptor of our own would drop the locks that this process has on the file.
+sqlite3_file& MainFile(sqlite3* database) {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(database, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  return *file;
+}
 
 struct Binder {
   sqlite3_stmt* statement;
@@ -31,7 +50,7 @@ struct Binder {
                                SQLITE_STATIC);
   }
   int operator()(const google::protobuf::MessageLite* message) const {
-    const std::string bytes = message->SerializeAsString();
+    const std::string bytes = Seal(message->SerializeAsString());
     return sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), SQLITE_TRANSIENT);
   }
 };
@@ -52,27 +71,59 @@ absl::string_view Row::Bytes(int column) const {
 }
 
 absl::Status Row::Parse(int column, google::protobuf::MessageLite& message) const {
-  const absl::string_view bytes = Bytes(column);
-  if (message.ParseFromArray(bytes.data(), bytes.size())) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat(
-      sqlite3_db_filename(sqlite3_db_handle(statement_), "main"), " holds a damaged record"));
+  const std::optional<absl::string_view> bytes = Unseal(Bytes(column));
+  if (bytes && message.ParseFromArray(bytes->data(), bytes->size())) return absl::OkStatus();
+  return DamagedFile(sqlite3_db_filename(sqlite3_db_handle(statement_), "main"),
+                     "a record is not as it was written");
 }
 
 void Database::Close::operator()(sqlite3* database) const { sqlite3_close_v2(database); }
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
+absl::StatusOr<std::string> Database::Inspect(const fs::path& path, Formats formats) {
+  if (access(path.c_str(), F_OK) != 0) return "";
+  Database database;
+  COVEY_RETURN_IF_ERROR(database.Connect(path, Mode::kRead));
+  sqlite3_file& file = MainFile(database.database_.get());
+  // SQLite would take it for a new database, and delete the log.
+  if (sqlite3_int64 size = -1; file.pMethods->xFileSize(&file, &size) == SQLITE_OK && size <= 1 &&
+                               access(WalPath(path).c_str(), F_OK) == 0) {
+    return database.Damaged("it is empty");
+  }
+  std::string header(kFormatOffset + sizeof(int32_t), '\0');
+  const bool has_header =
+      file.pMethods->xRead(&file, header.data(), header.size(), 0) == SQLITE_OK &&
+      absl::StartsWith(header, kDatabaseMagic);
+  COVEY_ASSIGN_OR_RETURN(const WalScan log, ScanWal(WalPath(path)));
+  COVEY_RETURN_IF_ERROR(
+      database.CheckFormat(log.format.value_or(has_header ? FormatIn(header) : 0), formats));
+  if (!log.has_lost_commits) return "";
+  return absl::StrCat(WalPath(path).native(), " is damaged, so the latest changes are lost");
+}
+
 absl::StatusOr<Database> Database::Open(const fs::path& path, Mode mode, Formats formats) {
+  Database database;
+  COVEY_RETURN_IF_ERROR(database.Connect(path, mode));
+  COVEY_RETURN_IF_ERROR(database.Prepare(mode, formats));
+  return database;
+}
+
+absl::Status Database::Connect(const fs::path& path, Mode mode) {
   const int flags = SQLITE_OPEN_NOMUTEX |
                     (mode == Mode::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
                     (mode >= Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
   sqlite3* handle = nullptr;
   const int opened = sqlite3_open_v2(path.c_str(), &handle, flags, nullptr);
-  Database database;
-  database.path_ = path;
-  database.database_.reset(handle);
-  if (opened != SQLITE_OK) return database.Error();
-  COVEY_RETURN_IF_ERROR(database.Prepare(mode, formats));
-  return database;
+  path_ = path;
+  database_.reset(handle);
+  return opened == SQLITE_OK ? absl::OkStatus() : Error();
+}
+
+absl::Status Database::CheckFormat(int64_t format, Formats formats) const {
+  if (format <= std::ssize(formats)) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "%s has format %d, from a later release of Covey; this one reads formats up to %d",
+      path_.native(), format, formats.size()));
 }
 
 absl::Status Database::Prepare(Mode mode, Formats formats) {
@@ -80,19 +131,19 @@ absl::Status Database::Prepare(Mode mode, Formats formats) {
   // SQLite can read a database in a read-only folder only if its side files are there.
   int keep_side_files = 1;
   sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep_side_files);
+  // What is refused below stays as it is.
+  sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
 
   COVEY_ASSIGN_OR_RETURN(const int64_t version, Number("PRAGMA user_version"));
   const int64_t last = std::ssize(formats);
-  if (version > last) {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "%s has format %d, from a later release of Covey; this one reads formats up to %d",
-        path_.native(), version, last));
-  }
+  COVEY_RETURN_IF_ERROR(CheckFormat(version, formats));
   if (version < 0 || (version == 0 && mode < Mode::kCreate)) {
-    return absl::DataLossError(absl::StrCat(path_.native(), " is not a whole Covey database"));
+    return Damaged("it is not a whole Covey database");
   }
   format_ = mode == Mode::kRead ? version : last;
   if (mode == Mode::kRead) return absl::OkStatus();
+  if (version > 0) COVEY_RETURN_IF_ERROR(Check(""));
+  sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
   COVEY_RETURN_IF_ERROR(SetUpWriting(mode));
   if (version == last) return absl::OkStatus();
   return Transaction([&] {
@@ -116,13 +167,28 @@ absl::Status Database::SetUpWriting(Mode mode) {
 
 absl::Status Database::EndFilling() {
   COVEY_RETURN_IF_ERROR(SyncPath(WalPath(path_)));
-  sqlite3_file* file = nullptr;
-  sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_FILE_POINTER,
-                       static_cast<void*>(&file));
-  if (file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
+  sqlite3_file& file = MainFile(database_.get());
+  if (file.pMethods->xSync(&file, SQLITE_SYNC_NORMAL) != SQLITE_OK) {
     return ErrnoError("cannot sync " + path_.native());
   }
   return Execute("PRAGMA synchronous = NORMAL");
+}
+
+absl::Status Database::EmptyLog() { return Run("PRAGMA wal_checkpoint(TRUNCATE)"); }
+
+absl::Status Database::Check(absl::string_view table) {
+  // In place of a table's name, a number is how many faults to look for in all of them.
+  return Query("SELECT * FROM pragma_quick_check(?)",
+               {table.empty() ? absl::string_view("1") : table}, [&](const Row& row) {
+                 if (row.Bytes(0) == "ok") return absl::OkStatus();
+                 const absl::string_view faults =
+                     absl::StripPrefix(row.Bytes(0), "*** in database main ***\n");
+                 return Damaged(faults.substr(0, faults.find('\n')));
+               });
+}
+
+absl::Status Database::Damaged(absl::string_view how) const {
+  return DamagedFile(path_.native(), how);
 }
 
 absl::Status Database::Execute(const std::string& script) {
@@ -189,7 +255,9 @@ absl::Status Database::Error() const {
       return absl::InternalError(message);
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-      return absl::DataLossError(message);
+    // Every statement is our own, so it is the file that lacks a table or a column.
+    case SQLITE_ERROR:
+      return Damaged(sqlite3_errmsg(database_.get()));
     default:
       return absl::InternalError(message);
   }

@@ -32,7 +32,7 @@ class Row {
 
   absl::string_view Bytes(int column) const;
 
-  // DATA_LOSS if the column does not hold such a message.
+  // DATA_LOSS if the column does not hold such a message, as it was stored.
   absl::Status Parse(int column, google::protobuf::MessageLite& message) const;
 
  private:
@@ -47,7 +47,7 @@ class Database {
     absl::string_view bytes;
   };
 
-  // A number, text, bytes, or a message as its bytes.
+  // A number, text, bytes, or a message, which is stored with a seal.
   using Value =
       std::variant<int64_t, double, absl::string_view, Blob, const google::protobuf::MessageLite*>;
 
@@ -56,14 +56,30 @@ class Database {
   // One script for each format, from 1, that makes it of the one before. Only ever add to it.
   using Formats = absl::Span<const char* const>;
 
+  // Looks at the files of a database that has no writer, and changes or makes none. Refuses a
+  // format beyond the last, and a file that has been emptied. Returns a warning if its log has lost
+  // commits, and the database is thus as it was before them. A missing database is no error.
+  static absl::StatusOr<std::string> Inspect(const fs::path& path, Formats formats);
+
   // kWrite brings an earlier format up to the last, all at once or not at all, and kCreate also a
-  // new or empty file. kRead changes nothing, so a reader must cope with every format. A format
-  // beyond the last is refused untouched. kFill is kCreate for a file that is worth nothing until
+  // new or empty file. Both first check the whole file's structure. kRead changes no data, so a
+  // reader must cope with every format. A format beyond the last is refused, but side files may
+  // have changed by then: see Inspect. kFill is kCreate for a file that is worth nothing until
   // EndFilling, and so need not be synced at each step.
   static absl::StatusOr<Database> Open(const fs::path& path, Mode mode, Formats formats);
 
   // Syncs the database and its log, but not their folder.
   absl::Status EndFilling();
+
+  // Moves the log into the database and empties it, unless a reader is in the way.
+  absl::Status EmptyLog();
+
+  // DATA_LOSS if the pages of `table`, or for "" of any, are damaged, by which a query could miss
+  // rows. It reads them all.
+  absl::Status Check(absl::string_view table);
+
+  // DATA_LOSS, with the file's name.
+  absl::Status Damaged(absl::string_view how) const;
 
   // As it was when it had been opened.
   int64_t format() const { return format_; }
@@ -91,6 +107,8 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  absl::Status Connect(const fs::path& path, Mode mode);
+  absl::Status CheckFormat(int64_t format, Formats formats) const;
   absl::Status Prepare(Mode mode, Formats formats);
   absl::Status SetUpWriting(Mode mode);
   absl::Status Execute(const std::string& script);

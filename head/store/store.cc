@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 
 #include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
+
+#include "head/store/seal.h"
 
 namespace covey::head {
 namespace {
@@ -22,13 +25,25 @@ constexpr const char* kHeadFormats[] = {
     // Rows may be of applications, which an older head would drop.
     ""};
 
+absl::Status WithWayOut(const absl::Status& status) {
+  if (!absl::IsDataLoss(status)) return status;
+  return absl::DataLossError(absl::StrCat(
+      status.message(),
+      ". Restore it from a backup, or move it and head.db-wal away and start again. That ends all "
+      "actors and applications; experiments are kept, and `covey resume` goes on with one that was "
+      "running"));
+}
+
 }  // namespace
 
 absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
   std::optional<fs::path> path;
   absl::StatusOr<Fd> lock = Fd();
+  absl::StatusOr<std::string> warning = "";
   if (state_dir) {
     path = *state_dir / "head.db";
+    warning = Database::Inspect(*path, kHeadFormats);
+    COVEY_RETURN_IF_ERROR(WithWayOut(warning.status()));
     lock = LockFile(*state_dir / "head.lock");
     if (absl::IsFailedPrecondition(lock.status())) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -40,33 +55,41 @@ absl::StatusOr<Store> Store::Open(const std::optional<fs::path>& state_dir) {
     COVEY_RETURN_IF_ERROR(OpenFile(*path, O_RDONLY | O_CREAT, 0600).status());
     for (const char* suffix : {"", "-wal", "-shm"}) chmod((path->native() + suffix).c_str(), 0600);
   }
-  COVEY_ASSIGN_OR_RETURN(Database database, Database::Open(path.value_or(":memory:"),
-                                                           Database::Mode::kCreate, kHeadFormats));
-  return Store(std::move(path), *std::move(lock), std::move(database));
+  absl::StatusOr<Database> database =
+      Database::Open(path.value_or(":memory:"), Database::Mode::kCreate, kHeadFormats);
+  COVEY_RETURN_IF_ERROR(WithWayOut(database.status()));
+  if (!warning->empty()) {
+    spdlog::warn("{}; going on from those before", *warning);
+    COVEY_RETURN_IF_ERROR(database->EmptyLog());
+  }
+  return Store(std::move(path), *std::move(lock), *std::move(database));
 }
 
 absl::Status Store::Load(ClusterOptions& options) {
-  COVEY_RETURN_IF_ERROR(database_.Query("SELECT seq FROM sqlite_sequence", {}, [&](const Row& row) {
-    options.last_node_number = static_cast<int>(row.Int(0));
-    return absl::OkStatus();
-  }));
-  COVEY_RETURN_IF_ERROR(database_.Query("SELECT record FROM nodes", {}, [&](const Row& row) {
-    return row.Parse(0, options.nodes.emplace_back());
-  }));
-  return database_.Query("SELECT key, record FROM runtime ORDER BY key", {}, [&](const Row& row) {
+  const auto add_node = [&](const Row& row) { return row.Parse(0, options.nodes.emplace_back()); };
+  const auto add_row = [&](const Row& row) {
+    const std::optional<absl::string_view> record = Unseal(row.Bytes(1), row.Bytes(0));
+    if (!record) return database_.Damaged("a record is not as it was written");
     internal::RuntimeRow& loaded = options.rows.emplace_back();
     loaded.set_key(std::string(row.Bytes(0)));
-    loaded.set_record(std::string(row.Bytes(1)));
+    loaded.set_record(std::string(*record));
     return absl::OkStatus();
-  });
+  };
+  return WithWayOut(database_.Transaction([&]() -> absl::Status {
+    COVEY_ASSIGN_OR_RETURN(options.last_node_number,
+                           database_.Number("SELECT seq FROM sqlite_sequence"));
+    COVEY_RETURN_IF_ERROR(database_.Query("SELECT record FROM nodes", {}, add_node));
+    return database_.Query("SELECT key, record FROM runtime ORDER BY key", {}, add_row);
+  }));
 }
 
 absl::StatusOr<std::vector<std::string>> Store::ActiveFolders() {
   std::vector<std::string> folders;
-  COVEY_RETURN_IF_ERROR(database_.Query("SELECT folder FROM active", {}, [&](const Row& row) {
+  const auto add = [&](const Row& row) {
     folders.emplace_back(row.Bytes(0));
     return absl::OkStatus();
-  }));
+  };
+  COVEY_RETURN_IF_ERROR(WithWayOut(database_.Query("SELECT folder FROM active", {}, add)));
   return folders;
 }
 
@@ -178,7 +201,7 @@ absl::Status Store::WriteRow(const internal::RuntimeRow& row) {
   const Database::Blob key = {row.key()};
   return row.record().empty() ? database_.Run("DELETE FROM runtime WHERE key = ?", {key})
                               : database_.Run("REPLACE INTO runtime VALUES (?, ?)",
-                                              {key, Database::Blob{row.record()}});
+                                              {key, Database::Blob{Seal(row.record(), row.key())}});
 }
 
 }  // namespace covey::head

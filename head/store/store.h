@@ -15,7 +15,8 @@ namespace covey::head {
 // runs, and the folders of those experiments. It blocks, and is used by one thread at a time.
 class Store {
  public:
-  // Locks `state_dir`. With none, the head's own state is kept in memory.
+  // Locks `state_dir`. With none, the head's own state is kept in memory. If head.db is damaged,
+  // the error of this and of the next two gives the way out.
   static absl::StatusOr<Store> Open(const std::optional<fs::path>& state_dir);
 
   // Fills in what the previous head recorded of its nodes, and its rows in the order of their keys.

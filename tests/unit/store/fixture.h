@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <unistd.h>
+
+#include <cstdlib>
 #include <optional>
 #include <string>
 
@@ -41,6 +44,19 @@ inline void UnpackSample(const std::string& name, const fs::path& folder) {
                             .c_str()),
             0);
 }
+
+// While it exists, each new Scratch is in memory if it can be: for tests that sync a thousand
+// times.
+class ScratchInMemory {
+ public:
+  ScratchInMemory() {
+    if (access("/dev/shm", W_OK) == 0) setenv("TMPDIR", "/dev/shm", 1);
+  }
+  ~ScratchInMemory() { setenv("TMPDIR", before_.c_str(), 1); }
+
+ private:
+  const fs::path before_ = fs::temp_directory_path();
+};
 
 // Over all pages.
 inline std::vector<v1::Report> AllReports(const fs::path& folder, int64_t trial) {

@@ -96,9 +96,8 @@ TEST_F(Folder, ACommitThatWasCutShortLosesOnlyItself) {
   const std::string whole = Contents(journal);
   ASSERT_GT(whole.size(), acknowledged);
 
-  // Every byte of the frame's header and of its end, and some of the page between.
-  for (size_t size = acknowledged; size <= whole.size();
-       size += size < acknowledged + 32 || size + 128 > whole.size() ? 1 : 97) {
+  const ScratchInMemory in_memory;
+  for (size_t size = acknowledged; size <= whole.size(); ++size) {
     const Scratch crashed;
     crashed.Write("experiment.db", database);
     crashed.Write("experiment.db-wal", whole.substr(0, size));
