@@ -27,6 +27,7 @@ using internal::Exit;
 constexpr Duration kMetricsInterval = std::chrono::milliseconds(100);
 
 constexpr Duration kTimeToNameSuccessor = std::chrono::seconds(1);
+constexpr Duration kTimeToShowDeletion = std::chrono::milliseconds(500);
 
 // For this long after a folder was used, looking at it needs no disk, and so no thread.
 constexpr Duration kStillCached = std::chrono::seconds(1);
@@ -108,7 +109,7 @@ void Attempt::Abandon(Exit why) {
 }
 
 void Attempt::Save(int upload, std::string path) {
-  unpacked_.emplace_back(upload, std::move(path));
+  unpacked_.push_back({upload, std::move(path), Clock::now()});
   wake_.Notify();
 }
 
@@ -120,8 +121,12 @@ void Attempt::End(Exit exit) {
 Exit Attempt::Run() {
   if (refusal_) return *refusal_;
   WorkspacePool::Taken taken = services_.workspaces.Take(launch_.snapshot_id(), wake_, stopped_);
-  if (!taken.ok())
-    return refusal_.value_or(FailedStart(absl::InternalError(taken.status().message())));
+  if (!taken.ok()) {
+    // A snapshot that cannot be unpacked is no fault of this node's, and all else is.
+    const absl::Status& why = taken.status();
+    return refusal_.value_or(
+        FailedStart(absl::IsInvalidArgument(why) ? why : absl::InternalError(why.message())));
+  }
   workspace_ = (*taken)->path();
   directory_ = workspace_ / launch_.program().directory();
 
@@ -263,12 +268,15 @@ void Attempt::ReadLastMetrics() {
 }
 
 void Attempt::PackNext() {
-  const std::string path = std::move(unpacked_.front().second);
-  const int upload = last_packed_ = unpacked_.front().first;
+  const auto [upload, path, named] = std::move(unpacked_.front());
+  last_packed_ = upload;
   unpacked_.pop_front();
   if (services_.closing) return;
   const fs::path source = path == kCheckpointFolderMark ? CheckpointFolder() : directory_ / path;
-  const absl::StatusOr<std::string> warning = services_.checkpoints.Save(id_, upload, source);
+  // A function waits for this, and a command does not.
+  const Instant watch_until = is_command() && !exit_ ? named + kTimeToShowDeletion : named;
+  const absl::StatusOr<std::string> warning =
+      services_.checkpoints.Save(id_, upload, source, watch_until);
   if (is_command() && warning.ok()) saved_paths_.push_back(source);
   if (absl::IsNotFound(warning.status())) AwaitSuccessor();
   if (warning.ok() && !warning->empty() && !std::exchange(warned_of_checkpoint_, true)) {

@@ -95,8 +95,12 @@ class Attempt {
   std::optional<FollowedFile> metrics_;
   std::string held_output_;
 
-  // Checkpoints' numbers and paths.
-  std::deque<std::pair<int, std::string>> unpacked_;
+  struct NamedCheckpoint {
+    int upload;
+    std::string path;
+    Instant named;
+  };
+  std::deque<NamedCheckpoint> unpacked_;
   int last_packed_ = 0;
   std::vector<fs::path> saved_paths_;
   bool warned_of_checkpoint_ = false;

@@ -52,9 +52,10 @@ absl::Status Checkpoints::Fetch(LeaseId lease, const fs::path& target, Event& wa
   return WithContext(status, "cannot get the checkpoint to go on from");
 }
 
-absl::StatusOr<std::string> Checkpoints::Save(LeaseId lease, int upload, const fs::path& source) {
+absl::StatusOr<std::string> Checkpoints::Save(LeaseId lease, int upload, const fs::path& source,
+                                              Instant watch_until) {
   absl::StatusOr<std::string> warning =
-      disk_.Run([&] { return PackCheckpoint(source, ArchiveOf({lease, upload})); });
+      disk_.Run([&] { return PackCheckpoint(source, ArchiveOf({lease, upload}), watch_until); });
   if (!warning.ok()) return warning;
   unsent_.push_back({lease, upload});
   if (senders_ < kUploadsAtOnce) {

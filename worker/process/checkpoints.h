@@ -24,7 +24,8 @@ class Checkpoints {
 
   // Waits until `source` is packed, and returns as PackCheckpoint does. The upload then goes on for
   // as long as it takes, even after the lease's exit, and ends with the listener's OnUploaded.
-  absl::StatusOr<std::string> Save(LeaseId lease, int upload, const fs::path& source);
+  absl::StatusOr<std::string> Save(LeaseId lease, int upload, const fs::path& source,
+                                   Instant watch_until);
 
  private:
   struct Upload {

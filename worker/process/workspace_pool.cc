@@ -119,7 +119,8 @@ void WorkspacePool::Copy(Stock& stock) {
   if (stock.manifest != manifest) return;
   // The original may be what is damaged, so later leases fetch it anew.
   Remove(std::exchange(stock.manifest, nullptr)->folder);
-  Fail(stock, WithContext(workspace.status(), "cannot make a working directory"));
+  Fail(stock, absl::InternalError(
+                  absl::StrCat("cannot make a working directory: ", workspace.status().message())));
 }
 
 void WorkspacePool::Offer(Stock& stock, std::unique_ptr<Workspace> workspace) {

@@ -1,12 +1,15 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <fstream>
+#include <thread>
 
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
 #include "common/protocol.h"
 #include "tests/unit/process/test_worker.h"
+#include "worker/process/checkpoint_files.h"
 #include "worker/process/followed_file.h"
 
 namespace covey::worker {
@@ -48,6 +51,49 @@ TEST(SavedCheckpoints, AFolderOrAFileIsPackedAndIsNoKeptFile) {
   EXPECT_THAT(file.files, IsEmpty());
 
   EXPECT_THAT(SaveAfter(worker, "mkdir c", "c").checkpoints.at(1), IsEmpty());
+}
+
+// Packs a folder, and does `meanwhile` once that has begun.
+absl::Status PackDespite(absl::FunctionRef<void(const Scratch&)> meanwhile) {
+  const Scratch scratch;
+  for (const char* name : {"c/a", "c/b"}) scratch.Write(name, "1");
+  // The packer waits for a reader of this pipe, and by then it has listed the folder.
+  const fs::path archive = scratch.path() / "archive";
+  mkfifo(archive.c_str(), 0600);
+  scratch.Write("c/large", std::string(4 << 20, 'x'));
+  std::thread program([&] {
+    const Fd pipe = *OpenFile(archive, O_RDONLY);
+    meanwhile(scratch);
+    ReadUpTo(pipe.get(), 8 << 20).IgnoreError();
+  });
+  absl::Status status = PackCheckpoint(scratch.path() / "c", archive, Clock::now()).status();
+  program.join();
+  return status;
+}
+
+TEST(SavedCheckpoints, OneThatChangesWhileItIsPackedIsRefused) {
+  EXPECT_TRUE(PackDespite([](const Scratch&) {}).ok());
+  EXPECT_TRUE(
+      absl::IsNotFound(PackDespite([](const Scratch& in) { fs::remove(in.path() / "c/a"); })));
+  EXPECT_TRUE(absl::IsAborted(PackDespite([](const Scratch& in) { in.Write("c/new", "1"); })));
+  EXPECT_TRUE(absl::IsAborted(PackDespite([](const Scratch& in) { in.Write("c/a", "longer"); })));
+  EXPECT_TRUE(absl::IsAborted(PackDespite(
+      [](const Scratch& in) { fs::rename(in.Write("other", "2"), in.path() / "c/a"); })));
+}
+
+TEST(SavedCheckpoints, OneWhoseDeletionWasHeldUpIsRefused) {
+  const Scratch scratch;
+  const fs::path folder = scratch.Write("c/left", "1").parent_path();
+  // As if another file had been deleted since.
+  fs::last_write_time(folder, fs::file_time_type::clock::now() + std::chrono::hours(1));
+  const fs::path archive = scratch.path() / "archive";
+  std::thread program([&] {
+    for (std::error_code error; fs::file_size(archive, error) == 0 || error;) sched_yield();
+    fs::remove_all(folder);
+  });
+  const Instant watch_until = Clock::now() + std::chrono::seconds(2);
+  EXPECT_TRUE(absl::IsNotFound(PackCheckpoint(folder, archive, watch_until).status()));
+  program.join();
 }
 
 TEST(SavedCheckpoints, TheCommandCanStillReadOne) {
