@@ -44,7 +44,10 @@ class StopRequests::Watch {
   // Waits for the next request. False once Close has been called.
   bool Next() {
     for (; !closed_; news_.Wait()) {
-      if (TakeSignal(signals_) != 0 || TakeHangup()) return true;
+      while (const int signal = TakeSignal(signals_)) {
+        if (IsNews(signal == SIGUSR1 || signal == SIGUSR2)) return true;
+      }
+      if (TakeHangup()) return true;
     }
     return false;
   }
@@ -55,6 +58,11 @@ class StopRequests::Watch {
   }
 
  private:
+  bool IsNews(bool is_warning) {
+    const bool is_first = !std::exchange(signalled_, true);
+    return (!is_warning && std::exchange(told_to_end_, true)) || is_first;
+  }
+
   bool TakeHangup() {
     if (!lifeline_watch_) return false;
     char byte = 0;
@@ -65,6 +73,8 @@ class StopRequests::Watch {
   }
 
   const Fd& signals_;
+  bool signalled_ = false;
+  bool told_to_end_ = false;
   bool closed_ = false;
   Event news_;
   FdWatch signal_watch_{signals_.get(), news_};
@@ -81,7 +91,7 @@ absl::StatusOr<StopRequests> StopRequests::Catch(bool has_lifeline) {
     fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
   }
   std::signal(SIGPIPE, SIG_IGN);
-  return StopRequests(CatchSignals({SIGINT, SIGTERM}), has_lifeline);
+  return StopRequests(CatchSignals({SIGINT, SIGTERM, SIGUSR1, SIGUSR2}), has_lifeline);
 }
 
 void StopRequests::Wait() const { Watch(*this).Next(); }

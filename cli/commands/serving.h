@@ -27,7 +27,8 @@ class Logging {
   ~Logging();
 };
 
-// What tells a daemon to end: SIGINT, SIGTERM, and the closing of its lifeline if it has one.
+// What tells a daemon to end: SIGINT, SIGTERM, the closing of its lifeline if it has one, and the
+// warnings that a batch system sends ahead of a job's end, SIGUSR1 and SIGUSR2.
 class StopRequests {
  public:
   // Call while the process has one thread. A lifeline is a pipe, as standard input.
@@ -36,7 +37,8 @@ class StopRequests {
   // Waits for the first request.
   void Wait() const;
 
-  // Waits until `worker` has ended, and calls `on_request` for each request meanwhile.
+  // Waits until `worker` has ended, and calls `on_request` for each request meanwhile. All warnings
+  // and the first other request count as one, since a batch system may send them together.
   absl::Status Supervise(worker::Daemon& worker, absl::FunctionRef<void()> on_request) const;
 
  private:
