@@ -156,8 +156,14 @@ absl::StatusOr<LinkService::Empty> LinkService::OnStoreFiles(
     };
     return StoreUpload(next, kind, folder, path, [&] { return on_loop(conclude); });
   };
-  COVEY_RETURN_IF_ERROR(Transfer(store));
-  return Empty();
+  const absl::Status status = Transfer(store);
+  if (status.ok()) return Empty();
+  // Nothing else tells why its trial is held up, until the disk has no room for rows either.
+  if (kind == UploadKind::kCheckpoint && absl::IsResourceExhausted(status)) {
+    spdlog::warn("cannot store a checkpoint in {}, so its trial waits: {}", folder.native(),
+                 std::string(status.message()));
+  }
+  return status;
 }
 
 absl::Status LinkService::OnFetchCheckpoint(const internal::FetchCheckpointRequest& request,

@@ -8,6 +8,13 @@ namespace {
 constexpr size_t kTailBytes = 4096;
 constexpr size_t kLongestLine = 1 << 20;
 constexpr size_t kMostBytesOnTheWay = 16 << 20;
+constexpr size_t kMostLateBytes = 64 << 20;
+
+// What an Output costs beside its lines.
+constexpr size_t kOutputOverhead = 64;
+
+constexpr absl::string_view kWaitWord = "wait";
+constexpr absl::string_view kGoOnWord = "go on";
 
 // So that a progress bar, or a prompt, is seen.
 constexpr Duration kLongestOpenLine = std::chrono::seconds(1);
@@ -82,16 +89,63 @@ void Printing::Emit(ProcessId process, Printer& printer, bool is_error_stream, s
 void Printing::Deliver(internal::Output output) {
   const auto driver = drivers_.find(JobId{output.job()});
   if (driver == drivers_.end()) return;
-  output.Swap(mail_.ToProcess(driver->second, output.lines().size()).add_outputs());
+  auto& [process, late_bytes] = driver->second;
+  const size_t before = late_bytes;
+  late_bytes = world_.IsBackedUp(process) ? before + output.lines().size() + kOutputOverhead : 0;
+  if (late_bytes > kMostLateBytes) {
+    if (before > kMostLateBytes) return;
+    output.clear_label();
+    output.clear_pid();
+    output.set_is_error_stream(true);
+    output.set_lines("some output was dropped here, since this program had fallen far behind it\n");
+  }
+  output.Swap(mail_.ToProcess(process, output.lines().size()).add_outputs());
+}
+
+void Printing::OnPeerOutput(NodeId from, internal::Output output) {
+  const JobId job{output.job()};
+  if (output.lines().empty()) {
+    waiting_for_.erase({job, from});
+    if (output.label() == kWaitWord) waiting_for_.emplace(job, from);
+    return;
+  }
+  Deliver(std::move(output));
+  const auto driver = drivers_.find(job);
+  if (driver != drivers_.end() && driver->second.late_bytes > 0 &&
+      told_to_wait_.emplace(job, from).second) {
+    Tell(job, from, kWaitWord);
+  }
+}
+
+void Printing::OnPeerGone(NodeId node) {
+  const auto is_its = [&](const auto& entry) { return entry.second == node; };
+  std::erase_if(told_to_wait_, is_its);
+  std::erase_if(waiting_for_, is_its);
+}
+
+void Printing::Flush() {
+  std::erase_if(told_to_wait_, [&](const auto& entry) {
+    const auto driver = drivers_.find(entry.first);
+    if (driver != drivers_.end() && world_.IsBackedUp(driver->second.process)) return false;
+    Tell(entry.first, entry.second, kGoOnWord);
+    return true;
+  });
+}
+
+void Printing::Tell(JobId job, NodeId node, absl::string_view word) {
+  internal::Output& order = *mail_.ToPeer(node).mutable_output();
+  order.set_job(Raw(job));
+  order.set_label(std::string(word));
 }
 
 bool Printing::WantsOutput(ProcessId process) const {
   const Printer& printer = printers_.at(process);
+  if (waiting_for_.contains({printer.job, printer.home})) return false;
   if (const ReliableStream* stream = mail_.FindStream(printer.home)) {
     return stream->bytes() < kMostBytesOnTheWay;
   }
   const auto driver = drivers_.find(printer.job);
-  return driver == drivers_.end() || !world_.IsBackedUp(driver->second);
+  return driver == drivers_.end() || !world_.IsBackedUp(driver->second.process);
 }
 
 std::string Printing::RemoveProcess(ProcessId process) {

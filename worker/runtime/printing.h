@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <set>
 #include <string>
 
 #include <absl/container/flat_hash_map.h>
@@ -12,13 +13,17 @@
 namespace covey::worker {
 
 // Carries what processes print to their job's driver, in whole lines.
+//
+// While a driver does not read, its processes are made to wait, on every node. What they had
+// printed by then, or print as they end, is kept up to a bound, and the rest is dropped with a
+// notice.
 class Printing {
  public:
   // `label` names what a process is running now.
   Printing(Mail& mail, Timers& timers, World& world, std::function<std::string(ProcessId)> label)
       : mail_(mail), timers_(timers), world_(world), label_(std::move(label)) {}
 
-  void AddDriver(JobId job, ProcessId driver) { drivers_[job] = driver; }
+  void AddDriver(JobId job, ProcessId driver) { drivers_[job] = {driver}; }
   void RemoveDriver(JobId job) { drivers_.erase(job); }
 
   void AddProcess(ProcessId process, const internal::Job& job);
@@ -45,7 +50,22 @@ class Printing {
   // To the job's driver, if that is on this node.
   void Deliver(internal::Output output);
 
+  // An Output with no lines goes the other way, from a driver's worker: its label tells the job's
+  // processes to wait or to go on.
+  void OnPeerOutput(NodeId from, internal::Output output);
+  void OnPeerGone(NodeId node);
+
+  // Lets those go on whose driver has caught up.
+  void Flush();
+
  private:
+  struct Driver {
+    ProcessId process{};
+
+    // All that has come for it since it fell behind.
+    size_t late_bytes = 0;
+  };
+
   struct Printer {
     JobId job{};
 
@@ -63,6 +83,7 @@ class Printing {
     std::string tail;
   };
 
+  void Tell(JobId job, NodeId node, absl::string_view word);
   void EndLines(ProcessId process);
   void Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines);
 
@@ -70,8 +91,13 @@ class Printing {
   Timers& timers_;
   World& world_;
   const std::function<std::string(ProcessId)> label_;
-  absl::flat_hash_map<JobId, ProcessId> drivers_;
+  absl::flat_hash_map<JobId, Driver> drivers_;
   absl::flat_hash_map<ProcessId, Printer> printers_;
+
+  // The nodes that have been told to wait for a driver here, and those for whose driver this one
+  // waits.
+  std::set<std::pair<JobId, NodeId>> told_to_wait_;
+  std::set<std::pair<JobId, NodeId>> waiting_for_;
 };
 
 }  // namespace covey::worker

@@ -45,6 +45,7 @@ std::vector<Action> Runtime::Flush() {
   parts_.replicas.Flush();
   parts_.waits.Flush();
   parts_.handover.Flush();
+  parts_.printing.Flush();
   for (const ObjectId id : parts_.objects.Collect()) parts_.caller.actors().Forget(id);
   parts_.core.SetStoredBytes(parts_.objects.stored_bytes());
   parts_.mail.Flush();
@@ -290,6 +291,7 @@ void Runtime::OnPeerGone(NodeId node, const std::string& why, bool is_lost) {
   parts_.caller.OnHostGone(node, why, is_lost);
   parts_.host.OnOriginGone(node, is_lost);
   parts_.handover.OnPeerReset(node);
+  parts_.printing.OnPeerGone(node);
 }
 
 void Runtime::OnPeerItem(NodeId from, PeerItem& item) {
@@ -320,7 +322,7 @@ void Runtime::OnPeerItem(NodeId from, PeerItem& item) {
     case PeerItem::kEnded:
       return caller.OnEnded(item.ended());
     case PeerItem::kOutput:
-      return parts_.printing.Deliver(std::move(*item.mutable_output()));
+      return parts_.printing.OnPeerOutput(from, std::move(*item.mutable_output()));
     case PeerItem::kSettle:
       return parts_.handover.OnSettle(from, item.settle());
     case PeerItem::kSettled:
