@@ -1,4 +1,11 @@
+option(COVEY_FUZZ "Define only the fuzzers, for Clang's libFuzzer" OFF)
+if(COVEY_FUZZ)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 
 # Builds every test program. The default target builds none.
 add_custom_target(tests)
@@ -34,6 +41,9 @@ covey_test(snapshot_test unit/snapshot DEPENDS cli_snapshot)
 covey_test(view_test unit/view DEPENDS cli_view)
 covey_test(sim_test sim/stories DEPENDS sim)
 covey_test(sdk_test unit/sdk DEPENDS covey_sdk)
+covey_test(properties_test properties DEPENDS head_cluster head_spec rapidcheck)
+
+add_subdirectory(fuzz)
 
 # The seeded simulator. Its time goes into the cores and the heap, which are optimised.
 file(GLOB seed_sources CONFIGURE_DEPENDS sim/seeds/*.cc)
