@@ -38,7 +38,9 @@ def test_each_of_2000_points_has_one_result_after_20_kills(covey, seed):
             workers.append(covey.worker(cpus=CPUS))
         done = BATCH * (number + 1)
         wait_for(lambda done=done: len(set(covey.started_trials())) == done, "the batch to run")
-        acknowledged = wait_for(lambda done=done: finished(covey, done), "its results")
+        trials = wait_for(lambda done=done: finished(covey, done), "its results")
+        assert trials[: len(acknowledged)] == acknowledged
+        acknowledged = trials
         assert run.running
     rounds.open_all()
     run.wait()
@@ -49,7 +51,6 @@ def test_each_of_2000_points_has_one_result_after_20_kills(covey, seed):
         ("succeeded", {"x": x}, {"y": x, "attempt": trial["attempts"]})
         for x, trial in zip(range(1, POINTS + 1), results["trials"], strict=True)
     ]
-    assert results["trials"][: len(acknowledged)] == acknowledged
     # Only what a killed worker held has run again.
     again = sum(trial["attempts"] - 1 for trial in results["trials"])
     assert len(covey.starts()) - POINTS <= again
