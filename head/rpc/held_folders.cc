@@ -1,6 +1,17 @@
 #include "head/rpc/held_folders.h"
 
+#include <absl/strings/str_cat.h>
+#include <spdlog/spdlog.h>
+
+#include "common/text.h"
+
 namespace covey::head {
+namespace {
+
+// A checkpoint that has not been sent again for this long has gone with its trial.
+constexpr Duration kLongestUploadPause = std::chrono::minutes(1);
+
+}  // namespace
 
 void HeldFolders::Add(const std::string& folder, int64_t journal_end) {
   held_[folder].journal_end = journal_end;
@@ -8,6 +19,26 @@ void HeldFolders::Add(const std::string& folder, int64_t journal_end) {
 
 void HeldFolders::OnJournaled(const std::string& folder, int entries) {
   held_.at(folder).journal_end += entries;
+}
+
+void HeldFolders::OnCheckpoint(const std::string& folder, const absl::Status& status) {
+  const auto found = held_.find(folder);
+  if (found == held_.end()) return;
+  Held& held = found->second;
+  if (!absl::IsResourceExhausted(status)) return held.checkpoint_wait.clear();
+  const bool is_new = CheckpointWait(folder).empty();
+  held.checkpoint_refused = Clock::now();
+  held.checkpoint_wait =
+      ToUtf8(absl::StrCat("a trial waits, since the head cannot store a checkpoint in ", folder,
+                          ": ", status.message()));
+  if (is_new) spdlog::warn("{}", held.checkpoint_wait);
+}
+
+std::string HeldFolders::CheckpointWait(const std::string& folder) const {
+  const auto found = held_.find(folder);
+  if (found == held_.end()) return "";
+  const Held& held = found->second;
+  return Clock::now() - held.checkpoint_refused < kLongestUploadPause ? held.checkpoint_wait : "";
 }
 
 void HeldFolders::CloseReaders(const std::string& folder) {

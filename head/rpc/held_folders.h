@@ -30,6 +30,12 @@ class HeldFolders {
   // The last entry that is committed to the journal of a folder that is held.
   int64_t JournalEnd(const std::string& folder) const { return held_.at(folder).journal_end; }
 
+  // Tells how the upload of a checkpoint ended. One that found no room is tried again and again.
+  void OnCheckpoint(const std::string& folder, const absl::Status& status);
+
+  // Why a checkpoint waits, or "".
+  std::string CheckpointWait(const std::string& folder) const;
+
   // Calls `work(ExperimentReader&)` on the pool, and returns its Status or StatusOr. A folder that
   // is held stays open for the next call, since opening takes longer than most reads.
   template <typename Work>
@@ -43,6 +49,8 @@ class HeldFolders {
  private:
   struct Held {
     int64_t journal_end = 0;
+    std::string checkpoint_wait;
+    Instant checkpoint_refused;
     bool closing = false;
 
     // One Read at a time has it. Any other opens the folder for itself.

@@ -113,11 +113,14 @@ absl::StatusOr<v1::ExperimentStatus> Lifecycle::Status(const ExperimentKey& key)
   // An end is told only once it is on disk.
   if (const Experiment* experiment = shell_.Running(key.folder)) {
     v1::ExperimentStatus status = experiment->Status();
-    if (const absl::Status& disk = shell_.storage_status(); !disk.ok()) {
-      status.set_wait_reason(
-          absl::StrCat("the head cannot write to its disk: ", ToUtf8(disk.message())));
+    const absl::Status& disk = shell_.storage_status();
+    const std::string wait =
+        disk.ok() ? shell_.folders().CheckpointWait(key.folder)
+                  : absl::StrCat("the head cannot write to its disk: ", ToUtf8(disk.message()));
+    if (!wait.empty()) {
+      status.set_wait_reason(wait);
       // A reason to wait is not told unasked while trials run, and these cannot end.
-      if (status.counts().running() > 0) status.set_notice(status.wait_reason());
+      if (status.counts().running() > 0) status.set_notice(wait);
     }
     return status;
   }

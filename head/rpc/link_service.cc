@@ -157,12 +157,8 @@ absl::StatusOr<LinkService::Empty> LinkService::OnStoreFiles(
     return StoreUpload(next, kind, folder, path, [&] { return on_loop(conclude); });
   };
   const absl::Status status = Transfer(store);
+  if (kind == UploadKind::kCheckpoint) shell_.folders().OnCheckpoint(folder, status);
   if (status.ok()) return Empty();
-  // Nothing else tells why its trial is held up, until the disk has no room for rows either.
-  if (kind == UploadKind::kCheckpoint && absl::IsResourceExhausted(status)) {
-    spdlog::warn("cannot store a checkpoint in {}, so its trial waits: {}", folder.native(),
-                 std::string(status.message()));
-  }
   return status;
 }
 

@@ -83,6 +83,8 @@ def test_a_checkpoint_waits_for_room_at_the_head_and_the_last_one_stays(covey):
     covey.open_gate()
 
     assert says_full(head.wait_to_say("cannot store a checkpoint.*")[0])
+    assert says_full(covey.run("why", "sweep").out)
+    run.wait_to_say("cannot (store a checkpoint|write to its disk)")
     assert [path.name for path in saved.glob("*/*")] == ["w1"]
     disk.make_room()
     run.wait()
