@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 import machine
@@ -114,6 +115,8 @@ class Verdict(NamedTuple):
 
 
 def judge(gauge: Gauge, early: list[int], late: list[int]) -> Verdict:
-    """Buffers and work that is still ending only ever add, so a leak is what raises the floor."""
-    before, after = min(early), min(late)
+    # Buffers only ever add to a size, so a leak is what raises its floor. A count also dips, when a
+    # slow round lets idle templates end.
+    floors = min(early), min(late)
+    before, after = floors if gauge.is_in_bytes else (median_low(early), median_low(late))
     return Verdict(before, after, after - before <= gauge.most_growth)

@@ -147,7 +147,9 @@ def report(samples: list[Sample]) -> bool:
     early, late = windows[1], windows[WINDOWS - 1]
     if min(len(early), len(late)) < FEWEST_SAMPLES:
         raise SystemExit("too few rounds have ended to tell what grows; give more --minutes")
-    print(f"{'the least of each':42}{'second fifth':>14}{'last fifth':>14}{'may grow by':>14}")
+    print(
+        f"{'least size, median count':42}{'second fifth':>14}{'last fifth':>14}{'may grow by':>14}"
+    )
     is_flat = True
     for key in samples[0].values:
         part, gauge = key
