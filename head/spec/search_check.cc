@@ -185,7 +185,7 @@ void CheckMoreObjectives(const v1::Experiment& experiment, Problems& problems) {
     problems.Error("more_objectives",
                    "there are further objectives but no first; make one of them the objective");
   }
-  absl::flat_hash_set<absl::string_view> metrics = {ObjectiveMetric(experiment.objective())};
+  absl::flat_hash_set<std::string> metrics = {ObjectiveMetric(experiment.objective())};
   for (int i = 0; i < experiment.more_objectives_size(); ++i) {
     const v1::Objective& objective = experiment.more_objectives(i);
     const std::string field = Indexed("more_objectives", i);
