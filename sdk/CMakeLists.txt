@@ -7,7 +7,12 @@ target_compile_features(covey_sdk PUBLIC cxx_std_20)
 set_source_files_properties(cpp/covey/program.cc PROPERTIES
   COMPILE_DEFINITIONS COVEY_BUILT_BINARY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/covey")
 
-add_subdirectory(python)
+# An interpreter cannot load a module that has a sanitizer, so such a build uses the optimised one.
+if(COVEY_SANITIZE)
+  file(CREATE_LINK ../python "${PROJECT_BINARY_DIR}/python" SYMBOLIC)
+else()
+  add_subdirectory(python)
+endif()
 
 add_executable(bench_calls EXCLUDE_FROM_ALL ../bench/calls.cc)
 target_compile_options(bench_calls PRIVATE ${COVEY_WARNINGS})

@@ -2,13 +2,15 @@
 
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
-from harness import PACKAGE
+from harness import PACKAGE, ROOT
 from processes import DEADLINE_SECONDS, adopt_orphans, descendants, kill_descendants, wait_for
 
-sys.path.insert(0, str(PACKAGE))
+# A driver ships the modules on its path, and all of the checkout's would crowd a small store.
+sys.path[:] = [str(PACKAGE), *(entry for entry in sys.path if Path(entry).resolve() != ROOT)]
 
 from helpers import SHARED_CLUSTER, STORE, Gate, wait_until_all_is_free  # noqa: E402
 from standing import Standing  # noqa: E402
