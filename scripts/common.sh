@@ -72,7 +72,12 @@ choose_files() {
     file=$(cd "$caller_folder" && realpath --canonicalize-existing --relative-base "$root" -- "$file")
     files+=("$file")
   done
-  (($# == 0)) || return 0
+  (($# > 0)) || choose_all_files
+}
+
+choose_all_files() {
+  local file
+  files=()
   while IFS= read -rd '' file; do
     [[ ! -f $file ]] || files+=("$file")
   done < <(git ls-files -z --cached --others --exclude-standard)
