@@ -362,7 +362,10 @@ absl::Status Processes::OnFinish(ProcessId id, LeaseId lease, internal::Finish& 
     parts_.trials.OnFinish(lease, finish);
   } else {
     const HostedLease& hosted = parts_.leases.at(lease);
-    if (parts_.printing.HasOpenLine(id) && hosted.calls.size() <= 1) parts_.printing.Drain(id);
+    // What is still in a task's pipe would otherwise be read under the next one's name.
+    const bool must_drain = parts_.printing.HasOpenLine(id) ||
+                            (hosted.hosting.has_tasks() && parts_.printing.WantsOutput(id));
+    if (must_drain && hosted.calls.size() <= 1) parts_.printing.Drain(id);
     const bool was_constructing = hosted.constructing;
     parts_.host.OnFinish(lease, finish);
     if (was_constructing && !hosted.constructing) parts_.replicas.OnConstructed(lease);
