@@ -1,5 +1,6 @@
 #include "common/rpc/queue.h"
 
+#include <absl/base/dynamic_annotations.h>
 #include <grpc/grpc.h>
 
 namespace covey {
@@ -12,13 +13,22 @@ void Complete(void* tag, bool ok) {
   completion.event.Notify();
 }
 
+// gRPC parses a call's message here. ThreadSanitizer cannot see the locks that order that after the
+// call's start, and would take minutes to pass over each word of a large one.
+bool TakeNext(grpc::CompletionQueue& queue, void*& tag, bool& ok) {
+  ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
+  const bool is_open = queue.Next(&tag, &ok);
+  ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_END();
+  return is_open;
+}
+
 }  // namespace
 
 Queue::Queue(std::unique_ptr<grpc::ServerCompletionQueue> queue)
     : queue_(std::move(queue)), thread_([this, &loop = Loop::Current()] {
         void* tag = nullptr;
         bool ok = false;
-        while (queue_->Next(&tag, &ok)) loop.Post([tag, ok] { Complete(tag, ok); });
+        while (TakeNext(*queue_, tag, ok)) loop.Post([tag, ok] { Complete(tag, ok); });
       }) {}
 
 Queue::~Queue() {

@@ -38,9 +38,9 @@ class Lifecycle {
   absl::StatusOr<v1::ExperimentStatus> Stop(const v1::StopRequest& request);
 
  private:
-  static const absl::Status& StatusOf(const absl::Status& status) { return status; }
+  static absl::Status StatusOf(const absl::Status& status) { return status; }
   template <typename Value>
-  static const absl::Status& StatusOf(const absl::StatusOr<Value>& result) {
+  static absl::Status StatusOf(const absl::StatusOr<Value>& result) {
     return result.status();
   }
 

@@ -156,7 +156,7 @@ absl::StatusOr<LinkService::Empty> LinkService::OnStoreFiles(
     };
     return StoreUpload(next, kind, folder, path, [&] { return on_loop(conclude); });
   };
-  const absl::Status status = Transfer(store);
+  absl::Status status = Transfer(store);
   if (kind == UploadKind::kCheckpoint) shell_.folders().OnCheckpoint(folder, status);
   if (status.ok()) return Empty();
   return status;

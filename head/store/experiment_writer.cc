@@ -145,8 +145,7 @@ absl::Status ExperimentWriter::CheckSnapshot(const internal::ExperimentRecord& r
   const fs::path path = SnapshotPath(folder_);
   // A plain archive is larger than its files by their headers.
   const absl::StatusOr<std::string> archive = ReadFile(path, 2 * kSnapshotLimits.bytes);
-  const absl::Status status =
-      archive.ok() ? CheckArchive(*archive, kSnapshotLimits) : archive.status();
+  absl::Status status = archive.ok() ? CheckArchive(*archive, kSnapshotLimits) : archive.status();
   if (status.ok() || MayPass(status)) return status;
   return absl::DataLossError(absl::StrCat(path.native(), " is damaged: ", status.message()));
 }

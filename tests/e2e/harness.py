@@ -12,7 +12,8 @@ from processes import Process, descendants, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("COVEY_BINARY", ROOT / "build/bin/covey")).resolve()
-SANITIZED = BINARY.parents[1].name in ("asan", "tsan")
+PRESET = BINARY.parents[1].name
+SANITIZED = PRESET in ("asan", "tsan")
 # The folder from which the Python package is imported.
 PACKAGE = ROOT / "build/python"
 

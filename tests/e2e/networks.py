@@ -111,6 +111,8 @@ class Host(Sandbox):
         self._send_all(signal.SIGCONT)
 
     def kill_all(self):
+        """As in a power cut, no process lives to see another's end."""
+        self.freeze()
         self._send_all(signal.SIGKILL)
 
     def _send_all(self, number):

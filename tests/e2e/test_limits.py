@@ -12,7 +12,7 @@ import tarfile
 import pytest
 
 from caps import MIB, assert_stayed_within, cap, capped
-from harness import GATE, NEVER, START
+from harness import GATE, NEVER, PRESET, START
 from processes import DEADLINE_SECONDS, wait_for
 from test_katib import SPEC, TEMPLATES
 
@@ -375,6 +375,7 @@ def test_clients_that_never_get_to_a_call_keep_nobody_out_and_are_closed(covey, 
     assert_stayed_within(head)
 
 
+@pytest.mark.skipif(PRESET == "tsan", reason="ThreadSanitizer cannot follow so many fibers")
 def test_a_daemon_with_too_many_calls_says_so_and_keeps_those_it_has(covey, connect):
     head = cap(covey.head("--node-timeout", NEVER))
     covey.worker()

@@ -41,7 +41,8 @@ Faults::Faults(Scene& scene)
   UpsetNetwork();
   cluster_.is_cut = [this](int from, int to) { return cuts_.contains({from, to}); };
   cluster_.dies_before_sending = [this] {
-    if (commits_to_death_ <= 0 || --commits_to_death_ > 0) return false;
+    if (commits_to_death_ <= 0) return false;
+    if (--commits_to_death_ > 0) return false;
     scene_.Note("the head dies after a commit");
     return true;
   };
