@@ -21,7 +21,9 @@ def test_each_of_2000_points_has_one_result_after_20_kills(covey, seed):
     workers = [covey.worker(cpus=CPUS) for _ in range(WORKERS)]
     rounds = Rounds(covey, BATCH, KILLS + 1)
     command = f"x={{x}}; {rounds.wait}; {START}; echo y=$x attempt=$COVEY_ATTEMPT"
-    run = covey.start("run", covey.sweep(command, count=POINTS))
+    # If a new worker joined before the old one was lost, points that wait for the next batch could
+    # otherwise take every slot, and leave none for those that must run again.
+    run = covey.start("run", covey.sweep(command, count=POINTS, parallel=WORKERS * CPUS))
 
     # A batch ends before the next kill, so no point loses its node a third time, which fails it.
     victims = chance.sample(["head", "worker"] * (KILLS // 2), KILLS)
