@@ -188,6 +188,8 @@ bool Deployment::Scale() {
   const std::optional<Autoscaler::Decision> decision =
       autoscaler_.Decide(set->options().autoscaling(), traffic_, set->goal(), context_.now);
   if (!decision || (decision->replicas < set->goal() && context_.recovering())) return false;
+  // Or a rollout would pass with replicas that never loaded.
+  if (decision->replicas < set->needed()) return false;
   record_.set_last_step(decision->replicas - set->goal());
   set->SetGoal(decision->replicas);
   Note(decision->why);

@@ -225,6 +225,18 @@ TEST(Rollouts, AConstructorCanCallAChildWhoseOldVersionHadToMakeRoom) {
   EXPECT_EQ(stage.Outcome(done), "done");
 }
 
+TEST(Rollouts, AFirstReplicaThatLoadsSlowlyIsNotScaledAwayBeforeItHasLoaded) {
+  ServeStage stage({Cpus(2)});
+  const ObjectId done = stage.Deploy({Version(
+      "Model", "1", "autoscaling { min_replicas: 0 initial_replicas: 1 downscale_delay_s: 1 }")});
+  stage.RunFor(60s);
+  EXPECT_EQ(stage.Outcome(done), "waiting");
+  stage.Load("Model#1");
+  stage.RunFor(60s);
+  EXPECT_EQ(stage.Outcome(done), "done");
+  EXPECT_THAT(stage.Running(), ElementsAre());
+}
+
 TEST(Rollouts, TheRoomThatIsMadeDoesNotGoToADeploymentThatWouldLikeToGrow) {
   ServeStage stage({Cpus(2)});
   const internal::DeploymentSpec model = Version(
