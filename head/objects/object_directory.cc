@@ -54,6 +54,7 @@ void ObjectDirectory::OnKeep(NodeId node, const internal::ToHead::Keep& keep) {
   HoldContents(id, keep.value());
   Record& record = records_[id];
   AddKeeper(node, id, record);
+  Erase(record.hearsay, node);
   if (keep.has_value() && !record.adopted) TakeValue(node, id, record, keep.value());
   Advance(id, record);
   Collect({id});
@@ -214,6 +215,7 @@ void ObjectDirectory::TakeValue(NodeId sender, ObjectId id, Record& record,
     const internal::Peer* peer = listener_.FindPeer(node);
     // A node that has come back has none of the copies that it had.
     if (!peer || HasNotHeardOfLoss(sender, node)) continue;
+    if (!absl::c_linear_search(record.keepers, node)) record.hearsay.push_back(node);
     AddKeeper(node, id, record);
     if (!AreOneBlob(*record.value, value)) continue;
     auto& copies = *record.value->mutable_blob()->mutable_copies();
@@ -297,6 +299,7 @@ void ObjectDirectory::Collect(std::vector<ObjectId> ids) {
 void ObjectDirectory::Free(ObjectId id, Record& record) {
   for (const NodeId keeper : record.keepers) {
     members_.at(keeper).kept.erase(id);
+    if (absl::c_linear_search(record.hearsay, keeper)) continue;
     id.WriteTo(listener_.Tell(keeper).mutable_free());
   }
   StopAsking(id, record);
@@ -312,6 +315,7 @@ std::vector<ObjectId> ObjectDirectory::Remove(NodeId node, const Member& member)
   for (const ObjectId id : ids) {
     Record& record = records_.at(id);
     Erase(record.keepers, node);
+    Erase(record.hearsay, node);
     Erase(record.watchers, node);
     if (id.node == node) record.asked.reset();
     if (record.value && record.value->has_blob()) {

@@ -133,6 +133,10 @@ class ObjectDirectory {
     std::unique_ptr<internal::Value> value;
     Nodes keepers;
 
+    // Those that only another worker has named so far. Their own hold and keep may be on the way,
+    // and a `free` that crossed those would drop a copy that the head then counts on.
+    Nodes hearsay;
+
     // Who waits for the value, and how deep the deepest of them is.
     Nodes watchers;
     bool awaited = false;

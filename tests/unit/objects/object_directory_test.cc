@@ -105,6 +105,7 @@ TEST_F(Directory, FreesAnObjectOnEveryKeeperOnceItsLastHolderGoes) {
   directory_->OnHold(kC, kX);
   directory_->OnHold(kC, kX);
   Keep(kA, kX, Large(1, {kB}));
+  Keep(kB, kX, Large(1, {kB}));
   directory_->OnRelease(kA, kX);
   directory_->OnRelease(kA, kX);
   EXPECT_EQ(Told(kA), "");
@@ -114,6 +115,19 @@ TEST_F(Directory, FreesAnObjectOnEveryKeeperOnceItsLastHolderGoes) {
   EXPECT_EQ(Told(kB), "free 7");
   EXPECT_EQ(Told(kC), "");
   EXPECT_EQ(directory_->size(), 0);
+}
+
+TEST_F(Directory, SendsNoFreeThatCouldCrossTheFirstWordsOfAnObjectsMaker) {
+  directory_->OnHold(kB, kX);
+  Keep(kB, kX, Large(1, {kA, kB}));
+  directory_->OnRelease(kB, kX);
+  EXPECT_EQ(Told(kB), "free 7");
+
+  directory_->OnHold(kA, kX);
+  Keep(kA, kX, Large(1, {kA}));
+  EXPECT_EQ(Told(kA), "");
+  directory_->OnRelease(kA, kX);
+  EXPECT_EQ(Told(kA), "free 7");
 }
 
 TEST_F(Directory, FreesAtOnceWhatIsKeptAndNotHeld) {
