@@ -134,6 +134,8 @@ void Cluster::OnReport(Node& node, const internal::LeaseReport& report) {
 
   ++run->next_sequence;
   if (!report.has_exit()) return scheduler_.Find(run->tenant)->OnReport(lease, report);
+  // The heartbeat that says so may be lost, and each new lease would come back at once.
+  if (report.exit().cause() == internal::Exit::DRAINED) node.draining = true;
   if (report.exit().cause() == internal::Exit::NODE_FAULT) {
     members_.Quarantine(node, report.exit().error(), now());
   } else {
