@@ -330,7 +330,11 @@ TEST(Actors, TheDestructorRunsOnAnOrderlyEnd) {
 }
 
 TEST(Concurrency, ThousandsOfCallsWaitAtOnceOnAConditionAndInGet) {
+#ifdef __SANITIZE_THREAD__
+  constexpr int kCalls = 200;  // It takes each fiber for a thread.
+#else
   constexpr int kCalls = 5000;
+#endif
   const Actor<Gate> gate = Spawn<Gate>({.max_concurrency = kCalls + 1});
   const Actor<Gate> followers = Spawn<Gate>({.max_concurrency = kCalls + 1});
   std::vector<Ref<void>> followed;
