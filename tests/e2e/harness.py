@@ -26,6 +26,10 @@ GATE = 'flock --shared "$SHARED/gate" true'
 NEVER = "1h"
 
 
+def sanitizer_options():
+    return {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+
+
 class Start(NamedTuple):
     trial: int
     pid: int
@@ -48,7 +52,7 @@ class Sandbox:
             folder.mkdir()
         (programs / "covey").symlink_to(BINARY)
         self._env = {
-            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")},
+            **sanitizer_options(),
             "PATH": f"{programs}:{os.environ['PATH']}",
             "HOME": base,
             "COVEY_HOME": self.home,

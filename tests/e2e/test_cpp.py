@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, ROOT
+from harness import BINARY, ROOT, sanitizer_options
 from processes import descendants, wait_for
 
 
@@ -152,6 +152,7 @@ def test_a_head_that_is_gone_or_silent_or_refuses_the_token_is_an_error(covey):
 def test_temporary_daemons_are_found_by_drivers_and_end_with_their_input(covey):
     def start(*args):
         env = {"COVEY_HOME": covey.home, "COVEY_TOKEN": "secret", "CUDA_VISIBLE_DEVICES": ""}
+        env |= sanitizer_options()
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen([BINARY, *args, "--temporary"], env=env, text=True, **pipes)
 
