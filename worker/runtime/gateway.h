@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "worker/runtime/router.h"
 
 namespace covey::worker {
