@@ -7,7 +7,7 @@ namespace covey {
 
 // Of the messages between head, worker and user process. Raise it when programs on either side of a
 // change could not work together.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 // A value up to this size travels in messages, and a larger one is a blob in shared memory.
 inline constexpr size_t kLargestInlineValue = 64 << 10;

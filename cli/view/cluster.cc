@@ -100,15 +100,11 @@ std::string FormatClusterStatus(const v1::ClusterStatus& status) {
     absl::StrAppend(&text, "no trial can start or end until the head can write to its disk: ",
                     Printable(status.storage_error()), "\n\n");
   }
-  Owners owners;
-  for (const v1::Owner& owner : status.owners()) {
-    if (owner.kind() == "damaged") {
-      absl::StrAppend(&text, "experiment ", Printable(owner.name()), ": ",
-                      Printable(owner.wait_reason()), "\n\n");
-    } else {
-      owners.push_back(&owner);
-    }
+  for (const v1::DamagedExperiment& damaged : status.damaged()) {
+    absl::StrAppend(&text, "experiment ", Printable(damaged.id()), ": ",
+                    Printable(damaged.reason()), "\n\n");
   }
+  const Owners owners(status.owners().pointer_begin(), status.owners().pointer_end());
   absl::StrAppend(&text, FormatResourceTable(status), "\n",
                   status.nodes().empty() ? "no worker has joined; start one with `covey worker`\n"
                                          : FormatNodes(status),
@@ -120,6 +116,7 @@ std::string ClusterStatusJson(const v1::ClusterStatus& status) {
   return absl::StrCat("{", TablesJson(status),
                       ",\n \"nodes\": ", ArrayJson(status.nodes(), NodeJson),
                       ",\n \"owners\": ", ArrayJson(status.owners(), OwnerJson),
+                      ",\n \"damaged\": ", ArrayJson(status.damaged(), MessageJson),
                       ",\n \"storage_error\": ", TextJson(status.storage_error()), "}\n");
 }
 

@@ -48,10 +48,9 @@ void DamagedFolders::Note(const ExperimentKey& key, const absl::Status& status) 
 
 void DamagedFolders::Describe(v1::ClusterStatus& status) const {
   for (const auto& [folder, damage] : damaged_) {
-    v1::Owner& owner = *status.add_owners();
-    owner.set_kind("damaged");
-    owner.set_name(damage.id);
-    owner.set_wait_reason(damage.reason);
+    v1::DamagedExperiment& described = *status.add_damaged();
+    described.set_id(damage.id);
+    described.set_reason(damage.reason);
   }
 }
 

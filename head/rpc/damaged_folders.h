@@ -21,7 +21,7 @@ class DamagedFolders {
   void Note(const ExperimentKey& key, const absl::Status& status);
   void Forget(const std::string& folder) { damaged_.erase(folder); }
 
-  // Adds an owner of the kind "damaged" for each, with the fault as its `wait_reason`.
+  // Fills in `damaged`.
   void Describe(v1::ClusterStatus& status) const;
 
  private:

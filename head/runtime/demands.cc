@@ -120,7 +120,7 @@ class Demands::Queue final : public Occupant {
       Refuse(Failure::ENVIRONMENT, absl::StrCat(Title(), " cannot start: ", report.exit().error()));
     }
     const internal::Exit& exit = report.exit();
-    if (!exit.death().empty()) OnCutOff(leases_.at(lease));
+    if (exit.cut_off()) OnCutOff(leases_.at(lease));
     const bool is_clean =
         exit.cause() == internal::Exit::FINISHED && exit.status() == 0 && exit.signal() == 0;
     if (is_clean && unconfirmed_.contains(lease) && ++returns_ == kMostReturns) {

@@ -162,7 +162,7 @@ DAMAGE = {
 
 
 def damaged(covey):
-    return [owner["name"] for owner in covey.status()["owners"] if owner["kind"] == "damaged"]
+    return [experiment["id"] for experiment in covey.status()["damaged"]]
 
 
 def assert_is_reported(covey, head, name):

@@ -108,11 +108,8 @@ void Host::OnExit(const Executor& executor, internal::Exit exit, const std::stri
   } else if (executor.pid != 0) {
     const NodeId caller{lease.hosting.tasks().caller().node()};
     internal::PeerItem::Ended& ended = news[caller];
-    if (mail_.IsOutOfReach(caller)) {
-      // The head is told what the caller cannot be, and so looks for another node.
-      const char* why = "it could not reach the node of its caller";
-      obituary.exit.set_death(FailedValue(internal::Failure::NODE_DIED, why).SerializeAsString());
-    }
+    // The head is told what the caller cannot be, and so looks for another node.
+    obituary.exit.set_cut_off(mail_.IsOutOfReach(caller));
     // One that was told to quit starts nothing more, and no other call had its turn.
     const auto* running = lease.Oldest();
     const bool quit = lease.stopped && obituary.exit.signal() == 0 && obituary.exit.status() == 0;

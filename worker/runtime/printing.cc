@@ -13,9 +13,6 @@ constexpr size_t kMostLateBytes = 64 << 20;
 // What an Output costs beside its lines.
 constexpr size_t kOutputOverhead = 64;
 
-constexpr absl::string_view kWaitWord = "wait";
-constexpr absl::string_view kGoOnWord = "go on";
-
 // So that a progress bar, or a prompt, is seen.
 constexpr Duration kLongestOpenLine = std::chrono::seconds(1);
 
@@ -104,16 +101,16 @@ void Printing::Deliver(internal::Output output) {
 
 void Printing::OnPeerOutput(NodeId from, internal::Output output) {
   const JobId job{output.job()};
-  if (output.lines().empty()) {
+  if (output.has_hold_back()) {
     waiting_for_.erase({job, from});
-    if (output.label() == kWaitWord) waiting_for_.emplace(job, from);
+    if (output.hold_back()) waiting_for_.emplace(job, from);
     return;
   }
   Deliver(std::move(output));
   const auto driver = drivers_.find(job);
   if (driver != drivers_.end() && driver->second.late_bytes > 0 &&
       told_to_wait_.emplace(job, from).second) {
-    Tell(job, from, kWaitWord);
+    Tell(job, from, /*hold_back=*/true);
   }
 }
 
@@ -127,15 +124,15 @@ void Printing::Flush() {
   std::erase_if(told_to_wait_, [&](const auto& entry) {
     const auto driver = drivers_.find(entry.first);
     if (driver != drivers_.end() && world_.IsBackedUp(driver->second.process)) return false;
-    Tell(entry.first, entry.second, kGoOnWord);
+    Tell(entry.first, entry.second, /*hold_back=*/false);
     return true;
   });
 }
 
-void Printing::Tell(JobId job, NodeId node, absl::string_view word) {
+void Printing::Tell(JobId job, NodeId node, bool hold_back) {
   internal::Output& order = *mail_.ToPeer(node).mutable_output();
   order.set_job(Raw(job));
-  order.set_label(std::string(word));
+  order.set_hold_back(hold_back);
 }
 
 bool Printing::WantsOutput(ProcessId process) const {

@@ -83,7 +83,7 @@ class Printing {
     std::string tail;
   };
 
-  void Tell(JobId job, NodeId node, absl::string_view word);
+  void Tell(JobId job, NodeId node, bool hold_back);
   void EndLines(ProcessId process);
   void Emit(ProcessId process, Printer& printer, bool is_error_stream, std::string lines);
 
