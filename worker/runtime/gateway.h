@@ -4,7 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "worker/runtime/router.h"
 
 namespace covey::worker {
