@@ -18,9 +18,14 @@ T = TypeVar("T")
 Process = subprocess.Popen[bytes]
 
 
-def wait_for(condition: Callable[[], T | None], what: str, pause: float = 0.001) -> T:
+def wait_for(
+    condition: Callable[[], T | None],
+    what: str,
+    pause: float = 0.001,
+    patience: float = DEADLINE_SECONDS,
+) -> T:
     """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise SystemExit(f"gave up waiting for {what}")

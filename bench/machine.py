@@ -67,6 +67,11 @@ def memory_bytes(pids: list[int], kind: str) -> int:
     return sum(read_size(Path(f"/proc/{pid}/smaps_rollup"), kind) for pid in pids)
 
 
+def peak_memory_bytes(pid: int) -> int:
+    """The most that it has had resident."""
+    return read_size(Path(f"/proc/{pid}/status"), "VmHWM")
+
+
 def cpu_seconds(pids: list[int]) -> float:
     """With that of the children that they have waited for."""
     # utime, stime, cutime and cstime
