@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <string_view>
-#include <thread>
 
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-#include <spdlog/async.h>
 #include <spdlog/spdlog.h>
 
+#include "common/daemon_log.h"
 #include "common/text.h"
 
 namespace covey::worker {
@@ -23,15 +22,6 @@ constexpr Duration kLongestWaitForLog = std::chrono::seconds(2);
 
 // The date and the pid, which each line gets beside its label.
 constexpr size_t kLinePrefixBytes = 40;
-
-// The log's own queue is short, and loses its oldest lines in silence. It blocks.
-void AwaitRoomInLog(Instant deadline) {
-  constexpr size_t kMostQueuedLines = 512;
-  const auto queue = spdlog::thread_pool();
-  while (queue && queue->queue_size() > kMostQueuedLines && Clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 }  // namespace
 

@@ -195,6 +195,8 @@ void DeclareHead(Syntax& syntax, Options& options) {
                      kDefaultHeadPort, options.listen);
   syntax.Text("--state-dir", "DIR", "Where experiments are kept (default: $COVEY_HOME)",
               options.state_dir);
+  syntax.Text("--log-dir", "DIR", "Where its log is kept, or off (default: logs in --state-dir)",
+              options.log_dir);
   syntax.Text("--tls-cert", "FILE", "Your own certificate and its chain (default: it makes one)",
               options.tls_certificate);
   syntax.Text("--tls-key", "FILE", "The key of --tls-cert", options.tls_key);
@@ -221,6 +223,8 @@ void DeclareWorker(Syntax& syntax, Options& options) {
                      options.advertise);
   syntax.Text("--work-dir", "DIR", "Where trials run (default: $COVEY_HOME/work)",
               options.work_dir);
+  syntax.Text("--log-dir", "DIR", "Where its log is kept, or off (default: $COVEY_HOME/logs)",
+              options.log_dir);
 }
 
 void DeclareDrain(Syntax& syntax, Options& options) {

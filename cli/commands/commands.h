@@ -56,6 +56,7 @@ struct Options {
   std::string tls_certificate;
   std::string tls_key;
   std::string work_dir;
+  std::string log_dir;
   std::optional<Duration> node_timeout;
 
   ResultsFormat format = ResultsFormat::kTable;

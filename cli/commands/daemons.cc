@@ -10,6 +10,7 @@
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
 #include "cli/commands/serving.h"
+#include "common/daemon_log.h"
 #include "common/home.h"
 #include "common/object_id.h"
 #include "common/process.h"
@@ -26,6 +27,16 @@ fs::path FolderOr(const std::string& given, const fs::path& usual) {
   std::error_code ignored;
   return given.empty() ? usual
                        : (fs::absolute(given, ignored) / "").lexically_normal().parent_path();
+}
+
+LogOptions ChooseLog(const Options& options, const fs::path& base, bool is_worker) {
+  if (options.temporary || options.log_dir == "off") return {.errors_only = options.temporary};
+  return {.folder = FolderOr(options.log_dir, base / "logs"), .is_worker = is_worker};
+}
+
+void LogStart(const std::string& what) {
+  LogToFile(absl::StrCat("covey " COVEY_VERSION " runs on ", HostName(), " with pid ", getpid(),
+                         ", as ", what));
 }
 
 // Only a person is shown the secret itself: any other output may end in a log.
@@ -90,11 +101,12 @@ absl::StatusOr<int> ServeHead(const Options& options) {
   settings.tls_certificate = options.tls_certificate;
   settings.tls_key = options.tls_key;
   COVEY_ASSIGN_OR_RETURN(settings.token, FindOrMakeToken());
-  const Logging logging(/*errors_only=*/options.temporary);
+  const DaemonLog log(ChooseLog(options, settings.state_dir, /*is_worker=*/false));
   StartGrpc();
   COVEY_ASSIGN_OR_RETURN(const std::unique_ptr<head::Daemon> head, head::Daemon::Start(settings));
 
   const Address listen = {settings.listen.host, head->port()};
+  LogStart("the head at " + listen.ToString());
   const Address local = {listen.IsWildcard() ? kLoopback : listen.host, listen.port};
   internal::HeadRecord record = RecordOf(local.ToString());
   if (options.temporary) {
@@ -122,7 +134,7 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(const StopRequests stop, StopRequests::Catch(options.temporary));
   COVEY_ASSIGN_OR_RETURN(std::unique_ptr<worker::Runner> runner,
                          worker::Runner::Create(FolderOr(options.work_dir, HomeFolder() / "work")));
-  const Logging logging(/*errors_only=*/options.temporary);
+  const DaemonLog log(ChooseLog(options, HomeFolder(), /*is_worker=*/true));
   StartGrpc();
   std::optional<Listing> listing;
   COVEY_ASSIGN_OR_RETURN(
@@ -135,6 +147,7 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
                              .memory_limit = memory_limit,
                              .on_drain = [&listing] { listing.reset(); }},
                             std::move(runner)));
+  LogStart("a worker");
   FiberGroup fibers;
   fibers.Spawn([&] {
     const absl::StatusOr<std::string> address = worker->WaitUntilJoined(kNever);
@@ -142,13 +155,16 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
     listing = List(*worker, *address);
     if (options.temporary) SayReady(Hex(Raw(worker->id())));
   });
-  COVEY_RETURN_IF_ERROR(stop.Supervise(*worker, [&] {
+  const absl::Status outcome = stop.Supervise(*worker, [&] {
     if (options.temporary) {
       LeaveAtOnce(*worker);
     } else {
       worker->Drain();
     }
-  }));
+  });
+  LogToFile(outcome.ok() ? "it has left the cluster"
+                         : absl::StrCat("it gives up: ", outcome.message()));
+  COVEY_RETURN_IF_ERROR(outcome);
   return kExitDone;
 }
 

@@ -11,6 +11,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/connection.h"
 #include "cli/commands/serving.h"
+#include "common/daemon_log.h"
 #include "common/home.h"
 #include "common/process.h"
 #include "common/rpc/channel.h"
@@ -51,7 +52,7 @@ class Daemons {
     }
     COVEY_ASSIGN_OR_RETURN(std::unique_ptr<worker::Runner> runner, CreateRunner());
     COVEY_ASSIGN_OR_RETURN(const worker::HeadContact contact, Reach(address));
-    logging_.emplace(/*errors_only=*/true);
+    log_.emplace(LogOptions{.errors_only = true});
     return StartWorker(contact, {.for_driver = true}, std::move(runner), kLongestJoin);
   }
 
@@ -127,7 +128,7 @@ class Daemons {
       COVEY_ASSIGN_OR_RETURN(settings.memory_limit, ChooseMemoryLimit(""));
       COVEY_ASSIGN_OR_RETURN(runner, CreateRunner());
     }
-    logging_.emplace(/*errors_only=*/true);
+    log_.emplace(LogOptions{.errors_only = true});
     StartGrpc();
     const std::string token = RandomKey();
     COVEY_ASSIGN_OR_RETURN(head_, head::Daemon::Start({.listen = {kLoopback, 0},
@@ -171,7 +172,7 @@ class Daemons {
     LeaveAtOnce(*worker_);
   }
 
-  std::optional<Logging> logging_;
+  std::optional<DaemonLog> log_;
 
   // The head ends before the worker, and so records its experiments as stopped. If it saw the
   // worker go, it would fail them for want of a node.

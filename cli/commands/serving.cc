@@ -5,34 +5,14 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <future>
-#include <thread>
 
 #include <absl/strings/str_cat.h>
-#include <spdlog/async.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/text.h"
 
 namespace covey::cli {
-
-Logging::Logging(bool errors_only) {
-  constexpr size_t kQueuedLines = 1024;
-  spdlog::init_thread_pool(kQueuedLines, 1);
-  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("covey"));
-  spdlog::set_level(errors_only ? spdlog::level::err : spdlog::level::info);
-  spdlog::set_pattern(errors_only ? "covey: %v" : "%Y-%m-%d %H:%M:%S %l: %v");
-}
-
-Logging::~Logging() {
-  std::packaged_task<void()> flush(spdlog::shutdown);
-  const std::future<void> flushed = flush.get_future();
-  std::thread(std::move(flush)).detach();
-  flushed.wait_for(std::chrono::seconds(1));
-}
 
 // Follows the requests on the calling thread's loop.
 class StopRequests::Watch {

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include <absl/functional/function_ref.h>
-#include <spdlog/common.h>
 
 #include "common/address.h"
 #include "common/file.h"
@@ -17,15 +16,6 @@
 namespace covey::cli {
 
 inline constexpr char kLoopback[] = "127.0.0.1";
-
-// While it exists, the log goes to standard error from a thread of its own. A reader that stalls
-// costs old lines, and never holds up the daemon.
-class Logging {
- public:
-  // A daemon that shares another program's standard error logs only errors.
-  explicit Logging(bool errors_only);
-  ~Logging();
-};
 
 // What tells a daemon to end: SIGINT, SIGTERM, the closing of its lifeline if it has one, and the
 // warnings that a batch system sends ahead of a job's end, SIGUSR1 and SIGUSR2.
