@@ -1,7 +1,9 @@
 #include "head/cluster/placement.h"
 
 #include <algorithm>
+#include <compare>
 #include <map>
+#include <tuple>
 
 #include "head/cluster/arrange.h"
 
@@ -41,7 +43,7 @@ bool Binds(const ResourceTable& table, const Reservation& reservation, const Poo
   } else if (pool.bundle != LeaseId{} || (scope.node != NodeId{} && scope.node != pool.node)) {
     return false;
   }
-  return pool.attainable.Fits(reservation.amounts);
+  return pool.attainable.Fits(reservation.amounts) && table.Lasts(pool, scope);
 }
 
 // A refusal in one pool, and how near that pool comes among those that refuse in the same way.
@@ -50,6 +52,8 @@ struct Obstacle {
   double nearness = 0;
   absl::string_view resource;
   OwnerId reserved_for{};
+
+  std::pair<Refusal::Kind, double> Rank() const { return {kind, nearness}; }
 };
 
 std::optional<Obstacle> FindReservation(const ResourceTable& table, const Pool& pool,
@@ -77,6 +81,7 @@ std::optional<Obstacle> FindObstacle(const ResourceTable& table, const Pool& poo
   if (request.scope.needs_cpu_node && pool.total.amounts.Get(kCpu) == 0) {
     return Obstacle{kTooLarge, 1, kCpu};
   }
+  if (!table.Lasts(pool, request.scope)) return Obstacle{kExpiring};
   if (!IsOpen(table, pool)) return Obstacle{kClosed};
   if (const auto shortages = pool.free.Shortages(amounts); !shortages.empty()) {
     return Obstacle{kBusy, Scarcest(pool.free.amounts, amounts).first, Foremost(shortages)};
@@ -89,38 +94,87 @@ std::optional<Obstacle> FindObstacle(const ResourceTable& table, const Pool& poo
   return FindReservation(table, pool, amounts, reservations);
 }
 
-// Higher is better.
-auto Preference(const Pool& pool, const Request& request) {
-  const int64_t cpus = pool.total.amounts.Get(kCpu);
-  const bool spreads = request.strategy == Request::Strategy::kSpread && request.bundles.empty();
-  const bool is_near = pool.node == request.near && (cpus == 0 || pool.free_cpus() > 0);
-  const bool spares_gpus = request.amounts.Get(kGpu) > 0 || pool.total.amounts.Get(kGpu) == 0;
-  const double idle = static_cast<double>(pool.free_cpus()) / std::max<int64_t>(1, cpus);
-  const auto emptiness = -std::ssize(pool.leases);
-  const bool is_reserved = pool.bundle != LeaseId{};
-  return std::tuple(is_reserved, spreads ? emptiness : 0, is_near, spares_gpus, idle, emptiness);
+bool Spreads(const Request& request) {
+  return request.strategy == Request::Strategy::kSpread && request.bundles.empty();
 }
 
+// Lower is better. Of the nodes that it is not near, the best is the first in the table's ranking.
+auto Preference(const Pool& pool, const Request& request) {
+  Merit merit(pool, Spreads(request));
+  if (request.amounts.Get(kGpu) > 0) merit.has_gpus = false;
+  const bool is_near =
+      pool.node == request.near && (pool.total.amounts.Get(kCpu) == 0 || pool.free_cpus() > 0);
+  return std::tuple(pool.bundle == LeaseId{}, merit.crowd, !is_near, merit);
+}
+
+// The best pool so far for a request without bundles, and the one that comes nearest among those
+// that refuse it. Of equals, the first bundle wins, or else the node with the lower id.
+class Contest {
+ public:
+  Contest(const ResourceTable& table, const Request& request,
+          std::span<const Reservation> reservations)
+      : table_(table), request_(request), reservations_(reservations) {}
+
+  // Whether it has room. Bundles must enter before nodes.
+  bool Enter(const Pool& pool) {
+    const std::optional<Obstacle> obstacle = FindObstacle(table_, pool, request_, reservations_);
+    if (!obstacle) {
+      if (!best_ || Wins(Preference(*best_, request_) <=> Preference(pool, request_), pool, *best_))
+        best_ = &pool;
+    } else if (!nearest_ || Wins(obstacle->Rank() <=> obstacle_.Rank(), pool, *nearest_)) {
+      obstacle_ = *obstacle;
+      nearest_ = &pool;
+    }
+    return !obstacle;
+  }
+
+  // Whether a pool has room, or comes at least as near as any that has none of a resource free.
+  bool IsSettled() const { return best_ || obstacle_.Rank() >= Obstacle{kBusy}.Rank(); }
+
+  std::optional<Allocation> Allocate() const {
+    if (!best_) return std::nullopt;
+    return best_->Allocate(best_->free, request_.amounts);
+  }
+
+  Refusal Refuse() const {
+    if (!nearest_) return {};
+    return {obstacle_.kind, nearest_->node, nearest_->bundle, std::string(obstacle_.resource),
+            obstacle_.reserved_for};
+  }
+
+ private:
+  static bool Wins(std::partial_ordering order, const Pool& pool, const Pool& holder) {
+    return std::is_gt(order) ||
+           (std::is_eq(order) && holder.bundle == LeaseId{} && pool.node < holder.node);
+  }
+
+  const ResourceTable& table_;
+  const Request& request_;
+  const std::span<const Reservation> reservations_;
+  const Pool* best_ = nullptr;
+  const Pool* nearest_ = nullptr;
+  Obstacle obstacle_;
+};
+
 Placement PlaceOne(const ResourceTable& table, const Request& request,
-                   const std::vector<const Pool*>& pools,
                    std::span<const Reservation> reservations) {
-  const Pool* best = nullptr;
-  Obstacle nearest;
-  const Pool* nearest_pool = nullptr;
-  for (const Pool* pool : pools) {
-    if (const auto obstacle = FindObstacle(table, *pool, request, reservations)) {
-      if (std::tie(obstacle->kind, obstacle->nearness) > std::tie(nearest.kind, nearest.nearness)) {
-        nearest = *obstacle;
-        nearest_pool = pool;
-      }
-    } else if (!best || Preference(*pool, request) > Preference(*best, request)) {
-      best = pool;
+  Contest contest(table, request, reservations);
+  const auto enter = [&](const Pool& pool) { return contest.Enter(pool); };
+  const ResourceTable::Reach reach = table.ReachOf(request);
+  for (const Pool* pool : reach.pools) enter(*pool);
+  if (reach.any_node) {
+    if (const Pool* near = table.FindNode(request.near)) enter(*near);
+    table.ranking().Walk(request.amounts, Spreads(request), enter);
+    // The rest have no room, and can only give a better reason.
+    for (const auto& [id, node] : table.nodes()) {
+      if (contest.IsSettled()) break;
+      enter(node);
     }
   }
-  if (best) return std::vector{best->Allocate(best->free, request.amounts)};
-  if (!nearest_pool) return Refusal{};
-  return Refusal{nearest.kind, nearest_pool->node, nearest_pool->bundle,
-                 std::string(nearest.resource), nearest.reserved_for};
+  if (std::optional<Allocation> allocation = contest.Allocate()) {
+    return std::vector{*std::move(allocation)};
+  }
+  return contest.Refuse();
 }
 
 // What is free in an open pool for `request`, less what is kept for others. `kept` gets the last of
@@ -165,7 +219,11 @@ Refusal RefuseBundles(const ResourceTable& table, const Request& request) {
     return {.kind = kBusy,
             .resource = needs_gpus ? std::string(kGpu) : request.amounts.entries().front().first};
   }
-  if (closed && fits([](const Pool& pool) { return pool.total; })) return {kClosed, closed->node};
+  const auto total = [](const Pool& pool) { return pool.total; };
+  if (closed && fits(total)) return {kClosed, closed->node};
+  if (request.scope.duration > Duration() && Arrange(request, SitesFor(table, {}, total))) {
+    return {kExpiring};
+  }
   return {table.nodes().empty() ? kNoNodes : kTooLarge};
 }
 
@@ -176,7 +234,7 @@ Placement PlaceBundles(const ResourceTable& table, const Request& request,
     std::vector<Site> sites = SitesFor(table, request, [&](const Pool& pool) {
       return RoomFor(table, pool, request, binding, kept);
     });
-    std::ranges::stable_sort(sites, std::greater(),
+    std::ranges::stable_sort(sites, {},
                              [&](const Site& site) { return Preference(*site.pool, request); });
     return Arrange(request, std::move(sites));
   };
@@ -189,25 +247,29 @@ Placement PlaceBundles(const ResourceTable& table, const Request& request,
 
 Placement Place(const ResourceTable& table, const Request& request,
                 std::span<const Reservation> reservations) {
-  return request.bundles.empty() ? PlaceOne(table, request, table.PoolsFor(request), reservations)
+  return request.bundles.empty() ? PlaceOne(table, request, reservations)
                                  : PlaceBundles(table, request, reservations);
 }
 
 std::optional<Allocation> PlaceOnLoan(const ResourceTable& table, const Request& request) {
   if (!request.bundles.empty() || request.amounts.Get(kCpu) == 0) return std::nullopt;
-  std::vector<const Pool*> pools = table.PoolsFor(request);
+  const ResourceTable::Reach reach = table.ReachOf(request);
   // What is reserved for it comes first, or it would keep the lender's CPUs beside an empty bundle.
-  const auto has_room = [&](const Pool* pool) {
+  const bool only_bundles = std::ranges::any_of(reach.pools, [&](const Pool* pool) {
     return request.scope.reserve != OwnerId{} && pool->bundle != LeaseId{} &&
            !FindObstacle(table, *pool, request, {});
+  });
+  Contest contest(table, request, {});
+  const auto enter = [&](const Pool& pool) {
+    return (!only_bundles || pool.bundle != LeaseId{}) && pool.loans.IdleAbove(request.depth) > 0 &&
+           contest.Enter(pool);
   };
-  if (std::ranges::any_of(pools, has_room)) {
-    std::erase_if(pools, [](const Pool* pool) { return pool->bundle == LeaseId{}; });
+  for (const Pool* pool : reach.pools) enter(*pool);
+  if (reach.any_node && !only_bundles) {
+    if (const Pool* near = table.FindNode(request.near)) enter(*near);
+    table.ranking().WalkLenders(Spreads(request), enter);
   }
-  std::erase_if(pools, [&](const Pool* pool) { return pool->loans.IdleAbove(request.depth) == 0; });
-  Placement placed = PlaceOne(table, request, pools, {});
-  if (std::holds_alternative<Refusal>(placed)) return std::nullopt;
-  return std::move(std::get<std::vector<Allocation>>(placed).front());
+  return contest.Allocate();
 }
 
 std::vector<Reservation> Reserve(const ResourceTable& table, const Request& request,

@@ -90,18 +90,23 @@ void ResourceTable::AddNode(NodeId node, std::string name, const Resources& tota
   const auto [place, added] = nodes_.emplace(node, MakePool(node, {}, room));
   COVEY_CHECK(added);
   place->second.name = std::move(name);
+  place->second.last_used = now_;
   total_ += total;
+  ranking_.Update(place->second);
 }
 
 void ResourceTable::RemoveNode(NodeId node) {
   const Pool& pool = nodes_.at(node);
   COVEY_CHECK(pool.leases.empty());
   total_ -= pool.total.amounts;
+  ranking_.Remove(pool);
   nodes_.erase(node);
 }
 
 void ResourceTable::SetClosed(NodeId node, std::string reason) {
-  nodes_.at(node).closed_reason = std::move(reason);
+  Pool& pool = nodes_.at(node);
+  pool.closed_reason = std::move(reason);
+  ranking_.Update(pool);
 }
 
 bool ResourceTable::Admits(const Lease& lease) const {
@@ -153,6 +158,7 @@ void ResourceTable::Release(LeaseId id) {
   Pool& pool = PoolOf(lease.allocation);
   pool.loans.Repay(lease.debts);
   pool.leases.erase(id);
+  pool.last_used = now_;
   pool.free.Give(lease.allocation);
   if (lease.tenure == Tenure::kLasting) pool.attainable.Give(lease.allocation);
   if (lease.is_bundle) {
@@ -190,7 +196,7 @@ void ResourceTable::Update(Pool& pool) {
   } else {
     oversubscribed_.erase({pool.node, pool.bundle});
   }
-  if (pool.bundle == LeaseId{}) return;
+  if (pool.bundle == LeaseId{}) return ranking_.Update(pool);
 
   const Loans::Loan spare = pool.loans.Spare(pool.free_cpus());
   const Loans::Loan before = std::exchange(pool.passed_on, spare);
@@ -238,44 +244,51 @@ std::vector<LeaseId> ResourceTable::LeasesOn(const Pool& node) const {
 }
 
 std::vector<const Pool*> ResourceTable::PoolsFor(const Request& request) const {
-  std::vector<const Pool*> pools = PoolsInScope(request);
-  if (request.scope.shunned.empty()) return pools;
+  return PoolsIn(ReachOf(request));
+}
+
+std::vector<const Pool*> ResourceTable::PoolsIn(Reach reach) const {
+  if (reach.any_node) {
+    reach.pools.reserve(reach.pools.size() + nodes_.size());
+    for (const auto& [id, node] : nodes_) reach.pools.push_back(&node);
+  }
+  return std::move(reach.pools);
+}
+
+ResourceTable::Reach ResourceTable::ReachOf(const Request& request) const {
+  Reach reach = ReachOfScope(request);
+  if (request.scope.shunned.empty()) return reach;
   Request anywhere = request;
   if (request.scope.soft) anywhere.scope.node = {};
   const auto is_shunned = [&](const Pool* pool) {
     return std::ranges::count(request.scope.shunned, pool->node) > 0;
   };
-  if (std::ranges::none_of(pools, is_shunned)) return pools;
-  std::vector<const Pool*> others = PoolsInScope(anywhere);
+  if (std::ranges::none_of(PoolsIn(reach), is_shunned)) return reach;
+  std::vector<const Pool*> others = PoolsIn(ReachOfScope(anywhere));
   std::erase_if(others,
                 [&](const Pool* pool) { return is_shunned(pool) || !Suits(*pool, request); });
-  return others.empty() ? pools : others;
+  return others.empty() ? reach : Reach{std::move(others)};
 }
 
-std::vector<const Pool*> ResourceTable::PoolsInScope(const Request& request) const {
+ResourceTable::Reach ResourceTable::ReachOfScope(const Request& request) const {
   const Scope& scope = request.scope;
   if (scope.group != OwnerId{}) {
     const auto found = bundles_by_owner_.find(scope.group);
     if (found == bundles_by_owner_.end() || scope.bundle >= std::ssize(found->second)) return {};
-    return scope.bundle < 0 ? found->second : std::vector{found->second[scope.bundle]};
+    return {scope.bundle < 0 ? found->second : std::vector{found->second[scope.bundle]}};
   }
   const Pool* chosen = scope.node == NodeId{} ? nullptr : FindNode(scope.node);
   const bool is_bound =
       (chosen && Suits(*chosen, request)) || (scope.node != NodeId{} && !scope.soft);
 
-  std::vector<const Pool*> pools;
+  Reach reach = {.any_node = !is_bound};
   if (const auto kept = bundles_by_owner_.find(scope.reserve); kept != bundles_by_owner_.end()) {
-    std::ranges::copy_if(kept->second, std::back_inserter(pools), [&](const Pool* bundle) {
+    std::ranges::copy_if(kept->second, std::back_inserter(reach.pools), [&](const Pool* bundle) {
       return (!is_bound || bundle->node == scope.node) && bundle->total.Fits(request.amounts);
     });
   }
-  if (is_bound) {
-    if (chosen) pools.push_back(chosen);
-    return pools;
-  }
-  pools.reserve(pools.size() + nodes_.size());
-  for (const auto& [id, node] : nodes_) pools.push_back(&node);
-  return pools;
+  if (is_bound && chosen) reach.pools.push_back(chosen);
+  return reach;
 }
 
 std::vector<const Pool*> ResourceTable::Oversubscribed() const {
@@ -315,6 +328,7 @@ void ResourceTable::CheckInvariants() const {
   size_t processes = 0;
   for (const auto& [id, node] : nodes_) {
     CheckPool(node);
+    ranking_.Check(node);
     total += node.total.amounts;
     processes += node.processes;
   }

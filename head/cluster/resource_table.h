@@ -12,6 +12,7 @@
 #include "common/ids.h"
 #include "common/resources.h"
 #include "head/cluster/loans.h"
+#include "head/cluster/node_ranking.h"
 #include "head/cluster/request.h"
 
 namespace covey::head {
@@ -90,6 +91,10 @@ struct Pool {
   std::string closed_reason;
   size_t processes = 0;
 
+  // Of a node: when its time limit has it drain, and when it joined or a lease of it last ended.
+  Instant end = kNever;
+  Instant last_used;
+
   // Of a bundle: the idle CPUs that it lends on to its node.
   Loans::Loan passed_on;
 
@@ -117,6 +122,12 @@ class ResourceTable {
   // See Pool::closed_reason.
   void SetClosed(NodeId node, std::string reason);
 
+  // See Pool::end and Scope::duration.
+  void SetEnd(NodeId node, Instant end) { nodes_.at(node).end = end; }
+  bool Lasts(const Pool& pool, const Scope& scope) const {
+    return scope.duration == Duration() || nodes_.at(pool.node).end >= now_ + scope.duration;
+  }
+
   // Whether its pool is here and has all of it free. CPUs count only among commands, since
   // the lending of other leases may have oversubscribed them.
   bool Admits(const Lease& lease) const;
@@ -143,6 +154,15 @@ class ResourceTable {
   // Where `request` may go, whether or not it fits.
   std::vector<const Pool*> PoolsFor(const Request& request) const;
 
+  // The same, without listing the nodes if it may go to any.
+  struct Reach {
+    std::vector<const Pool*> pools;
+    bool any_node = false;
+  };
+  Reach ReachOf(const Request& request) const;
+
+  const NodeRanking& ranking() const { return ranking_; }
+
   // Those whose free CPUs are below 0.
   std::vector<const Pool*> Oversubscribed() const;
   bool has_lenders() const { return lenders_ > 0; }
@@ -160,11 +180,13 @@ class ResourceTable {
   // Call after each change to a pool.
   void Update(Pool& pool);
 
-  std::vector<const Pool*> PoolsInScope(const Request& request) const;
+  Reach ReachOfScope(const Request& request) const;
+  std::vector<const Pool*> PoolsIn(Reach reach) const;
   void CheckPool(const Pool& pool) const;
 
   Instant now_;
   std::map<NodeId, Pool> nodes_;
+  NodeRanking ranking_;
   absl::node_hash_map<LeaseId, Pool> bundles_;
   absl::flat_hash_map<OwnerId, std::vector<const Pool*>> bundles_by_owner_;
   absl::node_hash_map<LeaseId, Lease> leases_;
