@@ -54,8 +54,11 @@ void Mail::Flush() {
 }
 
 void Audience::Add(NodeId node, const Mail& mail) {
-  absl::erase_if(sessions_,
-                 [&](const auto& entry) { return mail.SessionOf(entry.first) != entry.second; });
+  if (sessions_.size() >= next_sweep_) {
+    absl::erase_if(sessions_,
+                   [&](const auto& entry) { return mail.SessionOf(entry.first) != entry.second; });
+    next_sweep_ = 2 * sessions_.size();
+  }
   sessions_[node] = mail.SessionOf(node);
 }
 

@@ -48,6 +48,9 @@ class Audience {
 
  private:
   absl::btree_map<NodeId, uint64_t> sessions_;
+
+  // Sessions that are over are dropped when there are this many in all.
+  size_t next_sweep_ = 0;
 };
 
 // Changes to what the next head will find.
@@ -60,6 +63,7 @@ class Rows {
     kTasks = 't',
     kObject = 'o',
     kServing = 's',
+    kAutoscaler = 'n',
   };
 
   // A private head has no successor, and so keeps nothing.
