@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "common/check.h"
+#include "common/protocol.h"
 #include "common/text.h"
 
 namespace covey {
@@ -69,9 +70,8 @@ absl::StatusOr<bool> FrameBuffer::Take(google::protobuf::MessageLite& message) {
   uint32_t length = 0;
   std::memcpy(&length, bytes_.get() + begin_, kLengthBytes);
   length = le32toh(length);
-  if (length > FramedSocket::kLargestMessage) {
-    return absl::DataLossError("a message is over the limit of " +
-                               FormatBytes(FramedSocket::kLargestMessage));
+  if (length > kLargestFrame) {
+    return absl::DataLossError("a message is over the limit of " + FormatBytes(kLargestFrame));
   }
   if (end_ - begin_ - kLengthBytes < length) return false;
   if (!message.ParseFromArray(bytes_.get() + begin_ + kLengthBytes, length)) {
@@ -93,7 +93,7 @@ void FramedSocket::Send(const google::protobuf::MessageLite& message, int descri
   }
   std::string& bytes = unsent_.back().bytes;
   const size_t before = bytes.size();
-  COVEY_CHECK(AppendFrame(message, kLargestMessage, bytes));
+  COVEY_CHECK(AppendFrame(message, kLargestFrame, bytes));
   unsent_bytes_ += bytes.size() - before;
   if (idle) Flush();
 }

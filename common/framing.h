@@ -33,12 +33,11 @@ class FrameBuffer {
   size_t end_ = 0;
 };
 
-// Frames over a Unix stream socket. Nothing here waits, so two peers that both have much to say
-// cannot deadlock: call Flush when the socket is writable, and Receive when it is readable.
+// Frames of up to kLargestFrame over a Unix stream socket. Nothing here waits, so two peers that
+// both have much to say cannot deadlock: call Flush when the socket is writable, and Receive when
+// it is readable.
 class FramedSocket {
  public:
-  static constexpr size_t kLargestMessage = size_t{64} << 20;
-
   explicit FramedSocket(Fd socket) : socket_(std::move(socket)) {}
 
   int fd() const { return socket_.get(); }

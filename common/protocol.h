@@ -12,6 +12,9 @@ inline constexpr uint32_t kProtocolVersion = 4;
 // A value up to this size travels in messages, and a larger one is a blob in shared memory.
 inline constexpr size_t kLargestInlineValue = 64 << 10;
 
+// Of a message between a worker and one of its processes.
+inline constexpr size_t kLargestFrame = size_t{64} << 20;
+
 // A worker gives each of its processes serials for ids in blocks of this many.
 inline constexpr uint64_t kSerialsInABlock = uint64_t{1} << 32;
 

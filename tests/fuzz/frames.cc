@@ -22,6 +22,7 @@
 #include "common/check.h"
 #include "common/framing.h"
 #include "common/outbox.h"
+#include "common/protocol.h"
 #include "covey/internal/lease.pb.h"
 #include "tests/fuzz/target.h"
 
@@ -61,7 +62,7 @@ Reading Expected(absl::string_view stream) {
     if (stream.size() < 4) return false;
     size_t length = 0;
     for (int i = 3; i >= 0; --i) length = length * 256 + static_cast<uint8_t>(stream[i]);
-    if (length > FramedSocket::kLargestMessage) return absl::DataLossError("too large");
+    if (length > kLargestFrame) return absl::DataLossError("too large");
     if (stream.size() < 4 + length) return false;
     if (!message.ParseFromArray(stream.data() + 4, length)) return absl::DataLossError("damaged");
     stream.remove_prefix(4 + length);

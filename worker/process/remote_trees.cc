@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "common/protocol.h"
+
 namespace covey::worker {
 
 using internal::LauncherRequest;
@@ -17,7 +19,7 @@ absl::StatusOr<SocketPair> MakeSocketPair() {
 absl::StatusOr<uint64_t> RemoteTrees::StartWith(internal::StartTree start,
                                                 absl::Span<Fd> descriptors, OnExit on_exit) {
   // Far more than Linux lets a program be given.
-  constexpr size_t kLargestStart = FramedSocket::kLargestMessage / 2;
+  constexpr size_t kLargestStart = kLargestFrame / 2;
 
   COVEY_RETURN_IF_ERROR(ended_);
   if (start.ByteSizeLong() > kLargestStart) {

@@ -2,14 +2,14 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "common/framing.h"
+#include "common/protocol.h"
 #include "common/text.h"
 
 namespace covey::worker {
 namespace {
 
 // It must fit in one message, with its reply around it.
-constexpr size_t kLargestAnswer = FramedSocket::kLargestMessage - 1024;
+constexpr size_t kLargestAnswer = kLargestFrame - 1024;
 
 }  // namespace
 

@@ -21,6 +21,7 @@
 #include "common/loop.h"
 #include "common/object_id.h"
 #include "common/outbox.h"
+#include "common/protocol.h"
 #include "worker/session/split.h"
 
 namespace covey::worker {
@@ -107,7 +108,7 @@ class EpollSessions final : public Sessions {
   void Send(ProcessId process, const internal::ToProcess& message) override {
     const std::shared_ptr<Session> session = Find(process);
     if (!session) return;
-    Split(message, FramedSocket::kLargestMessage,
+    Split(message, kLargestFrame,
           [&](const internal::ToProcess& piece) { session->socket.Send(piece); });
     if (session->socket.unsent_bytes() >= kBackedUpBytes) session->backed_up = true;
     AskForRoomIfNeeded(*session);

@@ -5,13 +5,14 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/protocol.h"
 #include "common/text.h"
 
 namespace covey::client {
 namespace {
 
 // Workers add to a message before they pass it on.
-constexpr size_t kLargestMessage = FramedSocket::kLargestMessage / 4 * 3;
+constexpr size_t kLargestMessage = kLargestFrame / 4 * 3;
 
 constexpr Duration kWakeInterval = std::chrono::microseconds(100);
 constexpr Duration kHangUpInterval = std::chrono::milliseconds(50);
