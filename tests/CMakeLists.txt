@@ -76,6 +76,20 @@ sdk_program(map_reduce ../examples/cpp/map_reduce.cc)
 sdk_program(parameter_server ../examples/cpp/parameter_server.cc)
 sdk_program(tune_line ../examples/cpp/tune_line.cc)
 sdk_program(serve_model ../examples/cpp/serve_model.cc)
+
+# The manual's C++ examples, as one program.
+find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
+file(GLOB manual CONFIGURE_DEPENDS ../README.md ../docs/*.md)
+add_custom_command(
+  OUTPUT manual_examples.cc
+  COMMAND "${SYSTEM_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/e2e/manual/gather_cpp.py" manual_examples.cc
+  DEPENDS ${manual} e2e/manual/gather_cpp.py e2e/manual/pages.py
+  VERBATIM)
+sdk_program(manual_examples manual_examples.cc)
+target_compile_options(manual_examples PRIVATE -Werror=return-type)
+# The linter reads those commands, in a folder where this file is never made.
+set_target_properties(manual_examples PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 sdk_program(driver e2e/programs/driver.cc)
 sdk_program(family e2e/programs/family.cc)
 sdk_program(scenarios e2e/programs/scenarios.cc e2e/programs/namesake.cc)

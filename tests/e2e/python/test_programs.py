@@ -1,6 +1,5 @@
 """Whole programs: the examples, an unchanged Ray script, a console, and other libraries."""
 
-import re
 
 import pytest
 from standing import run_driver, start_python
@@ -15,11 +14,6 @@ def test_an_example_runs(sandbox, example):
     program = start_python(sandbox, example).wait()
     assert program.out
     assert program.err == ""
-
-
-def test_the_example_in_the_manual_prints_what_it_says(sandbox):
-    source = re.search("```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1]
-    assert run_driver(sandbox, source).out.strip() == source.rpartition("#")[2].strip()
 
 
 def test_a_ray_program_runs_unchanged(sandbox):
