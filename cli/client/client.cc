@@ -105,7 +105,8 @@ class Client::Call {
       case grpc::UNIMPLEMENTED:
         return absl::UnimplementedError(
             absl::StrCat("the server at ", endpoint_.address,
-                         " is not a head of this version; check the address"));
+                         " does not know this request of Covey " COVEY_VERSION
+                         "; check the address, and that `covey status` shows the same release"));
       case grpc::UNAVAILABLE:
         if (channel_->GetState(false) == GRPC_CHANNEL_READY) return FromGrpc(status);
         COVEY_RETURN_IF_ERROR(CheckTrusted(endpoint_.address, status.error_message()));

@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include "common/protocol.h"
+#include "common/release.h"
 
 namespace covey::worker {
 namespace {
@@ -51,9 +52,13 @@ void Processes::Welcome(ProcessId id, const internal::Job& job) {
 absl::Status Processes::OnHello(ProcessId id, Process& process, const FromProcess::Hello& hello) {
   if (std::exchange(process.said_hello, true)) return Malformed("a second hello");
   if (hello.protocol_version() != kProtocolVersion) {
-    const std::string why = absl::StrFormat(
-        "speaks protocol %d, and its worker (Covey %s) speaks %d; use the same release for both",
-        hello.protocol_version(), COVEY_VERSION, kProtocolVersion);
+    const std::string why =
+        DescribeMismatch(hello.protocol_version(), hello.release(), "its worker");
+    internal::Output notice;
+    notice.set_label("refused");
+    notice.set_pid(hello.pid());
+    notice.set_lines("a program " + why + "\n");
+    parts_.world.Log(std::move(notice));
     process.is_driver ? Refuse(id, process, "this program " + why) : parts_.executors.Kill(id, why);
     return absl::OkStatus();
   }

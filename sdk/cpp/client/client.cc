@@ -49,6 +49,7 @@ class Session final : public Client, public Connection::Handler {
 
     internal::FromProcess message;
     message.mutable_hello()->set_protocol_version(kProtocolVersion);
+    message.mutable_hello()->set_release(COVEY_VERSION);
     message.mutable_hello()->set_pid(getpid());
     if (job) *message.mutable_hello()->mutable_job() = *job;
     COVEY_RETURN_IF_ERROR(session->connection_->Start(session));
