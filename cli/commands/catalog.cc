@@ -5,8 +5,10 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
+#include "cli/commands/completion.h"
 #include "common/companion.h"
 #include "common/file.h"
+#include "common/home.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -18,8 +20,20 @@ void DeclareHeadOption(Syntax& syntax, Options& options) {
               options.head);
 }
 
+// Completion must not wait for a head, so it knows only those in the home folder.
+std::vector<std::string> ExperimentNames() {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(HomeFolder() / "experiments", ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.')) names.push_back(name);
+  }
+  return names;
+}
+
 void DeclareName(Syntax& syntax, Options& options) {
   syntax.Required("NAME", "An experiment's name (its latest run), id or folder", options.name);
+  syntax.Suggest("NAME", ExperimentNames);
   DeclareHeadOption(syntax, options);
 }
 
@@ -36,6 +50,14 @@ void DeclareStoreSize(Syntax& syntax, Options& options) {
                COVEY_ASSIGN_OR_RETURN(bytes, ParseBytes(value));
                return bytes > 0 ? absl::OkStatus() : Expected("a size above 0", value);
              });
+}
+
+void DeclareTime(Syntax& syntax, const std::string& name, const std::string& help,
+                 std::optional<Duration>& time) {
+  syntax.Add(name, "TIME", help, [&time](const std::string& value) {
+    COVEY_ASSIGN_OR_RETURN(time, ParseDuration(value));
+    return *time > Duration{} ? absl::OkStatus() : Expected("a time above 0", value);
+  });
 }
 
 // It is for programs that start clusters for their tests.
@@ -98,6 +120,7 @@ void DeclareRun(Syntax& syntax, Options& options) {
 void DeclareResume(Syntax& syntax, Options& options) {
   syntax.Required("NAME", "An experiment's name (its latest run), id or folder; or FILE alone",
                   options.name);
+  syntax.Suggest("NAME", ExperimentNames);
   syntax.Text("FILE", "", "Its edited file; only the points that this adds will run", options.file);
   syntax.Flag("--retry-failed", "Run failed trials again, from their checkpoints",
               options.retry_failed);
@@ -125,6 +148,7 @@ void DeclareResults(Syntax& syntax, Options& options) {
                format = named->second;
                return absl::OkStatus();
              });
+  syntax.Suggest("--format", [] { return std::vector<std::string>{"table", "json", "csv"}; });
 }
 
 void DeclareLogs(Syntax& syntax, Options& options) {
@@ -136,6 +160,7 @@ void DeclareLogs(Syntax& syntax, Options& options) {
 void DeclareWhy(Syntax& syntax, Options& options) {
   syntax.Required("NAME", "An experiment, application or deployment; an actor, task or job",
                   options.name);
+  syntax.Suggest("NAME", ExperimentNames);
   DeclareHeadOption(syntax, options);
   DeclareTrial(syntax, options, "A trial's number (default: the whole experiment)");
 }
@@ -200,11 +225,10 @@ void DeclareHead(Syntax& syntax, Options& options) {
   syntax.Text("--tls-cert", "FILE", "Your own certificate and its chain (default: it makes one)",
               options.tls_certificate);
   syntax.Text("--tls-key", "FILE", "The key of --tls-cert", options.tls_key);
-  syntax.Add("--node-timeout", "TIME", "A worker silent for this long is lost (default: 10s)",
-             [&timeout = options.node_timeout](const std::string& value) {
-               COVEY_ASSIGN_OR_RETURN(timeout, ParseDuration(value));
-               return *timeout > Duration{} ? absl::OkStatus() : Expected("a time above 0", value);
-             });
+  DeclareTime(syntax, "--node-timeout", "A worker silent for this long is lost (default: 10s)",
+              options.node_timeout);
+  syntax.Text("--autoscaler", "FILE", "Get nodes from Slurm, or by commands, as work needs them",
+              options.autoscaler_file);
 }
 
 void DeclareWorker(Syntax& syntax, Options& options) {
@@ -223,6 +247,14 @@ void DeclareWorker(Syntax& syntax, Options& options) {
                      options.advertise);
   syntax.Text("--work-dir", "DIR", "Where trials run (default: $COVEY_HOME/work)",
               options.work_dir);
+  DeclareTime(syntax, "--time-limit", "Be gone within this time (default: its Slurm job's)",
+              options.time_limit);
+  DeclareTime(syntax, "--drain-time", "How long before that limit it drains (default: up to 2m)",
+              options.drain_time);
+  DeclareTime(syntax, "--head-timeout", "End after this long with no head (default: wait)",
+              options.head_timeout);
+  syntax.Text("--launch", "NAME", "The autoscaler's name for it; set by the autoscaler",
+              options.launch);
   syntax.Text("--log-dir", "DIR", "Where its log is kept, or off (default: $COVEY_HOME/logs)",
               options.log_dir);
 }
@@ -293,6 +325,9 @@ constexpr CommandEntry kCommands[] = {
      "Show what the cluster has, and what is free", "covey resources --json"},
     {"rotate-token", RotateToken, DeclareHeadOption, "Clusters",
      "Replace the token, while all work goes on", "covey rotate-token"},
+    {"completion", PrintCompletionScript, DeclareCompletion, "Set-up",
+     "Print the script with which a shell completes commands",
+     "covey completion bash > ~/.covey.bash    # then source it in ~/.bashrc"},
     {kPrivateClusterCommand, ServePrivateCluster, DeclarePrivateCluster, "",
      "Run a head and a worker until standard input closes", "covey private-cluster --cpus 2"},
     {kDriverCommand, ServeDriver, DeclareDriver, "",

@@ -58,6 +58,13 @@ struct Options {
   std::string work_dir;
   std::string log_dir;
   std::optional<Duration> node_timeout;
+  std::string autoscaler_file;
+
+  // For a worker.
+  std::string launch;
+  std::optional<Duration> time_limit;
+  std::optional<Duration> drain_time;
+  std::optional<Duration> head_timeout;
 
   ResultsFormat format = ResultsFormat::kTable;
   bool json = false;

@@ -9,6 +9,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "cli/commands/catalog.h"
+#include "cli/commands/completion.h"
 #include "common/text.h"
 
 namespace covey::cli {
@@ -116,6 +117,9 @@ absl::Status ParseCommand(CLI::App& root, const CommandEntry& entry, std::vector
 }  // namespace
 
 absl::StatusOr<Invocation> ParseCommandLine(std::vector<std::string> words) {
+  if (!words.empty() && words[0] == "--complete") {
+    return Invocation{.answer = Complete(std::span(words).subspan(1))};
+  }
   if (words.size() > 1 && words[0] == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");

@@ -9,7 +9,7 @@
 namespace covey::cli {
 
 struct Invocation {
-  // Null if the user asked for help or the version, which is then in `answer`.
+  // Null if the user asked for help, the version or completions, which is then in `answer`.
   Command* command = nullptr;
   Options options;
   std::string answer;

@@ -120,4 +120,13 @@ void Syntax::Pairs(const std::string& help, std::vector<std::string>& pairs) {
   Add("ARGUMENTS", "", help, read)->expected(0, -1)->allow_extra_args();
 }
 
+void Syntax::Suggest(const std::string& name, Suggester values) {
+  suggesters_[app_.get_option(name)] = std::move(values);
+}
+
+std::vector<std::string> Syntax::SuggestionsFor(const CLI::Option* option) const {
+  const auto found = suggesters_.find(option);
+  return found == suggesters_.end() ? std::vector<std::string>() : found->second();
+}
+
 }  // namespace covey::cli

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -32,6 +33,7 @@ class Syntax {
  public:
   // Takes one value of an option.
   using Reader = std::function<absl::Status(const std::string&)>;
+  using Suggester = std::function<std::vector<std::string>()>;
 
   Syntax(CLI::App& app, Options& options) : app_(app), options_(options) {}
 
@@ -60,9 +62,14 @@ class Syntax {
   // All the arguments that are left, each as KEY=VALUE.
   void Pairs(const std::string& help, std::vector<std::string>& pairs);
 
+  // For shell completion: values for an option or an argument that has been declared.
+  void Suggest(const std::string& name, Suggester values);
+  std::vector<std::string> SuggestionsFor(const CLI::Option* option) const;
+
  private:
   CLI::App& app_;
   Options& options_;
+  std::map<const CLI::Option*, Suggester> suggesters_;
 };
 
 }  // namespace covey::cli
