@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(Covey VERSION 0.1.0 LANGUAGES C CXX)
+project(Covey VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Parameter sweeps, tasks, actors and model servers, on one machine or a cluster")
 
 option(COVEY_BUILD_TESTS "Define the test targets" ${PROJECT_IS_TOP_LEVEL})
 option(COVEY_UNITY "Compile the files of a folder together, which halves the time to build or lint" ON)
@@ -15,6 +16,10 @@ add_subdirectory(head)
 add_subdirectory(worker)
 add_subdirectory(cli)
 add_subdirectory(sdk)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT COVEY_SANITIZE)
+  add_subdirectory(packaging)
+endif()
 
 if(COVEY_BUILD_TESTS)
   enable_testing()

@@ -1,6 +1,14 @@
 # The libraries that Covey uses. scripts/packages.txt names their Debian packages.
 
 find_package(PkgConfig REQUIRED)
+
+# pip may run in a conda environment that has its own protoc, OpenSSL and more. They must not be
+# mixed with the libraries beside gRPC.
+if(SKBUILD)
+  pkg_get_variable(grpc_prefix grpc++ prefix)
+  list(PREPEND CMAKE_PREFIX_PATH ${grpc_prefix})
+endif()
+
 find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
@@ -14,6 +22,10 @@ pkg_check_modules(JSONCPP REQUIRED IMPORTED_TARGET jsoncpp)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# The system's, unless pip or the user names another: the first on PATH may not see its packages.
+find_program(Python_EXECUTABLE python3 HINTS /usr/bin REQUIRED)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 # Static, so that the linker can route Boost's stack switches through common/fiber_sanitizers.cc.
 set(Boost_USE_STATIC_LIBS ON)
@@ -48,9 +60,20 @@ function(import_modules target)
   target_link_libraries(${target} INTERFACE "-Wl,--start-group,${group},--end-group")
 endfunction()
 
-import_modules(google_base MODULES
+set(google_base_modules
   protobuf re2 absl_btree absl_flat_hash_map absl_random_random absl_statusor absl_str_format
   absl_synchronization absl_time)
+import_modules(google_base MODULES ${google_base_modules})
 # Otherwise the order of a map depends on the processor's clock, and no simulation could be replayed.
 target_compile_definitions(google_base INTERFACE GOOGLE_PROTOBUF_NO_RDTSC)
 import_modules(google_grpc MODULES grpc++ protobuf LIBRARIES grpc++_reflection)
+
+# A wheel carries what it loads. The shared libarchive would bring libxml2 and 30 MB of ICU with it,
+# for formats that Covey does not read.
+find_library(LIBARCHIVE_ARCHIVE libarchive.a)
+if(SKBUILD AND LIBARCHIVE_ARCHIVE)
+  pkg_check_modules(ARCHIVE REQUIRED libarchive)
+  list(REMOVE_ITEM ARCHIVE_STATIC_LIBRARIES archive)
+  set_target_properties(LibArchive::LibArchive PROPERTIES
+    IMPORTED_LOCATION "${LIBARCHIVE_ARCHIVE}" INTERFACE_LINK_LIBRARIES "${ARCHIVE_STATIC_LIBRARIES}")
+endif()

@@ -75,3 +75,19 @@ install_tool() {
   ln -sf "../bin/$1" "$tools/exposed/$1"
   export PATH=$PATH:$tools/exposed
 }
+
+# Sets `wheel_builder` to a folder from which the system's Python can import scikit-build-core,
+# which Debian 12 lacks.
+install_wheel_builder() {
+  local tools=${XDG_CACHE_HOME:-$HOME/.cache}/covey-wheel-tools version
+  version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  wheel_builder=$tools/lib/python$version/site-packages
+  [[ ! -d $wheel_builder/scikit_build_core ]] || return 0
+  say "installing scikit-build-core in $tools"
+  if has micromamba; then
+    quietly micromamba create --yes --prefix "$tools" --channel conda-forge \
+      "python=$version" 'scikit-build-core>=1'
+  else
+    quietly "$python" -m pip install --target "$wheel_builder" 'scikit-build-core>=1'
+  fi
+}

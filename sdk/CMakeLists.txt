@@ -4,8 +4,9 @@ covey_library(sdk_client cpp/client DEPENDS common_trees)
 covey_library(covey_sdk cpp/covey DEPENDS sdk_client common_view)
 target_include_directories(covey_sdk PUBLIC cpp)
 target_compile_features(covey_sdk PUBLIC cxx_std_20)
-set_source_files_properties(cpp/covey/program.cc PROPERTIES
-  COMPILE_DEFINITIONS COVEY_BUILT_BINARY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/covey")
+target_compile_definitions(covey_sdk INTERFACE
+  COVEY_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/covey")
+add_library(Covey::covey ALIAS covey_sdk)
 
 # An interpreter cannot load a module that has a sanitizer, so such a build uses the optimised one.
 if(COVEY_SANITIZE)

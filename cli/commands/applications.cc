@@ -11,6 +11,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/reports.h"
+#include "common/installation.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -20,11 +21,11 @@ namespace {
 // Has Python import the package that was built with this program, and that package run this
 // program.
 void OfferOwnPackage() {
-  std::error_code error;
-  const fs::path program = fs::read_symlink("/proc/self/exe", error);
-  if (error) return;
+  const fs::path program = OwnProgram();
+  if (program.empty()) return;
   setenv("COVEY_BINARY", program.c_str(), 1);
   const fs::path folder = program.parent_path().parent_path() / "python";
+  std::error_code error;
   if (!fs::exists(folder / "covey/__init__.py", error)) return;
   const absl::string_view others = EnvironmentVariable("PYTHONPATH");
   setenv("PYTHONPATH", absl::StrCat(folder.native(), others.empty() ? "" : ":", others).c_str(), 1);
@@ -62,7 +63,8 @@ std::string FormatServingNow(const v1::ServeStatus& status) {
 
 absl::StatusOr<int> RunApplication(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(options.head));
-  std::vector<std::string> words = {options.python, "-m", "covey.serve", options.name};
+  std::vector<std::string> words = {PreferOwnEnvironment(options.python), "-m", "covey.serve",
+                                    options.name};
   words.insert(words.end(), options.arguments.begin(), options.arguments.end());
   words.insert(words.end(), options.passed_on.begin(), options.passed_on.end());
   words.push_back("--address=" + (address.empty() ? "local" : address));

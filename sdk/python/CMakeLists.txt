@@ -1,15 +1,13 @@
 # covey_python leaves the package in BUILD/python/covey: the module, and links to everything else.
 
 find_path(PYBIND11_INCLUDE_DIR pybind11/pybind11.h REQUIRED)
-pkg_check_modules(PYTHON REQUIRED python3)
-string(REPLACE "." "" python_tag "${PYTHON_VERSION}")
 
 set(package "${PROJECT_BINARY_DIR}/python/covey")
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 add_library(covey_python MODULE ${sources})
 target_include_directories(covey_python SYSTEM PRIVATE
-  ${PYTHON_INCLUDE_DIRS} "${PYBIND11_INCLUDE_DIR}")
+  ${Python_INCLUDE_DIRS} "${PYBIND11_INCLUDE_DIR}")
 compile_together(covey_python)
 target_compile_options(covey_python PRIVATE ${COVEY_WARNINGS})
 # With the standard library first, the linker takes no object from our archives, and with it Boost or
@@ -20,7 +18,7 @@ target_link_options(covey_python PRIVATE
 set_target_properties(covey_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${package}"
   PREFIX ""
-  OUTPUT_NAME "_native.cpython-${python_tag}-${CMAKE_LIBRARY_ARCHITECTURE}")
+  OUTPUT_NAME "_native.${Python_SOABI}")
 
 # The links are made anew whenever the set of files changes.
 file(GLOB_RECURSE old_links "${package}/*.py" "${package}/*.pyi")
@@ -34,15 +32,12 @@ foreach(file IN LISTS files)
   file(MAKE_DIRECTORY "${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/covey/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
-file(MAKE_DIRECTORY "${package}/bin")
-file(CREATE_LINK ../../../bin/covey "${package}/bin/covey" SYMBOLIC)
 
 # Otherwise the first driver, and then its template, would each spend 0.1 s compiling the package.
-find_program(PYTHON_PROGRAM python${PYTHON_VERSION} HINTS "${PYTHON_PREFIX}/bin" REQUIRED)
 list(TRANSFORM files PREPEND covey/)
 add_custom_command(
   OUTPUT bytecode.stamp
-  COMMAND "${PYTHON_PROGRAM}" -I -m compileall -q "${package}"
+  COMMAND "${Python_EXECUTABLE}" -I -m compileall -q "${package}"
   COMMAND "${CMAKE_COMMAND}" -E touch bytecode.stamp
   DEPENDS ${files}
   VERBATIM)

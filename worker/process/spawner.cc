@@ -16,6 +16,7 @@
 #include <absl/strings/strip.h>
 
 #include "common/check.h"
+#include "common/installation.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -86,13 +87,13 @@ absl::StatusOr<std::string> FindProgram(const std::string& name, const std::stri
                       is_file(name) ? "; for the file of that name here, write ./" + name : "");
 }
 
-const std::string& ChooseProgram(const internal::StartTree& start, const std::string& directory,
-                                 const std::vector<const char*>& environment) {
+std::string ChooseProgram(const internal::StartTree& start, const std::string& directory,
+                          const std::vector<const char*>& environment) {
   const std::string& name = start.program().args(0);
   if (start.fallback_program().empty()) return name;
   const absl::StatusOr<std::string> file = FindProgram(name, directory, environment);
   const bool exists = file.ok() && access(Resolve(directory, *file).c_str(), F_OK) == 0;
-  return exists ? name : start.fallback_program();
+  return exists ? name : PreferOwnEnvironment(start.fallback_program());
 }
 
 // Why the kernel would not run an executable file.
@@ -191,7 +192,7 @@ absl::StatusOr<pid_t> Spawner::Start(const internal::StartTree& start, std::vect
                .output = descriptors[0].get(),
                .template_socket = descriptors.size() > 1 ? descriptors[1].get() : -1,
                .mark = mark};
-  const std::string& name = ChooseProgram(start, child.directory, plan.environment);
+  const std::string name = ChooseProgram(start, child.directory, plan.environment);
   COVEY_ASSIGN_OR_RETURN(child.file, FindProgram(name, child.directory, plan.environment));
   plan.environment.push_back(nullptr);
   plan.file = child.file.c_str();

@@ -30,13 +30,20 @@
 #include "covey/options.h"
 #include "covey/ref.h"
 
+// The covey program that goes with this library. The CMake target Covey::covey says where it is.
+#ifndef COVEY_PROGRAM
+#define COVEY_PROGRAM "covey"
+#endif
+
 namespace covey::inline sdk {
 
 // The cluster.
 
 // Joins a cluster, or starts a private one. Call it first thing in main: workers run this same
-// program, with the same arguments, and there it never returns.
-absl::Status Init(int argc, char** argv, const InitOptions& options = {});
+// program, with the same arguments, and there it never returns. It needs the covey program:
+// $COVEY_BINARY, else `covey_program` if this host has that, else the one on PATH.
+absl::Status Init(int argc, char** argv, const InitOptions& options = {},
+                  const char* covey_program = COVEY_PROGRAM);
 
 // Ends all that this program has started, but for detached actors. It also happens at exit, and
 // when the program dies. Does nothing in a task or an actor.

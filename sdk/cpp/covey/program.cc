@@ -117,11 +117,11 @@ void TakeDriversName() {
   prctl(PR_SET_NAME, std::string(EnvironmentVariable(kNameVariable)).c_str());
 }
 
-std::string CoveyProgram() {
+std::string CoveyProgram(const char* usual) {
   if (const absl::string_view given = EnvironmentVariable("COVEY_BINARY"); !given.empty()) {
     return std::string(given);
   }
-  return access(COVEY_BUILT_BINARY, X_OK) == 0 ? COVEY_BUILT_BINARY : "covey";
+  return access(usual, X_OK) == 0 ? usual : "covey";
 }
 
 }  // namespace covey::inline sdk

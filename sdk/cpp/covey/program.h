@@ -65,7 +65,7 @@ std::string ProgramName();
 // In a template: takes the driver's name, in place of the "exe" that it may have been started as.
 void TakeDriversName();
 
-// $COVEY_BINARY, else the one that was built with this library, else the one on PATH.
-std::string CoveyProgram();
+// $COVEY_BINARY, else `usual` if it is there, else the one on PATH.
+std::string CoveyProgram(const char* usual);
 
 }  // namespace covey::inline sdk

@@ -102,10 +102,10 @@ absl::StatusOr<ResourceMap> CustomResources(const Amounts& custom) {
   return resources;
 }
 
-absl::StatusOr<client::ClusterChoice> ToChoice(const InitOptions& options) {
+absl::StatusOr<client::ClusterChoice> ToChoice(const InitOptions& options, const char* program) {
   client::ClusterChoice choice = {.address = options.address,
                                   .store_bytes = options.object_store_memory,
-                                  .program = CoveyProgram()};
+                                  .program = CoveyProgram(program)};
   COVEY_ASSIGN_OR_RETURN(choice.resources, CustomResources(options.resources));
   if (options.cpus) choice.resources[std::string(kCpu)] = *options.cpus;
   if (options.gpus) choice.resources[std::string(kGpu)] = *options.gpus;
@@ -138,7 +138,7 @@ absl::StatusOr<v1::ClusterStatus> AskForResources() {
 
 }  // namespace
 
-absl::Status Init(int argc, char** argv, const InitOptions& options) {
+absl::Status Init(int argc, char** argv, const InitOptions& options, const char* covey_program) {
   if (client::IsTemplate()) ServeCalls();
   Process& process = ThisProcess();
   if (process.is_fork) return ForkError();
@@ -147,7 +147,7 @@ absl::Status Init(int argc, char** argv, const InitOptions& options) {
   if (process.is_active) {
     return absl::FailedPreconditionError("Init has been called already; call Shutdown first");
   }
-  COVEY_ASSIGN_OR_RETURN(const client::ClusterChoice choice, ToChoice(options));
+  COVEY_ASSIGN_OR_RETURN(const client::ClusterChoice choice, ToChoice(options, covey_program));
   COVEY_ASSIGN_OR_RETURN(const internal::Job job, ToJob(options));
   COVEY_ASSIGN_OR_RETURN(std::shared_ptr<client::Client> client,
                          client::Client::Join(choice, job, {}));

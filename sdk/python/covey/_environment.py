@@ -256,11 +256,13 @@ def _environment_for(settings: Settings) -> Environment:
     # The template must import the driver's Covey and cloudpickle, wherever the driver found them.
     folders = [_errors.PACKAGE_FOLDER, *cloudpickle.__path__]
     homes = [os.path.dirname(folder) for folder in folders if not is_installed(folder)]
+    # An installed one may still be out of the worker's sight, as with pip's --user.
+    spares = [os.path.dirname(folder) for folder in folders if is_installed(folder)]
     is_pinned = settings.pins_modules and MODULES in settings.attachments
     pin = f" from covey._pinning import pin; pin({settings.shipped!a});" if is_pinned else ""
     # Imports leave little garbage, so looking for it would only slow the start.
     start = (
-        f"import gc, sys; gc.disable(); sys.path[:0] = {homes!a};{pin}"
+        f"import gc, sys; gc.disable(); sys.path = {homes!a} + sys.path + {spares!a};{pin}"
         " from covey._template import main; main()"
     )
     variables = settings.runtime_env.get("env_vars", {}) | {

@@ -159,8 +159,16 @@ def _join(options: _options.Options) -> None:
 
 
 def program() -> str:
-    """The covey program."""
-    return os.environ.get("COVEY_BINARY") or f"{_errors.PACKAGE_FOLDER}/bin/covey"
+    """The covey program that was built or installed with this package."""
+    if given := os.environ.get("COVEY_BINARY"):
+        return given
+    # The package is at most as deep as PREFIX/lib/python3/site-packages/covey.
+    prefix = os.path.realpath(_errors.PACKAGE_FOLDER)
+    for _ in range(4):
+        prefix = os.path.dirname(prefix)
+        if os.path.isfile(own := os.path.join(prefix, "bin/covey")):
+            return own
+    return "covey"
 
 
 def _print(reader: _native.OutputReader) -> None:
