@@ -10,8 +10,10 @@ covey_library(head_schedule schedule DEPENDS head_search)
 covey_library(head_tune tune DEPENDS head_cluster head_schedule head_spec)
 covey_library(head_runtime runtime DEPENDS head_cluster head_objects head_deadlock)
 covey_library(head_serve serve DEPENDS head_runtime)
-covey_library(head_core . DEPENDS head_tune head_serve)
+covey_library(head_autoscale autoscale DEPENDS head_runtime)
+covey_library(head_core . DEPENDS head_autoscale head_tune head_serve)
 
 # The shell.
 covey_library(head_store store DEPENDS head_tune SQLite::SQLite3 PkgConfig::ZSTD)
-covey_library(head_rpc rpc DEPENDS head_core head_store common_rpc)
+covey_library(head_providers providers DEPENDS head_spec)
+covey_library(head_rpc rpc DEPENDS head_core head_providers head_store common_rpc)

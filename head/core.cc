@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
+#include "head/autoscale/autoscaler.h"
 #include "head/cluster/cluster_status.h"
 #include "head/runtime/runtime.h"
 #include "head/serve/controller.h"
@@ -11,7 +12,8 @@
 namespace covey::head {
 
 Core::Core(const ClusterOptions& options, bool is_private, Instant now)
-    : cluster_(options, now, effects_),
+    : incarnation_(options.incarnation),
+      cluster_(options, now, effects_),
       runtime_(std::make_unique<Runtime>(cluster_, is_private, options.rows, effects_)),
       controller_(std::make_unique<Controller>(*runtime_, options.incarnation, effects_.log)),
       tune_{cluster_, runtime_->parents(), is_private} {
@@ -27,6 +29,25 @@ void Core::SetTime(Instant now, absl::Time date) {
 }
 
 ObjectDirectory& Core::objects() { return runtime_->context().objects; }
+
+void Core::StartAutoscaler(AutoscalerSettings settings) {
+  autoscaler_ = std::make_unique<NodeAutoscaler>(std::move(settings), incarnation_, cluster_,
+                                                 *runtime_, effects_.log);
+}
+
+ProviderCalls Core::TakeProviderCalls() {
+  return autoscaler_ ? autoscaler_->TakeCalls() : ProviderCalls();
+}
+
+void Core::OnStarted(const std::string& name, const absl::StatusOr<std::string>& handle) {
+  autoscaler_->fleet().OnStarted(name, handle);
+}
+
+void Core::OnStopped(const std::string& name, const absl::Status& status) {
+  autoscaler_->fleet().OnStopped(name, status);
+}
+
+void Core::OnSurvey(const absl::StatusOr<Survey>& survey) { autoscaler_->fleet().OnSurvey(survey); }
 
 void Core::Run(ExperimentKey key, ExperimentState state) {
   effects_.log.push_back(absl::StrCat(key.id, " is running"));
@@ -60,10 +81,11 @@ void Core::StopEverything() {
 
 Effects Core::Flush() {
   do {
+    if (autoscaler_) autoscaler_->Settle();
     runtime_->Settle();
     while (controller_->Settle()) runtime_->Settle();
     for (const auto& [folder, experiment] : experiments_) experiment->Settle();
-  } while (cluster_.Schedule());
+  } while (cluster_.Schedule() || (autoscaler_ && autoscaler_->Look(tune_.date)));
   runtime_->Flush(effects_.writes);
   cluster_.Flush();
   for (const auto& [folder, experiment] : experiments_) {
@@ -74,7 +96,11 @@ Effects Core::Flush() {
   return std::exchange(effects_, {});
 }
 
-v1::ClusterStatus Core::Describe() const { return DescribeCluster(cluster_); }
+v1::ClusterStatus Core::Describe() const {
+  v1::ClusterStatus status = DescribeCluster(cluster_);
+  if (autoscaler_) *status.mutable_autoscaler() = autoscaler_->Describe(tune_.date);
+  return status;
+}
 
 v1::ListActorsResponse Core::ListActors(const v1::ListActorsRequest& request) const {
   return runtime_->actors().List(request);
@@ -94,6 +120,7 @@ void Core::CheckInvariants() const {
   cluster_.CheckInvariants();
   runtime_->CheckInvariants();
   controller_->CheckInvariants();
+  if (autoscaler_) autoscaler_->CheckInvariants();
   for (const auto& [folder, experiment] : experiments_) experiment->CheckInvariants();
 }
 

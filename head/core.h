@@ -9,6 +9,7 @@
 #include "covey/v1/actors.pb.h"
 #include "covey/v1/cluster.pb.h"
 #include "covey/v1/serve.pb.h"
+#include "head/autoscale/provider.h"
 #include "head/cluster/cluster.h"
 #include "head/cluster/effects.h"
 #include "head/tune/experiment.h"
@@ -16,6 +17,7 @@
 namespace covey::head {
 
 class Controller;
+class NodeAutoscaler;
 class ObjectDirectory;
 class Runtime;
 
@@ -38,6 +40,17 @@ class Core {
 
   // Takes the events of the blobs on the head's disk.
   ObjectDirectory& objects();
+
+  // Call at most once, before the first Run. It takes up the launches of the previous head.
+  void StartAutoscaler(AutoscalerSettings settings);
+
+  // Call after each Flush, and make the calls only once its writes are stored.
+  ProviderCalls TakeProviderCalls();
+
+  // The provider's answers. After a start that has failed, the launch is stopped all the same.
+  void OnStarted(const std::string& name, const absl::StatusOr<std::string>& handle);
+  void OnStopped(const std::string& name, const absl::Status& status);
+  void OnSurvey(const absl::StatusOr<Survey>& survey);
 
   // Runs an experiment that is new, resumed, or left running by the previous head. It is in
   // `experiments` until the Flush that stores its end.
@@ -80,10 +93,12 @@ class Core {
   void CheckInvariants() const;
 
  private:
+  const uint64_t incarnation_;
   Effects effects_;
   Cluster cluster_;
   const std::unique_ptr<Runtime> runtime_;
   const std::unique_ptr<Controller> controller_;
+  std::unique_ptr<NodeAutoscaler> autoscaler_;
   TuneContext tune_;
   Experiments experiments_;
 };

@@ -98,6 +98,7 @@ std::vector<Site> SitesFor(const ResourceTable& table, const Request& request,
   std::vector<Site> sites;
   for (const Pool* pool : table.PoolsFor(request)) {
     if (request.scope.needs_cpu_node && pool->total.amounts.Get(kCpu) == 0) continue;
+    if (!table.Lasts(*pool, request.scope)) continue;
     std::optional<Room> room = room_of(*pool);
     if (!room) continue;
     room->amounts.Set(kCpu, std::max<int64_t>(0, room->amounts.Get(kCpu)));

@@ -18,6 +18,9 @@ constexpr Duration kReviewDelay = 50ms;
 // In one message: thousands of actors with their arguments would be too much for a link.
 constexpr size_t kBytesOfStarts = 1 << 20;
 
+// A century, which can be added to any Instant.
+constexpr int64_t kLongestLifeMs = std::chrono::milliseconds(std::chrono::years(100)).count();
+
 }  // namespace
 
 Cluster::Cluster(const ClusterOptions& options, Instant now, Effects& effects)
@@ -29,6 +32,11 @@ Cluster::Cluster(const ClusterOptions& options, Instant now, Effects& effects)
       members_ticked_(now - members_.TickInterval()) {
   table_.SetTime(now);
   for (const auto& [id, node] : members_.nodes()) Refresh(node);
+}
+
+void Cluster::SetSupplier(Supplier& supplier) {
+  supplier_ = &supplier;
+  scheduler_.SetSupplier(supplier);
 }
 
 // Events.
@@ -95,13 +103,17 @@ absl::StatusOr<NodeId> Cluster::Drain(const std::string& name) {
     return absl::FailedPreconditionError(absl::StrCat(
         node->name(), " serves a driver and runs nothing; it leaves when that program ends"));
   }
-  // One that is lost drains if it returns.
-  node->told_to_drain = true;
-  if (!node->lost_reason) {
-    outboxes_[node->id()];
-    Refresh(*node);
-  }
+  Drain(node->id());
   return node->id();
+}
+
+void Cluster::Drain(NodeId id) {
+  Node& node = *members_.Find(id);
+  // One that is lost drains if it returns.
+  node.told_to_drain = true;
+  if (node.lost_reason) return;
+  outboxes_[id];
+  Refresh(node);
 }
 
 void Cluster::LoseAllNodes() {
@@ -149,6 +161,10 @@ void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
   if (node.told_to_drain && !node.draining) outboxes_[node.id()];
   node.memory_shortage = heartbeat.memory_shortage();
   node.stored_bytes = heartbeat.stored_bytes();
+  if (heartbeat.has_milliseconds_left()) {
+    const int64_t left = std::clamp<int64_t>(heartbeat.milliseconds_left(), 0, kLongestLifeMs);
+    node.end = now() + std::chrono::milliseconds(left);
+  }
   node.has_superseded_work = false;
   absl::flat_hash_set<uint64_t> known(heartbeat.ended().begin(), heartbeat.ended().end());
   for (const uint64_t id : heartbeat.running()) {
@@ -162,6 +178,7 @@ void Cluster::Reconcile(Node& node, const internal::Heartbeat& heartbeat) {
 
   const Pool* pool = table_.FindNode(node.id());
   if (!pool) return;
+  table_.SetEnd(node.id(), node.end);
   for (const LeaseId lease : table_.LeasesOn(*pool)) {
     if (known.contains(Raw(lease)) || table_.FindBundle(lease)) continue;
     if (const Run& run = runs_.at(lease); !run.may_start_again) {
@@ -183,6 +200,7 @@ void Cluster::Refresh(const Node& node) {
   if (pool ? closed_reason == pool->closed_reason : node.has_superseded_work) return;
   if (!pool) {
     table_.AddNode(node.id(), node.name(), Resources::FromProto(node.record.info().total()));
+    table_.SetEnd(node.id(), node.end);
   } else if (const bool leaves = node.draining || node.told_to_drain;
              leaves || !node.memory_shortage.empty()) {
     reclaimer_.Vacate(*pool);
@@ -190,6 +208,7 @@ void Cluster::Refresh(const Node& node) {
     TellReclaimed();
   }
   table_.SetClosed(node.id(), std::move(closed_reason));
+  if (supplier_) supplier_->OnNodeChanged(node.id());
   scheduler_.MarkChanged();
 }
 
@@ -207,6 +226,7 @@ void Cluster::StopReservers(const Pool& node) {
 void Cluster::OnNodeLost(const Node& node) {
   const std::string why = absl::StrCat(node.name(), " was lost: ", *node.lost_reason);
   listener_->OnNodeLost(node.id(), why);
+  if (supplier_) supplier_->OnNodeChanged(node.id());
   if (const Pool* pool = table_.FindNode(node.id())) {
     for (const LeaseId lease : table_.LeasesOn(*pool)) Lose(lease, why);
     table_.RemoveNode(node.id());

@@ -55,6 +55,12 @@ class Cluster {
   // Call before the first event.
   void SetListener(Listener& listener) { listener_ = &listener; }
 
+  // Call before the first event, if at all. `supplier` must last for as long as there are events.
+  void SetSupplier(Supplier& supplier);
+
+  // Something that the cluster cannot see has changed what the supplier would say.
+  void OnOutlookChanged() { scheduler_.MarkChanged(); }
+
   // Call before each event.
   void SetTime(Instant now);
 
@@ -75,6 +81,9 @@ class Cluster {
 
   // See covey.v1.Cluster.Drain. It only starts that, and is safe to repeat.
   absl::StatusOr<NodeId> Drain(const std::string& name);
+
+  // The same for a node that is among the members.
+  void Drain(NodeId id);
 
   // For a head that ends together with its workers.
   void LoseAllNodes();
@@ -184,6 +193,7 @@ class Cluster {
 
   Instant shell_time_;
   Listener* listener_ = nullptr;
+  Supplier* supplier_ = nullptr;
   Membership members_;
   ResourceTable table_;
   OwnershipTree tree_;

@@ -114,12 +114,18 @@ v1::Node DescribeNode(const Cluster& cluster, const Node& node) {
   described.set_host(info.host());
   described.set_pid(info.pid());
   described.set_address(info.address());
+  described.set_launch(info.launch());
+  described.set_release(info.release());
   described.set_state_reason(node.lost_reason.value_or(node.ClosedReason()));
   if (node.lost_reason || (!pool && !info.for_driver())) {
     described.set_state(v1::Node::LOST);
     return described;
   }
   described.set_state(described.state_reason().empty() ? v1::Node::READY : v1::Node::UNAVAILABLE);
+  if (node.end != kNever) {
+    described.set_seconds_left(
+        std::max(0.0, std::chrono::duration<double>(node.end - cluster.now()).count()));
+  }
   const Resources total = pool ? pool->total.amounts : Resources();
   *described.mutable_total() = WithKeysOf(total, total);
   *described.mutable_available() = WithKeysOf(total, pool ? pool->Available() : total);
@@ -130,6 +136,7 @@ v1::Node DescribeNode(const Cluster& cluster, const Node& node) {
 
 v1::ClusterStatus DescribeCluster(const Cluster& cluster) {
   v1::ClusterStatus status;
+  status.set_release(COVEY_VERSION);
   *status.mutable_cluster() = TotalResources(cluster);
   *status.mutable_available() = AvailableResources(cluster);
 

@@ -47,6 +47,7 @@ std::string ExplainBusy(const std::string& resource, const Request& request,
   Resources free;
   for (const Pool* pool : table.PoolsFor(request)) {
     if (!CouldServe(*pool, request) || !table.FindNode(pool->node)->closed_reason.empty()) continue;
+    if (!table.Lasts(*pool, request.scope)) continue;
     // A trial's reservation is a part of its node.
     if (pool->bundle == LeaseId{} || request.scope.group != OwnerId{}) total += pool->total.amounts;
     free += pool->Available();
@@ -147,6 +148,9 @@ std::string Explain(const Refusal& refusal, const Request& request, const Resour
     case Refusal::Kind::kTooLarge:
       return request.bundles.empty() ? ExplainTooLarge(refusal, request, table)
                                      : ExplainBundlesTooLarge(request, table);
+    case Refusal::Kind::kExpiring:
+      return absl::StrCat("may run for its timeout of ", FormatDuration(request.scope.duration),
+                          ", but no node that fits has that much of its time limit left");
     case Refusal::Kind::kClosed:
       return absl::StrCat("waits for a node: ", node->name, " is large enough, but ",
                           node->closed_reason);
@@ -162,6 +166,20 @@ std::string Explain(const Refusal& refusal, const Request& request, const Resour
                           tree.Label(refusal.reserved_for), ", whose turn it is");
   }
   return "";
+}
+
+std::string ExplainTimeout(Outlook outlook, Duration timeout) {
+  if (outlook == Outlook::kHopeless || IsWorthWaiting(outlook)) return "";
+  if (outlook == Outlook::kStalled) {
+    return "; it gives up once launches have failed for " + FormatDuration(timeout);
+  }
+  return "; it fails unless a worker that fits joins within " + FormatDuration(timeout);
+}
+
+const char* AdviseOnSupply(Outlook outlook) {
+  if (outlook == Outlook::kStalled) return "Mend that, or start a worker with `covey worker`";
+  if (outlook != Outlook::kHopeless) return nullptr;
+  return "Ask for less, or give the autoscaler a node type that fits";
 }
 
 }  // namespace covey::head

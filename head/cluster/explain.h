@@ -14,4 +14,10 @@ namespace covey::head {
 std::string Explain(const Refusal& refusal, const Request& request, const ResourceTable& table,
                     const OwnershipTree& tree);
 
+// What follows that for a request that needs another node: "; it fails unless ...", or nothing.
+std::string ExplainTimeout(Outlook outlook, Duration timeout);
+
+// The way out once it has failed, as a sentence without its full stop. Null with no such outlook.
+const char* AdviseOnSupply(Outlook outlook);
+
 }  // namespace covey::head

@@ -8,6 +8,7 @@
 #include "common/check.h"
 #include "common/object_id.h"
 #include "common/protocol.h"
+#include "common/release.h"
 #include "common/resources.h"
 #include "common/text.h"
 
@@ -27,9 +28,7 @@ absl::Status CheckHello(const internal::WorkerMessage& message) {
   const internal::Hello& hello = message.hello();
   if (hello.protocol_version() != kProtocolVersion) {
     return absl::FailedPreconditionError(
-        absl::StrFormat("the worker speaks protocol %d and the head (Covey %s) speaks %d; run the "
-                        "same release on both",
-                        hello.protocol_version(), COVEY_VERSION, kProtocolVersion));
+        "it " + DescribeMismatch(hello.protocol_version(), hello.node().release(), "the head"));
   }
   const Resources total = Resources::FromProto(hello.node().total());
   COVEY_RETURN_IF_ERROR(Resources::FromMap(total.ToMap()).status());
@@ -76,8 +75,13 @@ absl::StatusOr<Node*> Membership::Receive(LinkId link, const internal::WorkerMes
   if (known == links_.end()) {
     // A link that the head has given up may deliver a little more before it closes.
     if (!message.has_hello()) return nullptr;
-    COVEY_RETURN_IF_ERROR(CheckHello(message));
-    Greet(link, message.hello().node());
+    const internal::NodeInfo& info = message.hello().node();
+    if (absl::Status refusal = CheckHello(message); !refusal.ok()) {
+      effects_.log.push_back(absl::StrFormat("refused a worker from %s (pid %d): %s", info.host(),
+                                             info.pid(), refusal.message()));
+      return refusal;
+    }
+    Greet(link, info);
   }
 
   Node& node = nodes_.at(links_.at(link).node);
@@ -107,6 +111,7 @@ void Membership::Greet(LinkId link, const internal::NodeInfo& info) {
   }
   if (is_new || node.lost_reason) {
     node.lost_reason.reset();
+    node.fell_silent = false;
     node.stream = ReliableStream(++last_session_);
     node.record.set_membership(last_session_);
     *effects_.writes.add_nodes()->mutable_node() = node.record;
@@ -169,6 +174,7 @@ std::vector<Node*> Membership::Tick(Instant now) {
     if (node.lost_reason) continue;
     if (now - node.last_heard >= node_timeout_) {
       Lose(node, absl::StrCat("it was silent for ", FormatDuration(node_timeout_)));
+      node.fell_silent = true;
       changed.push_back(&node);
       continue;
     }

@@ -29,8 +29,14 @@ struct Node {
   // As of its last heartbeat.
   int64_t stored_bytes = 0;
 
+  // When its time limit has it drain.
+  Instant end = kNever;
+
   // Set while it is lost.
   std::optional<std::string> lost_reason;
+
+  // It is lost only because nothing has been heard of it.
+  bool fell_silent = false;
 
   // How often to try a port that has not answered yet.
   int probes_left = 0;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "head/cluster/resource_table.h"
+#include "head/cluster/supplier.h"
 
 namespace covey::head {
 
@@ -29,7 +30,7 @@ struct Reservation {
 // What stands in the way in the pool that comes nearest to giving a request.
 struct Refusal {
   // From the farthest to the nearest.
-  enum class Kind { kNoNodes, kTooLarge, kClosed, kCrowded, kBusy, kLent, kReserved };
+  enum class Kind { kNoNodes, kTooLarge, kExpiring, kClosed, kCrowded, kBusy, kLent, kReserved };
 
   Kind kind = Kind::kNoNodes;
   NodeId node{};
@@ -41,8 +42,17 @@ struct Refusal {
   // For kReserved.
   OwnerId reserved_for{};
 
+  // The scheduler sets it if another node is needed.
+  Outlook outlook = Outlook::kUnknown;
+
   // Whether waiting for the present nodes is of no use.
-  bool needs_another_node() const { return kind <= Kind::kTooLarge; }
+  bool needs_another_node() const { return kind <= Kind::kExpiring; }
+
+  // Whether a request that needs another node is to fail. Duration::max() is no timeout at all.
+  bool IsFinal(Duration waited, Duration timeout) const {
+    if (outlook == Outlook::kHopeless) return timeout != Duration::max();
+    return !IsWorthWaiting(outlook) && waited >= timeout;
+  }
 };
 
 // One allocation for each of the request's bundles, or its only one.

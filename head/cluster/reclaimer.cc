@@ -79,7 +79,7 @@ void Reclaimer::Feed(const Scheduler::Line& line) {
   std::vector<const Pool*> pools = table_.PoolsFor(request);
   std::erase_if(pools, [&](const Pool* pool) {
     return !table_.FindNode(pool->node)->closed_reason.empty() ||
-           !pool->total.Fits(request.amounts);
+           !pool->total.Fits(request.amounts) || !table_.Lasts(*pool, request.scope);
   });
   // Reclaiming may reorder the queue.
   std::vector<OwnerId> tenants;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/clock.h"
 #include "common/ids.h"
 #include "common/resources.h"
 
@@ -36,6 +37,9 @@ struct Scope {
 
   // Not to these nodes, unless no other could ever hold it.
   std::vector<NodeId> shunned;
+
+  // A trial's timeout: only to a node that has at least this long until it drains.
+  Duration duration{};
 
   bool operator==(const Scope&) const = default;
 };

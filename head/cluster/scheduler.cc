@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include <absl/strings/str_cat.h>
+
 #include "common/check.h"
 #include "head/cluster/explain.h"
 
@@ -288,7 +290,11 @@ Scheduler::Refused Scheduler::Refuse(Line& line, Refusal refusal, bool may_reser
   if (!line.refused_since || line.needs_another_node != refusal.needs_another_node()) {
     line.refused_since = table_.now();
     line.needs_another_node = refusal.needs_another_node();
+  } else if (line.excused_at) {
+    *line.refused_since += table_.now() - *line.excused_at;
   }
+  if (line.needs_another_node) refusal.outlook = OutlookFor(request);
+  line.excused_at = IsWorthWaiting(refusal.outlook) ? std::optional(table_.now()) : std::nullopt;
   line.reserved.clear();
   if (refusal.kind >= Refusal::Kind::kBusy) {
     hungry_.push_back(&line);
@@ -321,6 +327,11 @@ std::string Scheduler::WaitReason(OwnerId id, const OwnershipTree& tree) const {
     const Placement placed = Place(table_, *line.request, binding);
     const Refusal* refusal = std::get_if<Refusal>(&placed);
     line.explanation = refusal ? Explain(*refusal, *line.request, table_, tree) : "";
+    const Outlook outlook = refusal ? OutlookFor(*line.request) : Outlook::kUnknown;
+    if (outlook > Outlook::kHopeless ||
+        (outlook == Outlook::kHopeless && refusal->needs_another_node())) {
+      absl::StrAppend(&line.explanation, "; ", supplier_->ExplainOutlook(*line.request));
+    }
   }
   return line.explanation;
 }

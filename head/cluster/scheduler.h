@@ -47,6 +47,9 @@ class Scheduler {
     std::optional<Instant> refused_since;
     bool needs_another_node = false;
 
+    // When it was last refused, if its outlook was worth waiting then.
+    std::optional<Instant> excused_at;
+
     // Good while `explained_at` is the scheduler's count of changes.
     mutable std::string explanation;
     mutable uint64_t explained_at = 0;
@@ -65,6 +68,12 @@ class Scheduler {
 
   // `table` must outlive this.
   explicit Scheduler(const ResourceTable& table) : table_(table) {}
+
+  // `supplier` must last for as long as there are rounds.
+  void SetSupplier(const Supplier& supplier) { supplier_ = &supplier; }
+  Outlook OutlookFor(const Request& request) const {
+    return supplier_ ? supplier_->OutlookFor(request) : Outlook::kUnknown;
+  }
 
   // Tenants go by their owners' ids.
   void Add(OwnerId id, Tenant& tenant, OwnerId account, Request request);
@@ -103,6 +112,9 @@ class Scheduler {
   // The lines that the last round refused for what others hold, foremost first. Good until the
   // next change.
   const std::vector<const Line*>& hungry() const { return hungry_; }
+
+  // The lines whose queues are not empty, by number.
+  const absl::btree_map<uint64_t, Line*>& waiting() const { return waiting_; }
 
   // Whether `waiter`, once it and its account hold `gain` and `account_gain` more, would come
   // before `holder` without `loss`.
@@ -157,11 +169,11 @@ class Scheduler {
   Refused Refuse(Line& line, Refusal refusal, bool may_reserve);
 
   const ResourceTable& table_;
+  const Supplier* supplier_ = nullptr;
   absl::node_hash_map<OwnerId, Seat> seats_;
   absl::node_hash_map<std::pair<OwnerId, Request>, Line> lines_;
   absl::flat_hash_map<OwnerId, Resources> accounts_;
 
-  // The lines whose queues are not empty, by number.
   absl::btree_map<uint64_t, Line*> waiting_;
   std::vector<const Line*> hungry_;
 

@@ -36,6 +36,9 @@ class Tenant {
   // below, the tenant must tell Cluster::Reconsider.
   virtual size_t Wants() const = 0;
 
+  // While it wants something: how many grants it could use at once, if the cluster had the room.
+  virtual size_t Backlog() const { return Wants(); }
+
   // Why it does not get that, in a whole sentence. Empty if nothing waits.
   virtual std::string WaitReason() const = 0;
 
@@ -43,7 +46,8 @@ class Tenant {
   virtual Work OnGranted(LeaseId lease, const Allocation& allocation, const std::string& node) = 0;
 
   // It is next among equal requests, and cannot have that now. It is asked again whenever something
-  // changes, and at every tick. `waited` starts again when needs_another_node changes.
+  // changes, and at every tick. `waited` starts again when needs_another_node changes, and leaves
+  // out the time for which the outlook was worth waiting.
   virtual void OnRefused(const Refusal& refusal, Duration waited) = 0;
 
   // Each report once, in order. After one with an exit, the lease is gone. The report is

@@ -175,6 +175,18 @@ void ObjectDirectory::EndRecovery() {
   EndFlushedLosses();
 }
 
+bool ObjectDirectory::DependsOn(NodeId node, absl::FunctionRef<bool(NodeId)> stays) const {
+  const auto member = members_.find(node);
+  if (member == members_.end()) return false;
+  const auto is_safe = [&](const internal::Peer& copy) { return stays(NodeId{copy.node()}); };
+  return !member->second.asked.empty() || absl::c_any_of(member->second.kept, [&](ObjectId id) {
+    const Record& record = records_.at(id);
+    if (!record.value) return true;
+    return record.value->has_blob() && !record.stored &&
+           absl::c_none_of(record.value->blob().copies(), is_safe);
+  });
+}
+
 ObjectDirectory::Member& ObjectDirectory::MemberOf(NodeId node) {
   const auto [entry, is_new] = members_.try_emplace(node);
   if (is_new) entry->second.holder = {Holder::Kind::kNode, {node, ++last_stay_}};

@@ -11,6 +11,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "common/holder_sets.h"
@@ -102,6 +103,9 @@ class ObjectDirectory {
   // Every recorded node has synced or is lost. What a lost one held was never said, so recovery
   // lasts until the others have flushed.
   void EndRecovery();
+
+  // Whether the node is making an object, or has one of which no node that `stays` has a copy.
+  bool DependsOn(NodeId node, absl::FunctionRef<bool(NodeId)> stays) const;
 
   size_t size() const { return records_.size(); }
 

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "head/cluster/arrange.h"
 #include "head/cluster/cluster_status.h"
+#include "head/cluster/explain.h"
 
 namespace covey::head {
 namespace {
@@ -82,12 +83,12 @@ std::string Claim::WaitReason() const {
   const std::string reason = context_.cluster.WaitReason(owner_);
   if (reason.empty()) return "";
   if (!unplaceable_) return absl::StrCat(Title(), " ", reason);
-  return absl::StrCat(Title(), " ", reason, "; it fails unless a worker that fits joins within ",
-                      FormatDuration(PlacementTimeout()));
+  return absl::StrCat(Title(), " ", reason, ExplainTimeout(outlook_, PlacementTimeout()));
 }
 
 void Claim::OnRefused(const Refusal& refusal, Duration waited) {
   if (std::exchange(unplaceable_, refusal.needs_another_node()) != unplaceable_) notified_ = false;
+  if (std::exchange(outlook_, refusal.outlook) != outlook_) notified_ = false;
   const Request& request = context_.cluster.scheduler().RequestOf(owner_);
   if (!unplaceable_) {
     if (notified_ || waited < kQuietWhileBusy) return;
@@ -99,14 +100,16 @@ void Claim::OnRefused(const Refusal& refusal, Duration waited) {
     }
     return;
   }
-  if (waited < PlacementTimeout()) {
-    if (waited >= kQuietWithoutNode) Notify(true);
+  if (!refusal.IsFinal(waited, PlacementTimeout())) {
+    if (waited >= kQuietWithoutNode || outlook_ != Outlook::kUnknown) Notify(true);
     return;
   }
 
   const char* advice = "Ask for less, or add a worker that fits";
   if (request.scope.node != NodeId{} && !request.scope.soft) {
     advice = "Choose another node, or make the choice soft";
+  } else if (const char* on_supply = AdviseOnSupply(outlook_)) {
+    advice = on_supply;
   } else if (refusal.kind == Refusal::Kind::kNoNodes) {
     advice = "Start one with `covey worker`";
   } else if (context_.is_private) {
@@ -122,6 +125,7 @@ void Claim::Notify(bool unplaceable) {
   std::string topic = absl::StrCat(unplaceable ? "no node for " : "no room for ",
                                    context_.cluster.tree().Find(owner_)->name.kind, " with ",
                                    FormatResources(request.amounts.ToMap()));
+  if (outlook_ == Outlook::kStalled) topic += ", and launches fail";
   context_.jobs.Notify(JobId{origin().job().id()}, std::move(topic), [&] { return WaitReason(); });
 }
 
@@ -130,6 +134,7 @@ std::optional<Starved> Claim::Starves(const DeadlockDetector::Leases& stuck) con
   const Request& request = context_.cluster.scheduler().RequestOf(owner_);
   std::vector<Site> sites = SitesFor(table, request, [](const Pool& pool) { return pool.total; });
   if (!Arrange(request, sites)) return std::nullopt;
+  if (context_.cluster.scheduler().OutlookFor(request) == Outlook::kComing) return std::nullopt;
 
   const auto take = [&](const Allocation& kept) {
     const auto is_needed = [&](const auto& entry) { return request.amounts.Get(entry.first) > 0; };

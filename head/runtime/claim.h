@@ -88,8 +88,10 @@ class Claim : public Tenant {
   Parent parent_;
   std::string parent_label_;
 
-  // Whether it was last refused because no node fits, and whether its driver has been told.
+  // Whether it was last refused because no node fits, with what outlook, and whether its driver has
+  // been told.
   bool unplaceable_ = false;
+  Outlook outlook_ = Outlook::kUnknown;
   bool notified_ = false;
 };
 

@@ -86,6 +86,8 @@ class Demands::Queue final : public Occupant {
     return wanted_ <= leases_.size() ? 0 : wanted_ - leases_.size();
   }
 
+  size_t Backlog() const override { return std::max<size_t>(Wants(), waiting_); }
+
   std::string WaitReason() const override {
     if (wanted_ <= leases_.size()) return waiting_ > 0 ? WhyCutOff() : "";
     std::string reason = returns_ >= kMostReturns
@@ -263,6 +265,11 @@ void Demands::OnNodeLost(NodeId node, const std::string& why) {
        ++open) {
     context_.cluster.EndOwner(open->second->owner(), true, "lost their caller when " + why);
   }
+}
+
+bool Demands::HasAnyOf(NodeId caller) const {
+  const auto first = open_.lower_bound({caller, 0});
+  return first != open_.end() && first->first.first == caller;
 }
 
 std::optional<Starved> Demands::Starves(NodeId node, uint64_t number,

@@ -28,6 +28,9 @@ class Demands {
   // Kills the leases that it had demanded.
   void OnNodeLost(NodeId node, const std::string& why);
 
+  // Whether tasks that were called on the node wait or run.
+  bool HasAnyOf(NodeId caller) const;
+
   // See DeadlockDetector::Listener.
   std::optional<Starved> Starves(NodeId node, uint64_t number,
                                  const DeadlockDetector::Leases& stuck) const;

@@ -28,6 +28,8 @@ class Jobs final : public Parents {
 
   void OnNodeLost(NodeId node, const std::string& why);
 
+  bool HasDriverOn(NodeId node) const { return !AtHome(node).empty(); }
+
   // Parents.
   void AddLife(LeaseId lease, Parent parent) override { lives_[lease] = parent; }
   void RemoveLife(LeaseId lease) override { lives_.erase(lease); }

@@ -52,6 +52,8 @@ void Runtime::Restore(const std::vector<internal::RuntimeRow>& rows, Effects& ef
       objects_.Restore(ObjectId::Of(record.object().id()), record.object().value());
     } else if (record.has_serving()) {
       service_records_.push_back(std::move(*record.mutable_serving()));
+    } else if (record.has_autoscaler()) {
+      autoscaler_records_.push_back(std::move(*record.mutable_autoscaler()));
     } else if (record.has_tasks()) {
       task_leases.push_back(std::move(record));
     } else if (record.has_actor() || record.has_group()) {
@@ -90,6 +92,17 @@ void Runtime::RestorePending(bool orphans_too) {
   }
   cluster_.Settle();
   if (orphans_too && unsynced_.empty()) objects_.EndRecovery();
+}
+
+std::string Runtime::WhyNeeded(NodeId node) const {
+  if (recovering()) return "is kept until all workers have reported to the new head";
+  if (jobs_.HasDriverOn(node)) return "has a driver attached";
+  if (demands_.HasAnyOf(node)) return "has called tasks that are not done";
+  const auto stays = [&](NodeId id) {
+    const Node* other = cluster_.members().FindLive(id);
+    return other && id != node && !other->draining && !other->told_to_drain;
+  };
+  return objects_.DependsOn(node, stays) ? "has the only copy of an object" : "";
 }
 
 // What workers say.

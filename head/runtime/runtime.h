@@ -31,6 +31,13 @@ class Runtime final : private Cluster::Listener,
   // Some recorded node has yet to say again what it knows.
   bool recovering() const { return !unsynced_.empty(); }
 
+  // Each RuntimeRecord.autoscaler of the previous head. Their rows stay, whether taken or not.
+  std::vector<std::string> TakeAutoscalerRecords() { return std::move(autoscaler_records_); }
+
+  // What besides its leases would be lost with the node, reading on from its name. Empty if
+  // nothing.
+  std::string WhyNeeded(NodeId node) const;
+
   RuntimeContext& context() { return context_; }
   Parents& parents() { return jobs_; }
   Actors& actors() { return actors_; }
@@ -86,6 +93,7 @@ class Runtime final : private Cluster::Listener,
   // Records that are not taken up yet. Whatever one needs comes before it.
   std::vector<internal::RuntimeRecord> unrestored_;
   std::vector<std::string> service_records_;
+  std::vector<std::string> autoscaler_records_;
 
   // The recorded nodes that have yet to say again what they know, and the actors that have been
   // watched meanwhile and whose creation may be among that.

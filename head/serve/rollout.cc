@@ -82,7 +82,9 @@ std::optional<Rollout::Finding> Rollout::FindMisfit() {
   }
   const size_t count = replicas.size();
   // Of a single replica that fits no node, the runtime has the better account.
-  if (count <= 1 || CouldHold(cluster, std::move(replicas))) {
+  const std::optional<Outlook> shortfall =
+      count <= 1 ? std::nullopt : FindShortfall(cluster, std::move(replicas));
+  if (!shortfall) {
     misfit_since_.reset();
     return std::nullopt;
   }
@@ -103,8 +105,9 @@ std::optional<Rollout::Finding> Rollout::FindMisfit() {
                    FormatResources(cluster.table().Total().ToMap()));
   if (!misfit_since_) misfit_since_ = context_.now;
   const Duration timeout = context_.is_private() ? Duration() : PlacementTimeoutOf(record_.job());
-  if (context_.now - *misfit_since_ >= timeout) {
+  if (context_.now - *misfit_since_ >= timeout || shortfall == Outlook::kHopeless) {
     const char* more = context_.is_private() ? "start the cluster with more" : "add a worker";
+    if (shortfall == Outlook::kHopeless) more = "let the autoscaler have more or larger nodes";
     return Finding{Finding::kFail,
                    absl::StrCat(what, ". Ask for fewer or smaller replicas, or ", more), blocked};
   }

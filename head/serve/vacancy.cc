@@ -45,6 +45,7 @@ std::vector<LeaseId> InTheWay(const Cluster& cluster, Site site, const Resources
 bool HasProspects(const Cluster& cluster, const Actor& waiter,
                   const std::vector<LeaseId>& leaving) {
   const Request& request = cluster.scheduler().RequestOf(waiter.owner());
+  if (cluster.scheduler().OutlookFor(request) == Outlook::kComing) return true;
   return absl::c_any_of(Prospects(cluster, request, leaving),
                         [&](const Site& site) { return site.room.Fits(request.amounts); });
 }
@@ -61,12 +62,16 @@ std::optional<LeaseId> FirstInTheWay(const Cluster& cluster, const Actor& waiter
   return fewest.empty() ? std::nullopt : std::optional(fewest.front());
 }
 
-bool CouldHold(const Cluster& cluster, std::vector<Resources> replicas) {
+std::optional<Outlook> FindShortfall(const Cluster& cluster, std::vector<Resources> replicas) {
   Request request = {.bundles = std::move(replicas)};
   std::erase(request.bundles, Resources());
   for (const Resources& amounts : request.bundles) request.amounts += amounts;
   const auto total = [](const Pool& pool) { return pool.total; };
-  return request.bundles.empty() || Arrange(request, SitesFor(cluster.table(), request, total));
+  if (request.bundles.empty() || Arrange(request, SitesFor(cluster.table(), request, total))) {
+    return std::nullopt;
+  }
+  const Outlook outlook = cluster.scheduler().OutlookFor(request);
+  return IsWorthWaiting(outlook) ? std::nullopt : std::optional(outlook);
 }
 
 }  // namespace covey::head

@@ -41,8 +41,10 @@ class Berths::Lane final : public Tenant {
  public:
   Lane(Berths& berths, Needs needs) : berths_(berths), needs_(std::move(needs)) {
     if (berths_.owner_has_ended()) return;
-    Request request = {
-        .is_command = berths_.is_command_, .strategy = StrategyOf(needs_), .depth = berths_.depth_};
+    Request request = {.is_command = berths_.is_command_,
+                       .strategy = StrategyOf(needs_),
+                       .scope = {.duration = berths_.timeout_},
+                       .depth = berths_.depth_};
     for (const Resources& bundle : needs_.bundles) request.amounts += bundle;
     if (needs_.bundles.size() > 1) {
       request.bundles = needs_.bundles;
@@ -83,12 +85,20 @@ class Berths::Lane final : public Tenant {
   const absl::btree_set<Turn>& queue() const { return queue_; }
   size_t new_trials() const { return new_trials_; }
   bool unplaceable() const { return unplaceable_; }
+  Outlook outlook() const { return outlook_; }
   bool unused() const { return queue_.empty() && leases_ == 0; }
   std::string ClusterReason() const { return cluster().WaitReason(owner_); }
 
   // Tenant.
   size_t Wants() const override { return berths_.open_ && !queue_.empty() ? 1 : 0; }
   std::string WaitReason() const override { return ""; }
+
+  // The trials to come are taken to have the needs of those that wait, in the same proportions.
+  size_t Backlog() const override {
+    if (queue_.empty()) return 0;
+    return std::max<size_t>(1,
+                            berths_.listener_.CountStartable() * queue_.size() / berths_.queued());
+  }
 
   Work OnGranted(LeaseId lease, const Allocation& allocation, const std::string& node) override {
     ++leases_;
@@ -117,6 +127,7 @@ class Berths::Lane final : public Tenant {
 
   void OnRefused(const Refusal& refusal, Duration waited) override {
     unplaceable_ = refusal.needs_another_node();
+    outlook_ = refusal.outlook;
     berths_.listener_.OnRefused(queue_.begin()->trial, refusal, waited,
                                 [this] { return ClusterReason(); });
   }
@@ -149,8 +160,9 @@ class Berths::Lane final : public Tenant {
   size_t new_trials_ = 0;
   size_t leases_ = 0;
 
-  // It was last refused because no node is large enough.
+  // It was last refused because no node is large enough, and with what outlook.
   bool unplaceable_ = false;
+  Outlook outlook_ = Outlook::kUnknown;
 
   // The cluster grants an attempt's leases one after another.
   Berth placing_;
@@ -162,7 +174,8 @@ Berths::Berths(TuneContext& context, Listener& listener, const std::string& id,
     : context_(context),
       listener_(listener),
       is_command_(!record.has_program()),
-      depth_(record.program().origin().depth()) {
+      depth_(record.program().origin().depth()),
+      timeout_(FromProto(record.experiment().timeout())) {
   const std::optional<Parent> parent =
       is_command_ ? Parent() : context_.parents.ParentOf(record.program().origin());
   if (!parent) return;
@@ -194,7 +207,9 @@ void Berths::Unqueue(int64_t trial) {
 
 size_t Berths::new_and_placeable() const {
   size_t count = 0;
-  for (const auto& lane : lanes_) count += lane->unplaceable() ? 0 : lane->new_trials();
+  for (const auto& lane : lanes_) {
+    if (!lane->unplaceable() || lane->outlook() > Outlook::kHopeless) count += lane->new_trials();
+  }
   return count;
 }
 
@@ -210,7 +225,8 @@ Berths::Wait Berths::FirstWait(bool only_unplaceable) const {
     if (!first || *lane->queue().begin() < *first->queue().begin()) first = lane.get();
   }
   if (!first) return {};
-  return {first->queue().begin()->trial, first->ClusterReason(), first->unplaceable()};
+  return {first->queue().begin()->trial, first->ClusterReason(), first->unplaceable(),
+          first->outlook()};
 }
 
 // Attempts.

@@ -61,6 +61,9 @@ class Berths final : private Tenant {
 
     virtual std::string WaitReason() const = 0;
 
+    // How many more trials could start now if there were room, whether or not they have points yet.
+    virtual size_t CountStartable() const = 0;
+
    protected:
     ~Listener() = default;
   };
@@ -81,7 +84,7 @@ class Berths final : private Tenant {
   bool IsQueued(int64_t trial) const { return queued_.contains(trial); }
   size_t queued() const { return queued_.size(); }
 
-  // Those of Rank::kNew that some node could hold.
+  // Those of Rank::kNew that some node could hold, or one that is to come.
   size_t new_and_placeable() const;
 
   // Whether more trials may start now.
@@ -105,6 +108,7 @@ class Berths final : private Tenant {
     int64_t trial = 0;
     std::string reason;
     bool needs_another_node = false;
+    Outlook outlook = Outlook::kUnknown;
   };
   Wait FirstWait(bool only_unplaceable = false) const;
 
@@ -157,6 +161,7 @@ class Berths final : private Tenant {
   Listener& listener_;
   const bool is_command_;
   const uint32_t depth_;
+  const Duration timeout_;
   OwnerId owner_{};
   bool open_ = false;
 

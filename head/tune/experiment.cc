@@ -1,10 +1,13 @@
 #include "head/tune/experiment.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
 #include "common/check.h"
 #include "common/text.h"
+#include "head/cluster/explain.h"
 #include "head/tune/why.h"
 
 namespace covey::head {
@@ -16,6 +19,9 @@ constexpr size_t kPreparedAhead = 8;
 
 // Trials that fit no node wait side by side, each in a queue of its own, up to this many.
 constexpr size_t kMostQueued = 1000;
+
+// Stands for the points of a search that has no end, and is more than any cluster runs at once.
+constexpr int64_t kEndlessPoints = 1'000'000'000;
 
 absl::Duration TimeBudget(const v1::Experiment& experiment) {
   return absl::FromChrono(FromProto(experiment.time_budget()));
@@ -43,6 +49,19 @@ Experiment::Experiment(ExperimentKey key, ExperimentState state, TuneContext& co
 bool Experiment::AtParallelLimit() const {
   return batch_is_full_ ||
          (spec().has_parallel() && std::cmp_greater_equal(berths_.running(), spec().parallel()));
+}
+
+size_t Experiment::CountStartable() const {
+  int64_t count = 0;
+  if (!points_.ended() && !points_.needs_a_result()) {
+    count = kEndlessPoints;
+    if (spec().has_trials()) count = std::min(count, spec().trials() - state_.last_trial);
+    if (berths_.IsQueued(next_id())) --count;
+  }
+  count += static_cast<int64_t>(berths_.queued());
+  const auto running = static_cast<int64_t>(berths_.running());
+  if (spec().has_parallel()) count = std::min(count, spec().parallel() - running);
+  return std::max<int64_t>(0, count);
 }
 
 bool Experiment::WantsAnotherPoint() const {
@@ -106,7 +125,7 @@ void Experiment::OnRefused(int64_t trial, const Refusal& refusal, Duration waite
     return Advance();
   }
   if (!refusal.needs_another_node()) return;
-  if (waited < PlacementTimeout()) return Supply();
+  if (!refusal.IsFinal(waited, PlacementTimeout())) return Supply();
 
   v1::TrialError error;
   error.set_kind(v1::TrialError::UNPLACEABLE);
@@ -115,7 +134,10 @@ void Experiment::OnRefused(int64_t trial, const Refusal& refusal, Duration waite
       AdviseOnPlacement(refusal, context_.cluster.table(), spec(), context_.is_private)));
   berths_.Unqueue(trial);
   Record& record = RecordOf(trial);
-  if (!record.bundles().empty() && refusal.kind != Refusal::Kind::kNoNodes) {
+  const bool is_its_size = refusal.outlook == Outlook::kUnknown
+                               ? refusal.kind == Refusal::Kind::kTooLarge
+                               : refusal.outlook == Outlook::kHopeless;
+  if (!record.bundles().empty() && is_its_size) {
     trials_.Fail(record, std::move(error));
     return Advance();
   }
@@ -348,8 +370,7 @@ std::string Experiment::Explain(const Berths::Wait& wait) const {
   std::string reason = absl::StrCat("trial ", wait.trial, " ", wait.reason);
   if (!wait.needs_another_node) return reason;
   if (spec().waits_for_nodes()) return reason + "; it waits for one to join";
-  return absl::StrCat(reason, "; it fails unless a worker that fits joins within ",
-                      FormatDuration(PlacementTimeout()));
+  return reason + ExplainTimeout(wait.outlook, PlacementTimeout());
 }
 
 const v1::Trial* Experiment::FindTrial(LeaseId lease) const {

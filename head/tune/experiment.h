@@ -62,6 +62,7 @@ class Experiment final : private Berths::Listener {
                  absl::FunctionRef<std::string()> reason) override;
   void OnOwnerEnded(const std::string& why) override;
   std::string WaitReason() const override;
+  size_t CountStartable() const override;
 
   const v1::Experiment& spec() const { return state_.spec(); }
   bool running() const { return state_.progress.state() == v1::ExperimentStatus::RUNNING; }

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/text.h"
+#include "head/cluster/explain.h"
 
 namespace covey::head {
 
@@ -49,7 +50,11 @@ std::string WhyTrial(const v1::ExperimentStatus& status, int64_t id, const v1::T
 
 std::string AdviseOnPlacement(const Refusal& refusal, const ResourceTable& table,
                               const v1::Experiment& experiment, bool is_private) {
+  if (const char* advice = AdviseOnSupply(refusal.outlook)) return advice;
   if (refusal.kind == Refusal::Kind::kNoNodes) return "Start one with `covey worker`";
+  if (refusal.kind == Refusal::Kind::kExpiring) {
+    return "Lower `timeout`, or run it on a worker with a longer time limit";
+  }
   const std::string& resource = refusal.resource;
   if (!resource.empty() && table.Total().Get(resource) == 0) {
     return "Ask for none, or run it on a worker that offers " + resource;

@@ -26,8 +26,12 @@ class MembershipTest : public ::testing::Test {
 TEST_F(MembershipTest, AWorkerOfAnotherProtocolIsRefused) {
   internal::WorkerMessage hello = Hello(1);
   hello.mutable_hello()->set_protocol_version(kProtocolVersion + 1);
-  EXPECT_THAT(members_.Receive(LinkId{1}, hello, {}).status().ToString(),
-              ::testing::HasSubstr("run the same release on both"));
+  hello.mutable_hello()->mutable_node()->set_release("9.1.0");
+  const auto names_both = ::testing::AllOf(::testing::HasSubstr("it runs Covey 9.1.0 "),
+                                           ::testing::HasSubstr("head runs Covey " COVEY_VERSION),
+                                           ::testing::HasSubstr("run the same release on both"));
+  EXPECT_THAT(members_.Receive(LinkId{1}, hello, {}).status().ToString(), names_both);
+  EXPECT_THAT(effects_.log, ::testing::ElementsAre(names_both));
   EXPECT_TRUE(members_.nodes().empty());
 }
 
