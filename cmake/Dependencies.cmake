@@ -1,5 +1,14 @@
 # The libraries that Covey uses. scripts/packages.txt names their Debian packages.
 
+file(STRINGS "${PROJECT_SOURCE_DIR}/scripts/packages.txt" build_packages REGEX "^build ")
+list(TRANSFORM build_packages REPLACE "^build +([^ |]+).*" "\\1")
+
+# pip shows this only if the build fails, and its user may have no checkout.
+if(SKBUILD)
+  list(JOIN build_packages " " names)
+  message(NOTICE "If something is not found below, then on Debian: apt install ${names}")
+endif()
+
 find_package(PkgConfig REQUIRED)
 
 # pip may run in a conda environment that has its own protoc, OpenSSL and more. They must not be
@@ -67,13 +76,3 @@ import_modules(google_base MODULES ${google_base_modules})
 # Otherwise the order of a map depends on the processor's clock, and no simulation could be replayed.
 target_compile_definitions(google_base INTERFACE GOOGLE_PROTOBUF_NO_RDTSC)
 import_modules(google_grpc MODULES grpc++ protobuf LIBRARIES grpc++_reflection)
-
-# A wheel carries what it loads. The shared libarchive would bring libxml2 and 30 MB of ICU with it,
-# for formats that Covey does not read.
-find_library(LIBARCHIVE_ARCHIVE libarchive.a)
-if(SKBUILD AND LIBARCHIVE_ARCHIVE)
-  pkg_check_modules(ARCHIVE REQUIRED libarchive)
-  list(REMOVE_ITEM ARCHIVE_STATIC_LIBRARIES archive)
-  set_target_properties(LibArchive::LibArchive PROPERTIES
-    IMPORTED_LOCATION "${LIBARCHIVE_ARCHIVE}" INTERFACE_LINK_LIBRARIES "${ARCHIVE_STATIC_LIBRARIES}")
-endif()

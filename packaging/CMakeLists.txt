@@ -30,9 +30,8 @@ endfunction()
 # The licences of the libraries that are compiled in, as Debian has them. The dashboard's files
 # carry their own.
 function(install_notices folder)
-  file(STRINGS "${PROJECT_SOURCE_DIR}/scripts/packages.txt" rows REGEX "^build .* header:")
-  string(REGEX MATCHALL "[a-z0-9.+-]+-dev" packages "${rows}")
-  foreach(package IN LISTS packages)
+  list(FILTER build_packages INCLUDE REGEX "^(lib|pybind)")
+  foreach(package IN LISTS build_packages)
     string(REGEX REPLACE "-dev$" ".txt" name "${package}")
     install(FILES "/usr/share/doc/${package}/copyright"
       DESTINATION "${folder}" RENAME "${name}" COMPONENT common OPTIONAL)

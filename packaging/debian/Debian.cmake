@@ -16,6 +16,7 @@ math(EXPR next_minor "${Python_VERSION_MINOR} + 1")
 list(JOIN sdk_packages ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
   "adduser, python3 (>= 3.${Python_VERSION_MINOR}~), python3 (<< 3.${next_minor}), python3-cloudpickle")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-starlette)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 set(CPACK_GENERATOR DEB)
