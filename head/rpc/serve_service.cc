@@ -15,10 +15,10 @@ constexpr Duration kDeletionCheckInterval = std::chrono::seconds(1);
 
 absl::Status ShuttingDown() { return absl::UnavailableError("the head is shutting down"); }
 
-bool HasWorker(const v1::ClusterStatus& status) {
-  return std::ranges::any_of(status.nodes(), [](const v1::Node& node) {
-    return !node.for_driver() && node.state() != v1::Node::LOST;
-  });
+bool HasOrGetsWorker(const v1::ClusterStatus& status) {
+  return status.has_autoscaler() || std::ranges::any_of(status.nodes(), [](const v1::Node& node) {
+           return !node.for_driver() && node.state() != v1::Node::LOST;
+         });
 }
 
 std::string WhyNotDeployed(const v1::ExperimentStatus& status,
@@ -48,7 +48,7 @@ void ServeService::HandleOn(Server& server) {
 absl::StatusOr<v1::ApplicationStatus> ServeService::OnRun(v1::RunApplicationRequest& request) {
   if (request.name().empty()) request.set_name("default");
   COVEY_ASSIGN_OR_RETURN(v1::SubmitRequest deployer, MakeDeployer(request));
-  if (!HasWorker(shell_.core().Describe())) {
+  if (!HasOrGetsWorker(shell_.core().Describe())) {
     return absl::FailedPreconditionError(
         "there is no worker to import the application on; start one with `covey worker`");
   }

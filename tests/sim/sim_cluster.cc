@@ -21,11 +21,21 @@ SimCluster::SimCluster(const Options& options)
   for (int i = 0; i < options.nodes; ++i) AddNode({{"CPU", options.cpus}, {"GPU", options.gpus}});
 }
 
-int SimCluster::AddNode(const Amounts& resources) {
+void SimCluster::After(Duration delay, std::function<void()> act) {
+  acts_.emplace(now_ + delay, std::move(act));
+}
+
+void SimCluster::AnswerHead(Duration delay, std::function<void(head::Core&)> event) {
+  answers_.emplace(now_ + delay, std::move(event));
+}
+
+int SimCluster::AddNode(const Amounts& resources, const std::string& launch,
+                        std::optional<Duration> time_limit) {
   const int index = static_cast<int>(hosts_.size());
   const Resources total = *Resources::FromMap(ResourceMap(resources.begin(), resources.end()));
   internal::NodeInfo node;
   node.set_id(index + 1);
+  node.set_launch(launch);
   *node.mutable_total() = total.ToProto();
   for (int gpu = 0; gpu < total.Get(kGpu) / kWhole; ++gpu) node.add_gpus(absl::StrCat("GPU-", gpu));
   node.set_address(absl::StrCat("host", index, ":1"));
@@ -38,6 +48,8 @@ int SimCluster::AddNode(const Amounts& resources) {
   host.number = index;
   host.worker = std::make_unique<SimWorker>(index, node, run, static_cast<HeadServices&>(*this),
                                             programs_, now_, has_blob);
+  host.is_launched = !launch.empty();
+  if (time_limit) host.worker->core().DrainAt(now_ + *time_limit);
   Settle();
   return index;
 }
@@ -140,8 +152,7 @@ void SimCluster::LoseHead() {
   writes_left_.reset();
   unwritten_.reset();
   spare_blobs_.clear();
-  searches_.clear();
-  probes_.clear();
+  answers_.clear();
   for (Host& host : hosts_) CloseLink(host);
   closed_links_.clear();
 }
@@ -169,6 +180,7 @@ void SimCluster::StartHead() {
   }
   head_ = std::make_unique<head::Core>(options, options_.is_private, now_);
   last_head_tick_ = {};
+  if (autoscaler) Head().StartAutoscaler(*autoscaler);
   std::erase_if(disk_.blobs, [&](BlobId blob) { return !Head().objects().HasFile(blob); });
   Head().objects().ForgetFilesBut(disk_.blobs);
   for (const auto& [name, folder] : disk_.folders) {
@@ -236,13 +248,8 @@ bool SimCluster::StepHead() {
       head_->CheckInvariants();
     }
   }
-  while (!probes_.empty() && probes_.begin()->first <= now_) {
-    const auto [node, accepted] = probes_.extract(probes_.begin()).mapped();
-    cluster.OnProbed(node, accepted);
-  }
-  while (!searches_.empty() && searches_.begin()->first <= now_) {
-    const head::SearchJob job = std::move(searches_.extract(searches_.begin()).mapped());
-    head_->OnSuggested(job, job.run());
+  while (!answers_.empty() && answers_.begin()->first <= now_) {
+    answers_.extract(answers_.begin()).mapped()(*head_);
   }
   if (unwritten_ && disk_is_full_) return false;
   return FlushHead();
@@ -253,9 +260,11 @@ bool SimCluster::FlushHead() {
   head::Effects effects = is_late ? *std::exchange(unwritten_, {}) : head_->Flush();
   head_->CheckInvariants();
   for (head::SearchJob& job : head_->TakeSearches()) {
-    searches_.emplace(now_ + kSearchTime, std::move(job));
+    AnswerHead(kSearchTime,
+               [job = std::move(job)](head::Core& head) { head.OnSuggested(job, job.run()); });
   }
   if (!is_late) spare_blobs_ = head_->objects().TakeSpareFiles();
+  if (!is_late) provider_calls_ = head_->TakeProviderCalls();
   if (!spare_blobs_.empty()) effects.writes.set_sync_rows(true);
   if (disk_is_full_ && effects.writes.ByteSizeLong() > 0) {
     unwritten_ = std::move(effects);
@@ -280,9 +289,11 @@ bool SimCluster::FlushHead() {
   for (const auto& [node, address] : effects.probes) {
     const Host& host = hosts_[Raw(node) - 1];
     if (!IsInReach(host.number)) continue;
-    probes_.emplace(latency ? now_ + latency() : now_,
-                    std::pair(node, host.worker && !options_.ports_are_blocked));
+    const bool accepted = host.worker && !options_.ports_are_blocked;
+    AnswerHead(latency ? latency() : Duration(),
+               [id = node, accepted](head::Core& head) { head.cluster().OnProbed(id, accepted); });
   }
+  if (on_provider_calls) on_provider_calls(std::exchange(provider_calls_, {}));
   return is_late || !effects.sends.empty() || !effects.closes.empty() || !effects.probes.empty();
 }
 
@@ -354,8 +365,8 @@ void SimCluster::Settle() {
 
 Instant SimCluster::NextEvent() const {
   Instant next = HeadRuns() ? NextHeadTick() : kNever;
-  if (HeadRuns() && !searches_.empty()) next = std::min(next, searches_.begin()->first);
-  if (HeadRuns() && !probes_.empty()) next = std::min(next, probes_.begin()->first);
+  if (HeadRuns() && !answers_.empty()) next = std::min(next, answers_.begin()->first);
+  if (!acts_.empty()) next = std::min(next, acts_.begin()->first);
   for (const Host& host : hosts_) {
     if (HeadRuns()) next = std::min(next, host.up.NextArrival());
     if (!host.worker || host.frozen) continue;
@@ -369,6 +380,7 @@ Instant SimCluster::NextEvent() const {
 void SimCluster::RunFor(Duration duration) {
   for (const Instant end = now_ + duration; now_ < end; Settle()) {
     now_ = std::max(now_, std::min(end, NextEvent()));
+    while (!acts_.empty() && acts_.begin()->first <= now_) acts_.extract(acts_.begin()).mapped()();
   }
 }
 

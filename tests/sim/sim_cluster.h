@@ -63,6 +63,14 @@ class SimCluster final : HeadServices {
   // Asked after each commit of the head.
   std::function<bool()> dies_before_sending;
 
+  // For the next head, and who is given its calls: see SimProvider.
+  std::optional<head::AutoscalerSettings> autoscaler;
+  std::function<void(const head::ProviderCalls&)> on_provider_calls;
+
+  // Calls `act` after `delay`; or gives the head an event then, unless it has died meanwhile.
+  void After(Duration delay, std::function<void()> act);
+  void AnswerHead(Duration delay, std::function<void(head::Core&)> event);
+
   // Starts a program that makes calls.
   void StartDriver(int node, const Body& main);
   void KillDrivers(int node);
@@ -95,7 +103,9 @@ class SimCluster final : HeadServices {
                       const Body& body);
   void ResumeFunction(const std::string& name, const Body& body);
 
-  int AddNode(const Amounts& resources);
+  int AddNode(const Amounts& resources, const std::string& launch = "",
+              std::optional<Duration> time_limit = std::nullopt);
+  bool IsLaunched(int node) const { return hosts_[node].is_launched; }
   void KillNode(int node);
   void DrainNode(int node);
 
@@ -185,6 +195,7 @@ class SimCluster final : HeadServices {
   struct Host {
     int number = 0;
     std::unique_ptr<SimWorker> worker;  // Null once it is dead.
+    bool is_launched = false;
     bool frozen = false;
     Instant next_connect;
 
@@ -245,14 +256,15 @@ class SimCluster final : HeadServices {
   bool disk_is_full_ = false;
   std::optional<head::Effects> unwritten_;
   std::vector<BlobId> spare_blobs_;
+  head::ProviderCalls provider_calls_;
   Duration date_shift_{};
 
   // A fault that strikes in the middle of Settle leaves the rest to that.
   bool settling_ = false;
 
   // By when each is done.
-  std::multimap<Instant, head::SearchJob> searches_;
-  std::multimap<Instant, std::pair<NodeId, bool>> probes_;
+  std::multimap<Instant, std::function<void(head::Core&)>> answers_;
+  std::multimap<Instant, std::function<void()>> acts_;
 
   bool head_frozen_ = false;
   Instant last_head_tick_;

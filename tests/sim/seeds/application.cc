@@ -194,7 +194,7 @@ class Application final : public Work {
   }
 
   void Fetch() {
-    const std::optional<int> node = scene_.AnyNode();
+    const std::optional<int> node = scene_.AnyStandingNode();
     if (!node) return;
     const int64_t number = ++last_request_;
     const auto client = std::make_shared<int>(serving_);

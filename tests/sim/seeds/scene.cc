@@ -30,7 +30,8 @@ Works RandomWorks(Scene& scene) {
 void LookAtHead(Scene& scene, const Works& works) {
   const v1::ClusterStatus status = scene.cluster.Describe();
   for (const v1::Node& node : status.nodes()) {
-    SIM_REQUIRE(scene.harmed || node.state() != v1::Node::LOST,
+    const bool was_given_back = !node.launch().empty();
+    SIM_REQUIRE(scene.harmed || was_given_back || node.state() != v1::Node::LOST,
                 "a live node was taken for dead: ", node.DebugString());
   }
   const v1::ListActorsResponse listed = scene.cluster.head().ListActors({});
@@ -43,8 +44,10 @@ void LookAtHead(Scene& scene, const Works& works) {
 }
 
 // In words. Empty if nothing is left, and every live node takes work.
-std::string WhatIsLeft(const SimCluster& cluster) {
+std::string WhatIsLeft(const Scene& scene) {
+  const SimCluster& cluster = scene.cluster;
   std::string left = cluster.Leftovers();
+  if (scene.provider && !scene.provider->jobs().empty()) left += "launches are not stopped; ";
   if (cluster.Processes() > 0) left += "processes run; ";
   if (cluster.Available() != cluster.Total()) left += "resources are held; ";
   const v1::ClusterStatus status = cluster.Describe();
@@ -85,6 +88,30 @@ Scene::Scene(uint64_t seed, Trace& trace)
     trace_.OnMessage(cluster.now(), from, to, message);
   };
   for (int nodes = 2 + Below(3); nodes > 0; --nodes) AddNode(nodes % 2 == 0 ? "east" : "west");
+  if (seed % 4 == 3) AddProvider();
+}
+
+// Its nodes are drained almost as soon as they are idle, which must cost nothing.
+void Scene::AddProvider() {
+  Note("there is an autoscaler");
+  head::AutoscalerSettings settings = {.provider = "sim",
+                                       .max_nodes = 1 + Below(3),
+                                       .idle_timeout = UpTo(5s),
+                                       .launch_timeout = 30s};
+  for (const char* side : {"east", "west"}) {
+    settings.types.push_back(TypeOf(side, {{"CPU", 3}, {"GPU", 1}, {side, 1}}, 2));
+  }
+  if (OneIn(2)) settings.survey_interval = 1s;
+  provider.emplace(cluster, settings).fate = [this](const head::LaunchKey& key) {
+    Note(absl::StrCat(key.name, " is launched"));
+    const bool fails = OneIn(8);
+    return SimProvider::Fate{.call_time = UpTo(3s),
+                             .queue_time = UpTo(5s),
+                             .boot_time = UpTo(3s),
+                             .error = fails ? "it has failed" : "",
+                             .is_made = !fails || OneIn(2),
+                             .death = OneIn(10) ? "it has died" : ""};
+  };
 }
 
 Duration Scene::UpTo(Duration longest) {
@@ -95,21 +122,25 @@ Duration Scene::UpTo(Duration longest) {
 void Scene::AddNode(const char* side) {
   const int cpus = 2 + Below(2);
   Note(absl::StrCat(NameOf(cluster.nodes()), " starts, with ", cpus, " CPUs, in the ", side));
-  sides_.push_back(side);
+  sides_[cluster.nodes()] = side;
   cluster.AddNode({{"CPU", cpus}, {"GPU", 1}, {side, 1}});
 }
 
-std::optional<int> Scene::AnyNode() {
+void Scene::AddNodeLike(int node) {
+  if (!cluster.IsLaunched(node)) AddNode(sides_.at(node));
+}
+
+std::optional<int> Scene::AnyNode(bool launched_too) {
   std::vector<int> live;
   for (int node = 0; node < cluster.nodes(); ++node) {
-    if (cluster.world(node)) live.push_back(node);
+    if (cluster.world(node) && (launched_too || !cluster.IsLaunched(node))) live.push_back(node);
   }
   return live.empty() ? std::nullopt : std::optional(live[Below(live.size())]);
 }
 
 Driver Scene::StartDriver(const Body& main) {
   const auto life = std::make_shared<bool>();
-  const std::optional<int> node = AnyNode();
+  const std::optional<int> node = AnyStandingNode();
   if (!node) return {};
   Note("its driver starts on " + NameOf(*node));
   Driver driver;
@@ -166,8 +197,8 @@ void RunSeed(uint64_t seed, Trace& trace) {
     SIM_REQUIRE(cluster.now() < limit, "work hangs: ", DescribeAll(cluster, works));
     step();
   }
-  for (const Instant limit = cluster.now() + kTimeToCleanUp; !WhatIsLeft(cluster).empty();) {
-    SIM_REQUIRE(cluster.now() < limit, "something leaks: ", WhatIsLeft(cluster), "\n",
+  for (const Instant limit = cluster.now() + kTimeToCleanUp; !WhatIsLeft(scene).empty();) {
+    SIM_REQUIRE(cluster.now() < limit, "something leaks: ", WhatIsLeft(scene), "\n",
                 DescribeAll(cluster, works));
     step();
   }

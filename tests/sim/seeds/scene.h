@@ -11,7 +11,7 @@
 
 #include "common/check.h"
 #include "tests/sim/seeds/trace.h"
-#include "tests/sim/sim_cluster.h"
+#include "tests/sim/sim_provider.h"
 
 // Ends the run with a message in pieces, which are evaluated only then.
 #define SIM_REQUIRE(condition, ...) \
@@ -49,11 +49,12 @@ class Scene {
 
   void Note(const std::string& text) { trace_.Note(cluster.now(), text); }
 
-  // It offers the same one of the resources "east" and "west".
-  void AddNodeLike(int node) { AddNode(sides_[node]); }
+  // It offers the same one of the resources "east" and "west". A launch is left to the autoscaler.
+  void AddNodeLike(int node);
 
-  // A live one, if there is any.
-  std::optional<int> AnyNode();
+  // A live one, if there is any; or such a one that was not launched, where users can count on it.
+  std::optional<int> AnyNode(bool launched_too = true);
+  std::optional<int> AnyStandingNode() { return AnyNode(false); }
 
   // On any node.
   Driver StartDriver(const Body& main);
@@ -67,6 +68,9 @@ class Scene {
   void EndLook();
 
   SimCluster cluster;
+
+  // In some seeds.
+  std::optional<SimProvider> provider;
 
   // Call it when the head has told a user that something is done, which is the worst time for it
   // to fail.
@@ -91,7 +95,9 @@ class Scene {
  private:
   void AddNode(const char* side);
 
-  std::vector<const char*> sides_;
+  void AddProvider();
+
+  std::map<int, const char*> sides_;
   std::mt19937_64 random_;
   Trace& trace_;
 
