@@ -127,7 +127,7 @@ export class Canvas {
 
   #axis(side: "x" | "y"): uPlot.Axis {
     const length = (): number => (side === "x" ? this.#scene.width : this.#scene.height) - 30;
-    const ticks = () => this.#scene[side].ticks(Math.max(2, length() / PIXELS_PER_TICK[side]));
+    const ticks = () => this.#scene[side].ticks(Math.max(3, length() / PIXELS_PER_TICK[side]));
     const widthOf = (labels: string[]): number => Math.max(4, ...labels.map((l) => l.length)) * 7;
     return {
       font: this.#scene.colours.font,

@@ -4,6 +4,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Axis } from "../model/axis";
 import { type Mark, type Point, nearest, placeMark } from "../model/marks";
+import { useDeferred } from "../parts/deferred";
 import { useSize } from "../parts/size";
 import { Canvas } from "./canvas";
 import { palette } from "./palette";
@@ -34,8 +35,9 @@ export function Plot({ figure, label, describe, onPick }: Props): VNode {
   const [zoom, setZoom] = useState<{ x: Axis; y: Axis } | undefined>(undefined);
   const [pointer, setPointer] = useState<Point | undefined>(undefined);
 
-  const { marks } = figure;
-  const { x, y } = zoom ?? figure;
+  const shown = useDeferred(figure);
+  const { marks } = shown;
+  const { x, y } = zoom ?? shown;
   const places = useMemo(() => marks.map((mark) => placeMark(mark, x, y)), [marks, x, y]);
   const axes = useRef({ x, y });
   axes.current = { x, y };

@@ -79,9 +79,6 @@ export function formatResources(resources: Resources): string {
 /** "DEPLOY_FAILED" is "deploy failed". */
 export const enumLabel = (name: string): string => name.toLowerCase().replaceAll("_", " ");
 
-/** Upper-cases the start of one of the head's messages. */
-export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
-
 export function shorten(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most - 1)}…` : text;
 }

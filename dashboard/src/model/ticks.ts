@@ -22,7 +22,7 @@ export function logTicks(min: number, max: number, count: number): number[] {
   const stride = Math.ceil(1 / (perDecade * 1.3));
   return multiples(Math.floor(low), high, stride)
     .flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)))
-    .filter((value) => value >= min * (1 - 1e-9) && value <= max * (1 + 1e-9));
+    .filter((value) => value / min >= 1 - 1e-9 && value / max <= 1 + 1e-9);
 }
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];

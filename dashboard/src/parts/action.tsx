@@ -2,7 +2,6 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { sentence } from "../model/format";
 import { Notice } from "./basics";
 
 export interface Action {
@@ -20,7 +19,7 @@ export function useAction(): Action {
       setState({ isBusy: true });
       work().then(
         () => setState({ isBusy: false }),
-        (error: Error) => setState({ isBusy: false, error: sentence(error.message) }),
+        (error: Error) => setState({ isBusy: false, error: error.message }),
       );
     },
   };

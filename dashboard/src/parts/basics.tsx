@@ -3,7 +3,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useId, useState } from "preact/hooks";
 import { NoAnswer } from "../data/client";
-import { enumLabel, formatCount, sentence } from "../model/format";
+import { enumLabel, formatCount } from "../model/format";
 
 interface Parent {
   children?: ComponentChildren;
@@ -65,9 +65,7 @@ export function Notice({ tone, children }: Parent & { tone: Tone }): VNode | nul
 
 /** A head that does not answer has one notice for the whole page. */
 export function Failure({ error }: { error: Error | undefined }): VNode {
-  return (
-    <Notice tone="bad">{error && !(error instanceof NoAnswer) && sentence(error.message)}</Notice>
-  );
+  return <Notice tone="bad">{error && !(error instanceof NoAnswer) && error.message}</Notice>;
 }
 
 export const Empty = ({ children }: Parent): VNode => <p class="empty">{children}</p>;

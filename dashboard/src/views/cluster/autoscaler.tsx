@@ -2,14 +2,14 @@
 
 import type { VNode } from "preact";
 import type { AutoscalerStatus } from "../../api_types";
-import { formatResources, formatSeconds, plural, sentence } from "../../model/format";
+import { formatResources, formatSeconds, plural } from "../../model/format";
 import { Badge, Card, Notice, Table, useFirst } from "../../parts/basics";
 
 export function Autoscaler({ status }: { status: AutoscalerStatus }): VNode {
   const [launches, more] = useFirst(status.launches, 20);
   return (
     <Card title="Autoscaler" note={status.provider}>
-      <Notice tone="bad">{sentence(status.error)}</Notice>
+      <Notice tone="bad">{status.error}</Notice>
       <Table headings={["Type", "Each offers", "Nodes", "Bounds", "Last failure"]}>
         {status.types.map((type) => (
           <tr key={type.name}>

@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { amendRoute } from "../../data/location";
-import { formatCount, resourceLabel, sentence } from "../../model/format";
+import { formatCount, resourceLabel } from "../../model/format";
 import { type Branch, waitsOf } from "../../model/owners";
 import { Card, useFirst } from "../../parts/basics";
 import { OwnerName } from "./holders";
@@ -19,7 +19,7 @@ export function Waiting(props: { branches: Branch[]; resources: string[] }): VNo
             <div>
               <OwnerName branch={first} />
               {count > 1 && <span class="note"> and {formatCount(count - 1)} more</span>}
-              <p>{sentence(reason)}</p>
+              <p>{reason}</p>
             </div>
             {props.resources
               .filter((name) => reason.split(/[\s,;:.()]+/).includes(name))

@@ -12,6 +12,7 @@ import type { Mark } from "../../model/marks";
 import { withChoice } from "../../model/query";
 import { FILTERED_OUT, records, sampleRows } from "../../model/ranking";
 import { Card, Switch, useFirst } from "../../parts/basics";
+import { useDeferred } from "../../parts/deferred";
 import { TrialTip, dotsOf, lookOf } from "./looks";
 import { type Study, selectRow } from "./study";
 
@@ -59,7 +60,8 @@ export function BestSoFar({ study }: { study: Study }): VNode {
 // More lines would be slow to draw, and would show no more.
 const [BEST_LINES, OTHER_LINES, FILTERED_LINES] = [200, 800, 300];
 
-export function Coordinates({ study }: { study: Study }): VNode | null {
+export function Coordinates(props: { study: Study }): VNode | null {
+  const study = useDeferred(props.study);
   const { ranking, matches, terms, selected } = study;
   const drawn = useMemo(() => {
     const rows = sampleRows(ranking, matches.mask, BEST_LINES, OTHER_LINES);

@@ -83,7 +83,7 @@ async function loadCurves(source: Source, study: Study, held: Held = new Map()):
 /** Needs a ranking, and another key for another metric. */
 export function LearningCurves({ source, study }: { source: Source; study: Study }): VNode {
   const [across, setAcross] = useState<Across>("step");
-  const polled = usePoll<Held>((held) => loadCurves(source, study, held), false);
+  const polled = usePoll<Held>((held) => loadCurves(source, study, held), source.live);
   useEffect(polled.refresh, [study]);
 
   const { column, axis } = study.ranking!;

@@ -5,7 +5,7 @@ import type { Experiment, ExperimentDetails, ExperimentStatus } from "../../api_
 import { amendRoute } from "../../data/location";
 import { formatCell } from "../../model/cell";
 import { formatCount, formatDate, formatNumber, formatResources } from "../../model/format";
-import { secondsOf, sentence, shellQuote } from "../../model/format";
+import { secondsOf, shellQuote } from "../../model/format";
 import { withChoice } from "../../model/query";
 import { aimsOf } from "../../model/ranking";
 import { hrefOf } from "../../model/route";
@@ -123,8 +123,8 @@ export function Summary({ details, trials, now, children }: Props): VNode {
         <span class="note">{status.state !== "FAILED" && status.stateReason}</span>
         {children}
       </header>
-      <Notice tone="bad">{status.state === "FAILED" && sentence(status.stateReason)}</Notice>
-      <Notice tone="warn">{sentence(status.notice)}</Notice>
+      <Notice tone="bad">{status.state === "FAILED" && status.stateReason}</Notice>
+      <Notice tone="warn">{status.notice}</Notice>
       <div class="summary">
         <Tally status={status} now={now} />
         <Best status={status} trials={trials} />
@@ -133,7 +133,7 @@ export function Summary({ details, trials, now, children }: Props): VNode {
         <Settings {...details} />
         {status.waitReason && (
           <p class="key warn">
-            {sentence(status.waitReason)}. {children && <a href={hrefOf({})}>See the cluster</a>}
+            {status.waitReason} {children && <a href={hrefOf({})}>See the cluster</a>}
           </p>
         )}
       </div>

@@ -7,7 +7,7 @@ import { amendRoute } from "../../data/location";
 import { usePoll } from "../../data/poll";
 import type { Source } from "../../data/source";
 import { formatCell } from "../../model/cell";
-import { formatDate, formatSeconds, sentence } from "../../model/format";
+import { formatDate, formatSeconds } from "../../model/format";
 import type { Column, Trials } from "../../model/trials";
 import { Badge, Facts, Failure, Notice } from "../../parts/basics";
 import { TrialCurves, progressOf } from "./curves";
@@ -79,7 +79,7 @@ export function TrialPanel(props: Props): VNode {
         </button>
       </header>
       <Failure error={error} />
-      <Notice tone="warn">{sentence(value?.why ?? "")}</Notice>
+      <Notice tone="warn">{value?.why ?? ""}</Notice>
       <Notice tone={state === "failed" ? "bad" : "idle"}>{reason && `${title} ${reason}`}</Notice>
       {details?.error?.lastOutput && <pre aria-label="Last output">{details.error.lastOutput}</pre>}
       <Values title="Parameters" of={trials.parameters} row={row} />

@@ -4,7 +4,7 @@ import type { VNode } from "preact";
 import type { ApplicationStatus, DeploymentStatus, ServeStatus } from "../../api_types";
 import { get } from "../../data/client";
 import { usePoll } from "../../data/poll";
-import { formatCount, formatDate, formatSeconds, sentence } from "../../model/format";
+import { formatCount, formatDate, formatSeconds } from "../../model/format";
 import { hrefOf } from "../../model/route";
 import { type Sample, type Traffic, recordTraffic, trafficKey } from "../../model/traffic";
 import { Badge, Card, Empty, Facts, Failure, Loading, Notice, Table } from "../../parts/basics";
@@ -33,7 +33,7 @@ function Deployment(props: { status: DeploymentStatus; samples: readonly Sample[
     ms === undefined ? "–" : formatSeconds(ms / 1000);
   const unanswered = (["failed", "refused", "expired", "cancelled"] as const).map(
     (end): [string, string] => [
-      sentence(end),
+      end.charAt(0).toUpperCase() + end.slice(1),
       Number(counts?.[end]) ? formatCount(counts![end]) : "",
     ],
   );
@@ -90,7 +90,7 @@ function Application({ status }: { status: ApplicationStatus }): VNode {
           {status.routePrefix ? `${status.routePrefix} goes to ${status.ingress}` : "no HTTP route"}
         </span>
       </header>
-      <Notice tone={toneOf(status.state)}>{sentence(status.reason)}</Notice>
+      <Notice tone={toneOf(status.state)}>{status.reason}</Notice>
       {deployments.map((deployment) => (
         <Deployment
           key={deployment.name}
