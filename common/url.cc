@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
 
 namespace covey {
 
@@ -15,6 +17,18 @@ std::string WithoutEscapes(absl::string_view text) {
     text.remove_prefix(is_escape ? 3 : 1);
   }
   return plain;
+}
+
+std::string WithEscapes(absl::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || absl::StrContains("-._~/", c)) {
+      escaped += c;
+    } else {
+      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
 }
 
 }  // namespace covey

@@ -16,4 +16,12 @@ covey_library(head_core . DEPENDS head_autoscale head_tune head_serve)
 # The shell.
 covey_library(head_store store DEPENDS head_tune SQLite::SQLite3 PkgConfig::ZSTD)
 covey_library(head_providers providers DEPENDS head_spec)
-covey_library(head_rpc rpc DEPENDS head_core head_providers head_store common_rpc)
+covey_library(head_web web DEPENDS head_store common_http common_sheet common_tunnel)
+covey_library(head_rpc rpc DEPENDS head_web head_core head_providers head_store common_rpc)
+
+# The dashboard's built files are part of the program.
+set(page "${PROJECT_SOURCE_DIR}/dashboard/dist")
+set_source_files_properties(web/files.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS COVEY_DASHBOARD_FOLDER="${page}"
+  OBJECT_DEPENDS "${page}/index.html;${page}/app.js;${page}/app.css")

@@ -8,6 +8,5 @@ covey_library(worker_process process DEPENDS common_trees ${CMAKE_DL_LIBS})
 covey_library(worker_session session DEPENDS common)
 covey_library(worker_store store DEPENDS common)
 covey_library(worker_link link DEPENDS common_rpc worker_store)
-covey_library(worker_ingress ingress DEPENDS worker_runtime)
 covey_library(worker . DEPENDS
-  worker_runtime worker_process worker_session worker_link worker_ingress)
+  worker_runtime worker_process worker_session worker_link common_http)

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include "common/http/http_server.h"
 #include "common/loop.h"
-#include "worker/ingress/http_server.h"
 #include "worker/runtime/gateway.h"
 #include "worker/store/store.h"
 

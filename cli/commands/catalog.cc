@@ -170,6 +170,24 @@ void DeclareReport(Syntax& syntax, Options& options) {
   syntax.Flag("--json", "Print JSON", options.json);
 }
 
+void DeclareDashboard(Syntax& syntax, Options& options) {
+  syntax.Text("NAME", "", "An experiment to begin with", options.name);
+  syntax.Suggest("NAME", ExperimentNames);
+  DeclareHeadOption(syntax, options);
+  syntax.Add("--port", "PORT", "Serve it here (default: a local head's own port, else a free one)",
+             [&port = options.port](const std::string& value) {
+               const bool valid =
+                   absl::SimpleAtoi(value, &port.emplace()) && *port >= 0 && *port <= UINT16_MAX;
+               return valid ? absl::OkStatus() : Expected("a port from 0 to 65535", value);
+             });
+  syntax.Flag("--no-open", "Only print the link", options.no_open);
+}
+
+void DeclareHtmlReport(Syntax& syntax, Options& options) {
+  DeclareName(syntax, options);
+  syntax.Text("-o,--output", "FILE", "Where to write it, or - (default: NAME.html)", options.file);
+}
+
 void DeclareActors(Syntax& syntax, Options& options) {
   DeclareReport(syntax, options);
   syntax.Flag("--all", "Also the latest that have ended", options.all);
@@ -299,6 +317,12 @@ constexpr CommandEntry kCommands[] = {
      "covey why svm\ncovey why svm 9\ncovey why Learner"},
     {"list", ShowList, DeclareHeadOption, "Experiments", "List experiments, oldest first",
      "covey list"},
+    {"dashboard", ShowDashboard, DeclareDashboard, "Experiments",
+     "Open the cluster and its experiments in a browser",
+     "covey dashboard\ncovey dashboard svm --head lab1:7450"},
+    {"report", WriteReport, DeclareHtmlReport, "Experiments",
+     "Write an experiment's table and charts as one HTML file",
+     "covey report svm\ncovey report svm/2 -o results.html"},
     {"serve run", RunApplication, DeclareServeRun, "Serving",
      "Deploy a Python application, and serve it until Ctrl-C",
      "covey serve run model:app\n"

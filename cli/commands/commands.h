@@ -66,6 +66,10 @@ struct Options {
   std::optional<Duration> drain_time;
   std::optional<Duration> head_timeout;
 
+  // For the dashboard.
+  std::optional<int> port;
+  bool no_open = false;
+
   ResultsFormat format = ResultsFormat::kTable;
   bool json = false;
   bool all = false;
@@ -95,6 +99,9 @@ Command Resume;
 
 // In inspect.cc.
 Command ShowResults, ShowLogs, ShowList;
+
+// In dashboard.cc.
+Command ShowDashboard, WriteReport;
 
 // In running.cc.
 Command ShowResources, ShowStatus, ShowActors, ShowWhy, Kill;

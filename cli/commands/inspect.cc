@@ -1,7 +1,6 @@
 // The commands that read experiments.
 
 #include <algorithm>
-#include <map>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -9,6 +8,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
+#include "cli/commands/listing.h"
 #include "cli/commands/print_results.h"
 #include "cli/view/cluster.h"
 #include "cli/view/log_labels.h"
@@ -29,11 +29,7 @@ absl::StatusOr<std::vector<v1::ListResponse>> ListEverywhere(const std::string& 
     COVEY_ASSIGN_OR_RETURN(const Connection standing, Connection::ToStanding(address, given));
     COVEY_ASSIGN_OR_RETURN(lists.emplace_back(), standing.client().List(false));
   }
-  if (HeadIsNamed(given)) return lists;
-  for (const internal::HeadRecord& head : RunningHeads()) {
-    COVEY_ASSIGN_OR_RETURN(const Connection connection, Connection::ToListed(head));
-    lists.push_back(connection.client().List(true).value_or(v1::ListResponse()));
-  }
+  if (!HeadIsNamed(given)) COVEY_RETURN_IF_ERROR(AddRunning(lists));
   return lists;
 }
 
@@ -84,15 +80,7 @@ absl::StatusOr<int> ShowLogs(const Options& options) {
 
 absl::StatusOr<int> ShowList(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(const std::vector<v1::ListResponse> lists, ListEverywhere(options.head));
-  std::map<std::pair<absl::Time, std::string>, const v1::ExperimentStatus*> by_age;
-  for (const v1::ListResponse& list : lists) {
-    for (const v1::ExperimentStatus& status : list.experiments()) {
-      by_age[{FromProto(status.submit_time()), status.id()}] = &status;
-    }
-  }
-  std::vector<v1::ExperimentStatus> experiments;
-  experiments.reserve(by_age.size());
-  for (const auto& [key, status] : by_age) experiments.push_back(*status);
+  const std::vector<v1::ExperimentStatus> experiments = MergeLists(lists);
   if (experiments.empty()) {
     Say("there are no experiments yet; start one with `covey run`");
   } else {

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <numeric>
 #include <ranges>
-#include <set>
 #include <tuple>
 
 #include <absl/strings/ascii.h>
@@ -13,8 +12,8 @@
 #include <absl/strings/str_join.h>
 
 #include "cli/view/json.h"
-#include "cli/view/sheet.h"
-#include "common/csv.h"
+#include "common/sheet/csv_sheet.h"
+#include "common/sheet/sheet.h"
 #include "common/text.h"
 #include "common/value.h"
 #include "common/view/layout.h"
@@ -28,27 +27,6 @@ std::string ErrorText(const v1::Trial& trial) {
   const absl::string_view output = absl::StripTrailingAsciiWhitespace(trial.error().last_output());
   return absl::StrCat(trial.error().message(), output.empty() ? "" : "\n", output);
 }
-
-// Why it was set aside or ended early. Empty if it was not.
-std::string ReasonText(const v1::Trial& trial) {
-  const bool held = trial.state() == v1::Trial::PAUSED || trial.state() == v1::Trial::STOPPED;
-  return held ? trial.reason() : "";
-}
-
-class Front {
- public:
-  explicit Front(const v1::ExperimentStatus& status)
-      : exists_(!status.more_objectives().empty()),
-        ids_(status.front().begin(), status.front().end()) {}
-
-  // Whether there are several objectives.
-  bool exists() const { return exists_; }
-  bool Has(const v1::Trial& trial) const { return ids_.contains(trial.id()); }
-
- private:
-  bool exists_;
-  std::set<int64_t> ids_;
-};
 
 class JsonWriter final : public ResultsWriter {
  public:
@@ -106,48 +84,18 @@ class JsonWriter final : public ResultsWriter {
 class CsvWriter final : public ResultsWriter {
  public:
   CsvWriter(const v1::ExperimentStatus& status, Output output)
-      : output_(std::move(output)), objectives_(ObjectiveMetrics(status)), front_(status) {}
+      : output_(std::move(output)), csv_(status) {}
 
-  void Add(const v1::Trial& trial) override {
-    any_reason_ |= !ReasonText(trial).empty();
-    sheet_.Add(trial);
-  }
+  void Add(const v1::Trial& trial) override { csv_.Add(trial); }
 
   size_t Finish() override {
-    const Row parameters = sheet_.ParameterNames();
-    const Row metrics = sheet_.MetricNames(objectives_);
-    Row last = {"attempts", "error"};
-    if (any_reason_) last.emplace_back("reason");
-    if (front_.exists()) last.emplace_back("pareto");
-    Row row = {"id", "state"};
-    Row fixed = row;
-    Append(fixed, last);
-    Headings headings(fixed);
-    Append(row, headings.Claim(parameters, "parameter."));
-    Append(row, headings.Claim(metrics, "metric."));
-    Append(row, last);
-    Write(row);
-    for (size_t i = 0; i < sheet_.size(); ++i) {
-      const v1::Trial trial = sheet_.Get(i);
-      row = {absl::StrCat(trial.id()), StateName(trial.state())};
-      AppendParameters(row, trial, parameters, ValueText);
-      AppendMetrics(row, trial, metrics, FormatNumber);
-      Append(row, {absl::StrCat(trial.attempts()), DescribeError(trial.error())});
-      if (any_reason_) row.push_back(ReasonText(trial));
-      if (front_.exists()) row.emplace_back(BoolJson(front_.Has(trial)));
-      Write(row);
-    }
+    csv_.Write(output_);
     return 0;
   }
 
  private:
-  void Write(const Row& row) { output_(absl::StrJoin(row, ",", AppendCsvField) + "\r\n"); }
-
   Output output_;
-  Row objectives_;
-  Front front_;
-  Sheet sheet_;
-  bool any_reason_ = false;
+  CsvSheet csv_;
 };
 
 class TableWriter final : public ResultsWriter {

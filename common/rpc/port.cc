@@ -15,9 +15,7 @@
 namespace covey {
 namespace {
 
-constexpr char kTlsHandshake = 0x16;
-
-// For a client's first byte, and then again for the handshakes of TLS and HTTP/2.
+// For a client's first bytes, and then again for the handshakes of TLS and HTTP/2.
 constexpr Duration kLongestSilence = std::chrono::seconds(10);
 
 // One more closes the oldest, so that those who say nothing cannot keep out those who do.
@@ -40,6 +38,11 @@ absl::StatusOr<ListeningSockets> ListenOnBothFamilies(const Address& address) {
   absl::StatusOr<ListeningSockets> both = ListenOn({"::", address.port});
   if (both.ok()) return both;
   return ListenOn({"0.0.0.0", address.port});
+}
+
+bool HasEvents(int fd, int16_t events) {
+  pollfd interest = {.fd = fd, .events = events};
+  return poll(&interest, 1, 0) != 0;
 }
 
 void WatchForVanishing(int fd, Duration patience) {
@@ -105,16 +108,19 @@ void Port::StopAccepting() {
 
 void Port::EndOldest(Waits& waits) { waits.extract(waits.begin()).mapped()->Notify(); }
 
-void Port::Await(Waits& waits, int fd, int16_t events, Instant deadline) {
+void Port::Await(Waits& waits, int fd, absl::FunctionRef<bool()> ready, Instant deadline) {
   if (closing_) return;
   Event event;
   const FdWatch watch(fd, event);
   const uint64_t wait = ++last_wait_;
   waits[wait] = &event;
-  pollfd interest = {.fd = fd, .events = events};
   // A watch tells of every kind of change.
-  while (event.Wait(deadline) && waits.contains(wait) && poll(&interest, 1, 0) == 0) continue;
+  while (event.Wait(deadline) && waits.contains(wait) && !ready()) continue;
   waits.erase(wait);
+}
+
+void Port::Await(Waits& waits, int fd, int16_t events, Instant deadline) {
+  Await(waits, fd, [&] { return HasEvents(fd, events); }, deadline);
 }
 
 void Port::AcceptAll(int listening) {
@@ -132,28 +138,39 @@ void Port::AcceptAll(int listening) {
   }
 }
 
-std::optional<Wire> Port::WireOf(const AcceptedSocket& socket) {
-  const int fd = socket.fd.get();
-  char first = 0;
-  if (recv(fd, &first, 1, MSG_PEEK) != 1) {
-    if (silent_.size() >= MostSilentClients()) EndOldest(silent_);
-    Await(silent_, fd, POLLIN, Clock::now() + kLongestSilence);
-    if (recv(fd, &first, 1, MSG_PEEK) != 1) return std::nullopt;
-  }
-  if (first == kTlsHandshake) return Wire::kTls;
-  return socket.client.IsLoopback() ? Wire::kLoopback : Wire::kExposed;
+std::optional<Opening> Port::AwaitOpening(int fd) {
+  std::optional<Opening> opening;
+  const auto is_settled = [&] {
+    const bool has_hung_up = HasEvents(fd, POLLRDHUP);
+    std::string bytes(kLongestOpening, '\0');
+    bytes.resize(std::max<ssize_t>(recv(fd, bytes.data(), bytes.size(), MSG_PEEK), 0));
+    opening = ReadOpening(bytes);
+    return opening || has_hung_up;
+  };
+  if (is_settled()) return opening;
+  if (silent_.size() >= MostSilentClients()) EndOldest(silent_);
+  Await(silent_, fd, is_settled, Clock::now() + kLongestSilence);
+  if (!opening) is_settled();
+  return opening;
 }
 
 void Port::HandOver(AcceptedSocket socket) {
-  const std::optional<Wire> wire = WireOf(socket);
-  if (closing_ || !wire || !acceptors_.contains({*wire, false})) return;
   const int fd = socket.fd.get();
+  const std::optional<Opening> opening = AwaitOpening(fd);
+  if (closing_ || !opening) return;
+  const Wire plain = socket.client.IsLoopback() ? Wire::kLoopback : Wire::kExposed;
+  const Wire wire = opening->is_tls ? Wire::kTls : plain;
+  if (!acceptors_.contains({wire, false})) return;
   WatchForVanishing(fd, patience_);
+  if (opening->is_http1 && take_http_) {
+    if (fd < DescriptorCeiling()) take_http_(std::move(socket), opening->is_tls);
+    return;
+  }
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
   connection.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
   if (connection.fd < 0) return;
   if (connection.fd < DescriptorCeiling()) {
-    return acceptors_.at({*wire, false})->HandleNewConnection(&connection);
+    return acceptors_.at({wire, false})->HandleNewConnection(&connection);
   }
 
   if (const Instant now = Clock::now(); now >= next_warning_) {
@@ -164,7 +181,7 @@ void Port::HandOver(AcceptedSocket socket) {
     close(connection.fd);
     return;
   }
-  acceptors_.at({*wire, true})->HandleNewConnection(&connection);
+  acceptors_.at({wire, true})->HandleNewConnection(&connection);
   Await(turned_away_, fd, POLLRDHUP, Clock::now() + kTimeToTurnAway);
   // Or the client would keep it, and be refused for good.
   shutdown(fd, SHUT_RDWR);

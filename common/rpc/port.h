@@ -1,21 +1,24 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <utility>
 
+#include <absl/functional/function_ref.h>
 #include <grpcpp/server_builder.h>
 
 #include "common/listening.h"
 #include "common/loop.h"
+#include "common/rpc/opening.h"
 #include "common/rpc/token_guard.h"
 
 namespace covey {
 
 // A gRPC server's one port, which takes TLS from anywhere and plaintext from loopback. A port of
 // gRPC's own can take only one kind, so this accepts each connection itself, looks at its first
-// byte, and hands it over. One that comes past DescriptorCeiling is only told so, and one that
+// bytes, and hands it over. One that comes past DescriptorCeiling is only told so, and one that
 // stays silent is closed. Used on one loop.
 class Port {
  public:
@@ -35,6 +38,11 @@ class Port {
   // fails, it listens where it did.
   absl::Status MoveTo(const std::string& host);
 
+  // See Server.
+  void ShareWithHttp(std::function<void(AcceptedSocket, bool is_tls)> take) {
+    take_http_ = std::move(take);
+  }
+
  private:
   Port(std::string host, ListeningSockets sockets, Duration patience)
       : host_(std::move(host)), sockets_(std::move(sockets)), patience_(patience) {}
@@ -47,12 +55,16 @@ class Port {
 
   static void EndOldest(Waits& waits);
 
-  // Waits among `waits`, until `fd` has one of poll's `events`, the deadline comes or it is ended.
+  // Waits among `waits`, until a change to `fd` makes `ready` true, the deadline comes or it is
+  // ended.
+  void Await(Waits& waits, int fd, absl::FunctionRef<bool()> ready, Instant deadline);
+
+  // Likewise, for one of poll's `events`.
   void Await(Waits& waits, int fd, int16_t events, Instant deadline);
   void AcceptAll(int listening);
 
   // Nothing if the client hangs up, or is silent for too long.
-  std::optional<Wire> WireOf(const AcceptedSocket& socket);
+  std::optional<Opening> AwaitOpening(int fd);
   void HandOver(AcceptedSocket socket);
 
   std::string host_;
@@ -62,6 +74,7 @@ class Port {
   // By the wire, and whether they are for clients that are turned away.
   std::map<std::pair<Wire, bool>, std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>>
       acceptors_;
+  std::function<void(AcceptedSocket, bool is_tls)> take_http_;
   Waits doors_;
   Waits silent_;
   Waits turned_away_;

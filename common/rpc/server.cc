@@ -110,6 +110,10 @@ absl::Status Server::MoveTo(const std::string& host) {
                      "cannot listen on " + Address{host, port_}.ToString());
 }
 
+void Server::ShareWithHttp(std::function<void(AcceptedSocket, bool is_tls)> take) {
+  listener_->ShareWithHttp(std::move(take));
+}
+
 void Server::Stop() {
   if (!server_ || std::exchange(stopping_, true)) return;
   listener_.reset();

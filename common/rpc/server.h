@@ -12,6 +12,7 @@
 #include <grpcpp/support/async_unary_call.h>
 
 #include "common/address.h"
+#include "common/listening.h"
 #include "common/loop.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/keyring.h"
@@ -104,6 +105,10 @@ class Server {
 
   // Before Stop. Listens at `host` instead, on the same port, and keeps its connections.
   absl::Status MoveTo(const std::string& host);
+
+  // Has `take`, which must not wait, get the port's connections that speak HTTP/1. Nothing has been
+  // read from them, and no token is checked.
+  void ShareWithHttp(std::function<void(AcceptedSocket, bool is_tls)> take);
 
   // For the process's own calls as a client. With one queue there is one polling thread, and no
   // message is read by one such thread only to be handed to another.

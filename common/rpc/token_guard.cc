@@ -1,26 +1,18 @@
 #include "common/rpc/token_guard.h"
 
-#include <openssl/crypto.h>
-
 #include <span>
 
-#include <absl/strings/match.h>
 #include <grpc/grpc_security.h>
 
 #include "common/check.h"
-#include "common/join_string.h"
 #include "common/listening.h"
+#include "common/rpc/bearer.h"
 
 namespace covey {
 namespace {
 
 absl::string_view View(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
-}
-
-bool IsToken(const std::string& given, const std::string& token) {
-  return !token.empty() && given.size() == token.size() &&
-         CRYPTO_memcmp(given.data(), token.data(), token.size()) == 0;
 }
 
 struct Checker {
@@ -30,15 +22,11 @@ struct Checker {
       return "plaintext is for loopback only: connect with TLS, to an address that is not a "
              "loopback one. If this call carried the token, replace it with `covey rotate-token`";
     }
-    constexpr absl::string_view kScheme = "Bearer ";
     for (const grpc_metadata& header : headers) {
-      const absl::string_view value = View(header.value);
-      if (View(header.key) != "authorization" || !absl::StartsWithIgnoreCase(value, kScheme))
-        continue;
-      const std::string given = JoinString::Parse(value.substr(kScheme.size())).token;
-      const Keyring::Tokens tokens = keyring->tokens();
-      const bool right = IsToken(given, tokens.current) || IsToken(given, tokens.spare);
-      return right ? nullptr : "the token is wrong";
+      if (View(header.key) != "authorization") continue;
+      if (const std::optional<absl::string_view> given = BearerOf(View(header.value))) {
+        return Accepts(*keyring, *given) ? nullptr : "the token is wrong";
+      }
     }
     return "there is no token: send the header \"authorization: Bearer TOKEN\"";
   }

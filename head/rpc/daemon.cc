@@ -1,5 +1,7 @@
 #include "head/rpc/daemon.h"
 
+#include <functional>
+
 #include "common/text.h"
 #include "covey/v1/actors.grpc.pb.h"
 #include "covey/v1/cluster.grpc.pb.h"
@@ -8,6 +10,8 @@
 #include "head/rpc/experiments_service.h"
 #include "head/rpc/link_service.h"
 #include "head/rpc/serve_service.h"
+#include "head/rpc/web_calls.h"
+#include "head/web/web_server.h"
 
 namespace covey::head {
 namespace {
@@ -25,10 +29,7 @@ class ClusterService : public v1::Cluster::AsyncService {
       return Table(head::AvailableResources(shell_.core().cluster()));
     });
     server.Handle(*this, &ClusterService::RequestStatus, [this](Empty&) {
-      v1::ClusterStatus status = shell_.core().Describe();
-      shell_.damaged().Describe(status);
-      status.set_storage_error(ToUtf8(shell_.storage_status().message()));
-      return absl::StatusOr<v1::ClusterStatus>(std::move(status));
+      return absl::StatusOr<v1::ClusterStatus>(DescribeHead(shell_));
     });
     server.Handle(*this, &ClusterService::RequestDrain,
                   [this](v1::DrainRequest& request) { return OnDrain(request); });
@@ -111,6 +112,7 @@ class HeadDaemon final : public Daemon {
     experiments_.HandleOn(*server_);
     serve_.HandleOn(*server_);
     link_.HandleOn(*server_, options.listen);
+    server_->ShareWithHttp(std::bind_front(&WebServer::Adopt, web_.get()));
     return absl::OkStatus();
   }
 
@@ -126,6 +128,8 @@ class HeadDaemon final : public Daemon {
   ExperimentsService experiments_{*shell_, lifecycle_, calls_};
   ServeService serve_{*shell_, lifecycle_};
   LinkService link_{*shell_, calls_, access_};
+  WebCalls web_calls_{*shell_, lifecycle_, calls_, experiments_};
+  std::unique_ptr<WebServer> web_ = WebServer::Create(web_calls_, access_.keyring());
   std::unique_ptr<Server> server_;
 };
 

@@ -14,9 +14,11 @@ class ExperimentsService : public v1::Experiments::AsyncService {
 
   void HandleOn(Server& server);
 
- private:
+  // The dashboard asks these too.
   absl::StatusOr<v1::ListResponse> OnList(const v1::ListRequest& request);
   absl::StatusOr<v1::WhyResponse> OnWhy(const v1::WhyRequest& request);
+
+ private:
   absl::Status OnWatch(const v1::WatchRequest& request, WriteCall<v1::ExperimentStatus>& call);
   absl::Status OnListTrials(const v1::ListTrialsRequest& request,
                             WriteCall<v1::ListTrialsResponse>& call);

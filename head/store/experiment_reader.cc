@@ -74,24 +74,53 @@ absl::StatusOr<v1::ExperimentStatus> ExperimentReader::StoredStatus() {
 }
 
 absl::StatusOr<std::vector<v1::Trial>> ExperimentReader::Trials(int64_t first, int64_t most) {
+  std::vector<v1::Trial> trials;
+  size_t bytes = 0;
+  const auto add = [&](internal::TrialRecord& record, absl::string_view /*stored*/) {
+    bytes += trials.emplace_back(std::move(*record.mutable_trial())).ByteSizeLong();
+    return bytes < kPageBytes;
+  };
+  COVEY_RETURN_IF_ERROR(VisitTrials(first, most, add));
+  return trials;
+}
+
+absl::Status ExperimentReader::VisitTrials(int64_t first, int64_t most, Visitor visit) {
   const bool running = IsRunning();
   // Once for each listing of all.
   if (!running && first <= 1 && most > 1) COVEY_RETURN_IF_ERROR(CheckNoneMissing(database_));
-  std::vector<v1::Trial> trials;
+  return Visit(first, most, running, visit);
+}
+
+absl::Status ExperimentReader::VisitTrials(absl::Span<const int64_t> ids, Visitor visit) {
+  const bool running = IsRunning();
+  bool goes_on = true;
+  const auto note = [&](internal::TrialRecord& record, absl::string_view stored) {
+    return goes_on = visit(record, stored);
+  };
+  return database_.Transaction([&] {
+    for (size_t i = 0; goes_on && i < ids.size(); ++i) {
+      COVEY_RETURN_IF_ERROR(Visit(ids[i], 1, running, note));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ExperimentReader::Visit(int64_t first, int64_t most, bool running, Visitor visit) {
   internal::TrialRecord record;
-  size_t bytes = 0;
-  const auto add = [&](const Row& row) {
-    const int64_t id = std::max<int64_t>(first, 1) + std::ssize(trials);
-    COVEY_RETURN_IF_ERROR(ParseTrial(database_, row, id, record));
-    v1::Trial& trial = trials.emplace_back(std::move(*record.mutable_trial()));
+  int64_t id = std::max<int64_t>(first, 1);
+  const auto read = [&](const Row& row) {
+    COVEY_RETURN_IF_ERROR(ParseTrial(database_, row, id++, record));
+    v1::Trial& trial = *record.mutable_trial();
     if (!running && trial.state() == v1::Trial::RUNNING) MakePending(trial);
     Locate(folder_, trial);
-    bytes += trial.ByteSizeLong();
-    return bytes < kPageBytes ? absl::OkStatus() : Database::Enough();
+    return visit(record, row.Bytes(0)) ? absl::OkStatus() : Database::Enough();
   };
-  COVEY_RETURN_IF_ERROR(database_.Query(
-      "SELECT record FROM trials WHERE id >= ? ORDER BY id LIMIT ?", {first, most}, add));
-  return trials;
+  return database_.Query("SELECT record FROM trials WHERE id >= ? ORDER BY id LIMIT ?",
+                         {first, most}, read);
+}
+
+absl::StatusOr<int64_t> ExperimentReader::CountTrials() {
+  return database_.Number("SELECT max(id) FROM trials");
 }
 
 absl::StatusOr<v1::ListReportsResponse> ExperimentReader::Reports(

@@ -23,6 +23,15 @@ class ExperimentReader {
   // By id, from `first` on: `most` trials, or fewer if they fill a page or there are no more.
   absl::StatusOr<std::vector<v1::Trial>> Trials(int64_t first, int64_t most);
 
+  // Gets a trial, and bytes that change whenever its row does. It returns whether to go on.
+  using Visitor = absl::FunctionRef<bool(internal::TrialRecord& record, absl::string_view stored)>;
+
+  // As Trials, but with no pages; and for the trials with those ids, in that order.
+  absl::Status VisitTrials(int64_t first, int64_t most, Visitor visit);
+  absl::Status VisitTrials(absl::Span<const int64_t> ids, Visitor visit);
+
+  absl::StatusOr<int64_t> CountTrials();
+
   // See Experiments.ListReports.
   absl::StatusOr<v1::ListReportsResponse> Reports(const v1::ListReportsRequest& request);
 
@@ -42,6 +51,7 @@ class ExperimentReader {
       : folder_(std::move(folder)), database_(std::move(database)), warning_(std::move(warning)) {}
 
   absl::StatusOr<v1::ExperimentStatus> StoredStatus();
+  absl::Status Visit(int64_t first, int64_t most, bool running, Visitor visit);
 
   fs::path folder_;
   Database database_;

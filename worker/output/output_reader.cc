@@ -19,10 +19,6 @@ constexpr size_t kLongestJson = 1024 * 1024;
 // A metric that starts in one piece may run this far into the next.
 constexpr size_t kOverlap = 1024;
 
-constexpr char kEscape = '\x1b';
-
-bool IsControl(char c) { return (static_cast<unsigned char>(c) < ' ' && c != '\t') || c == '\x7f'; }
-
 size_t CountText(absl::string_view bytes) {
   // A block of fixed size, with no early exit, compiles to a few vector instructions.
   constexpr size_t kBlock = 16;
@@ -65,7 +61,7 @@ void OutputReader::Read(absl::string_view bytes, std::string& log, Reports& repo
     if (IsControl(bytes.front())) {
       ReadControl(bytes.front(), reports);
     } else if (escape_ != Escape::kNone) {
-      escape_ = Advance(escape_, bytes.front());
+      escape_ = AfterText(escape_, bytes.front());
     } else {
       count = CountText(bytes);
       ReadText(bytes.substr(0, count), reports);
@@ -110,8 +106,7 @@ void OutputReader::ReadText(absl::string_view text, Reports& reports) {
 }
 
 void OutputReader::ReadControl(char c, Reports& reports) {
-  // Any control character ends an escape, so a broken one cannot swallow the lines after it.
-  escape_ = c == kEscape ? Escape::kStarted : Escape::kNone;
+  escape_ = AfterControl(c);
   if (c == '\n' || c == '\r') EndRecord(reports);
   if (c == '\n') recent_.EndLine();
   if (c == '\b') EraseLastCharacter(record_);
@@ -143,16 +138,6 @@ void OutputReader::ScanRecord(Reports& reports) {
   if (reports.size() == before) reports.Add()->set_only_checkpoint(true);
   reports[before].set_upload(1);
   reports[before].set_checkpoint(path);
-}
-
-OutputReader::Escape OutputReader::Advance(Escape escape, char c) {
-  if (escape == Escape::kString) return Escape::kString;  // A control character ends it.
-  if (escape == Escape::kSequence) return c >= ' ' && c < '@' ? Escape::kSequence : Escape::kNone;
-  if (escape == Escape::kStarted && c == '[') return Escape::kSequence;
-  if (escape == Escape::kStarted && absl::string_view("]PX^_").find(c) != absl::string_view::npos) {
-    return Escape::kString;
-  }
-  return c >= ' ' && c < '0' ? Escape::kIntermediate : Escape::kNone;
 }
 
 }  // namespace covey::worker

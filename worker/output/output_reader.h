@@ -6,6 +6,7 @@
 
 #include <absl/strings/string_view.h>
 
+#include "common/terminal_escape.h"
 #include "covey/internal/lease.pb.h"
 #include "worker/output/capped_log.h"
 #include "worker/output/metric_scanner.h"
@@ -53,14 +54,10 @@ class OutputReader {
   std::string LastLines() const;
 
  private:
-  // How far into a terminal escape (ECMA-48) the output is.
-  enum class Escape { kNone, kStarted, kIntermediate, kSequence, kString };
-
   void ReadText(absl::string_view text, Reports& reports);
   void ReadControl(char c, Reports& reports);
   void ReadPiece(Reports& reports);
   void ScanRecord(Reports& reports);
-  static Escape Advance(Escape escape, char c);
 
   Wanted wanted_;
   CappedLog log_;

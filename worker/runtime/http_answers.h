@@ -2,14 +2,10 @@
 
 #pragma once
 
-#include <string>
-
+#include "common/plain_answer.h"
 #include "covey/internal/work.pb.h"
 
 namespace covey::worker {
-
-internal::HttpPiece PlainAnswer(uint32_t status, std::string body,
-                                const char* type = "text/plain; charset=utf-8");
 
 // It says what kind of failure it was and no more, since a message may hold a traceback.
 internal::HttpPiece AnswerFor(internal::Failure::Kind kind);

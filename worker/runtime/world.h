@@ -39,7 +39,7 @@ class World {
   // Gateway::OnListening.
   virtual void Listen(uint64_t number, const v1::HttpOptions* options) = 0;
 
-  // As OnPiece and OnBroken in worker/ingress/http_server.h.
+  // As OnPiece and OnBroken in common/http/http_server.h.
   virtual void Respond(uint64_t ticket, internal::HttpPiece piece, bool is_last) = 0;
   virtual void BreakResponse(uint64_t ticket) = 0;
 
