@@ -35,6 +35,8 @@ export interface GetRoutes {
   };
   /** Not JSON, but the text of `covey results --format csv`. */
   "/api/csv": { query: { name: string }; answer: string };
+  /** Not JSON, but the HTML of `covey report`. */
+  "/api/report": { query: { name: string }; answer: string };
 }
 
 export interface PostRoutes {

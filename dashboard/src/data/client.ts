@@ -67,7 +67,9 @@ function urlOf(path: string, query: Record<string, string | number | undefined>)
   return pairs.length > 0 ? `${path}?${pairs.join("&")}` : path;
 }
 
-export async function get<Path extends Exclude<keyof GetRoutes, "/api/csv">>(
+export type FilePath = "/api/csv" | "/api/report";
+
+export async function get<Path extends Exclude<keyof GetRoutes, FilePath>>(
   path: Path,
   query: GetRoutes[Path]["query"],
 ): Promise<GetRoutes[Path]["answer"]> {
@@ -75,7 +77,8 @@ export async function get<Path extends Exclude<keyof GetRoutes, "/api/csv">>(
   return JSON.parse(await body.text());
 }
 
-export const getCsv = (name: string): Promise<Blob> => request(urlOf("/api/csv", { name }), {});
+export const getFile = (path: FilePath, name: string): Promise<Blob> =>
+  request(urlOf(path, { name }), {});
 
 export async function post<Path extends keyof PostRoutes>(
   path: Path,

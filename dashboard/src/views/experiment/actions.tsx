@@ -3,7 +3,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ExperimentStatus, PostRoutes } from "../../api_types";
-import { getCsv, post } from "../../data/client";
+import { type FilePath, getFile, post } from "../../data/client";
 import { plural } from "../../model/format";
 import { Confirm, useAction } from "../../parts/action";
 
@@ -18,10 +18,13 @@ const FAILED_CHOICES: [Failed, string][] = [
 /** The browser must have begun to read the file by then. */
 const KEEP_DOWNLOAD_MS = 60_000;
 
-async function downloadCsv(id: string): Promise<void> {
+async function save(path: FilePath, id: string, suffix: string): Promise<void> {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await getCsv(id));
-  link.download = `${id.replaceAll("/", "-")}.csv`;
+  // Typed as HTML, a report would be a page of this origin.
+  link.href = URL.createObjectURL(
+    new Blob([await getFile(path, id)], { type: "application/octet-stream" }),
+  );
+  link.download = `${id.replaceAll("/", "-")}.${suffix}`;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), KEEP_DOWNLOAD_MS);
 }
@@ -47,8 +50,17 @@ export function Actions(props: { status: ExperimentStatus; onChange(): void }): 
     <span class="actions">
       {download.error && <span class="error">{download.error}</span>}
       {canResume && runsFunction && <span class="note">Only its program can resume it.</span>}
-      <button disabled={download.isBusy} onClick={() => download.run(() => downloadCsv(name))}>
-        Download CSV
+      <button
+        disabled={download.isBusy}
+        onClick={() => download.run(() => save("/api/csv", name, "csv"))}
+      >
+        Save CSV
+      </button>
+      <button
+        disabled={download.isBusy}
+        onClick={() => download.run(() => save("/api/report", name, "html"))}
+      >
+        Save report
       </button>
       {state === "RUNNING" && <button onClick={() => ask("stop")}>Stop</button>}
       {state === "STOPPING" && <button onClick={() => ask("kill")}>Kill now</button>}
