@@ -69,10 +69,13 @@ std::vector<internal::HeadRecord> ReadListings(const char* folder) {
   std::vector<internal::HeadRecord> records;
   for (const fs::path& path : paths) {
     internal::HeadRecord record;
+    const absl::StatusOr<std::string> bytes = ReadFile(path, kLargestRecord);
+    const bool is_whole = bytes.ok() && record.ParseFromString(*bytes);
+    // On some shared file systems, another host's lock cannot be seen.
+    if (is_whole && record.host() != HostName()) continue;
     if (!IsLocked(path)) {
       unlink(path.c_str());  // Its daemon was killed.
-    } else if (const auto bytes = ReadFile(path, kLargestRecord);
-               bytes.ok() && record.ParseFromString(*bytes) && record.host() == HostName()) {
+    } else if (is_whole) {
       records.push_back(std::move(record));
     }
   }
@@ -133,6 +136,15 @@ absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinStr
 }
 
 fs::path JoinFile(const fs::path& state_dir) { return state_dir / ".keys" / "join"; }
+
+bool HoldsSecrets(const fs::path& path, const fs::path& home) {
+  const fs::path name = path.filename();
+  std::error_code ignored;
+  // A head's state may be anywhere.
+  if (name == ".keys") return fs::exists(JoinFile(path.parent_path()), ignored);
+  return (name == "token" || name == "heads" || name == "workers") &&
+         fs::equivalent(path.parent_path(), home, ignored);
+}
 
 absl::Status StoreSecret(const fs::path& path, absl::string_view text) {
   if (const auto stored = ReadFile(path, text.size()); stored.ok() && *stored == text) {

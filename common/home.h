@@ -36,6 +36,9 @@ absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinStr
 // Where the head with that state folder keeps its join string.
 fs::path JoinFile(const fs::path& state_dir);
 
+// Whether the file or folder has a token or keys in it, and so must go with no program's files.
+bool HoldsSecrets(const fs::path& path, const fs::path& home);
+
 // Gives the file that content, all at once and for good, and closes it to other users. It writes
 // nothing if there is no change, and so works on a full disk.
 absl::Status StoreSecret(const fs::path& path, absl::string_view text);

@@ -136,7 +136,7 @@ class Selection {
     if (trail_.back() == "__pycache__" && included != Match::kExact) return;
     const fs::path full = folder_ / path;
     // Not even as left out, which would give a trial on this host a copy or a link.
-    if (IsSecret(full)) return;
+    if (HoldsSecrets(full, home_)) return;
     struct stat info{};
     if (lstat(full.c_str(), &info) != 0 || IsHome(full) || !CanPack(path, info)) {
       if (included == Match::kExact && S_ISLNK(info.st_mode)) included_link_ = path;
@@ -185,18 +185,11 @@ class Selection {
     return best;
   }
 
-  // The token's file, or a head's keys, which may be anywhere.
-  bool IsSecret(const fs::path& full) const {
-    if (trail_.back() == "token") return full.parent_path() == home_;
-    return trail_.back() == ".keys" && access(JoinFile(full.parent_path()).c_str(), F_OK) == 0;
-  }
-
-  // A folder that is itself the home folder still does not give away its records, or old runs.
+  // A folder that is itself the home folder still does not give away its state, or old runs.
   bool IsHome(const fs::path& full) const {
     if (folder_ != home_) return full == home_;
     const std::string& name = trail_.front();
-    return name == "heads" || name == "workers" || name == "experiments" || name == "work" ||
-           name.starts_with("head.db");
+    return name == "experiments" || name == "work" || name.starts_with("head.db");
   }
 
   // Whether a copy elsewhere would be the same thing.

@@ -186,20 +186,11 @@ def _is_left_out(name: str, patterns: list[_Pattern]) -> bool:
 
 
 def _holds_a_token(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_symlink():
-        return _is_secret(entry.path)
-    target = os.path.realpath(entry)
-    return any(map(_is_secret, (entry.path, target, os.path.dirname(target))))
-
-
-def _is_secret(path: str) -> bool:
-    folder, name = os.path.split(path)
-    if name == ".keys":  # A head's state may be anywhere.
-        return os.path.exists(f"{path}/join")
-    if name not in ("token", "heads", "workers"):
-        return False
-    home = os.environ.get("COVEY_HOME") or os.path.expanduser("~/.covey")
-    return os.path.realpath(folder) == os.path.realpath(home)
+    paths = [entry.path]
+    if entry.is_symlink():
+        target = os.path.realpath(entry)
+        paths += [target, os.path.dirname(target)]
+    return any(_native.holds_secrets(os.fsencode(path)) for path in paths)
 
 
 def _walk(root: str, excludes: Sequence[str]) -> Iterator[_File]:

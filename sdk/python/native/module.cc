@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "common/home.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "sdk/cpp/client/output.h"
@@ -176,6 +177,9 @@ PYBIND11_MODULE(_native, module) {
   module.def("did_you_mean", [](const std::string& typed, const std::vector<std::string>& known) {
     return DidYouMean(typed, known);
   });
+  module.def("home_folder", [] { return py::bytes(HomeFolder().native()); });
+  module.def("holds_secrets",
+             [](const std::string& path) { return HoldsSecrets(path, HomeFolder()); });
   module.def("check_resources", [](const py::dict& amounts) {
     return ToDict(Take(Resources::FromMap(ToResourceMap(amounts))).ToMap());
   });

@@ -29,7 +29,7 @@ def find(path: _StrPath) -> str | None:
     parent, name = os.path.dirname(folder), valid_name(os.path.basename(folder))
     is_name = os.sep not in os.fspath(path) or parent == local_path("~/ray_results")
     if _session.current is None:
-        home = local_path(os.environ.get("COVEY_HOME") or "~/.covey")
+        home = os.fsdecode(_native.home_folder())
         return _latest(f"{home}/experiments/{name}", r"(\d+)") if is_name else None
     for asked in [folder, name] if is_name else [folder]:
         with contextlib.suppress(ValueError):
