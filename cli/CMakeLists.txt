@@ -1,4 +1,4 @@
-covey_library(cli_files files DEPENDS head_spec yaml-cpp)
+covey_library(cli_files files DEPENDS head_providers head_spec yaml-cpp)
 covey_library(cli_snapshot snapshot DEPENDS common)
 covey_library(cli_view view DEPENDS common_sheet)
 covey_library(cli_client client DEPENDS common_rpc proto_grpc)

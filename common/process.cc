@@ -37,8 +37,12 @@ absl::StatusOr<pid_t> Spawn(const char* program, std::vector<std::string> args,
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | (options.own_session ? POSIX_SPAWN_SETSID : 0));
+  // A daemon ignores it, and a child's pipelines count on it.
+  sigset_t broken_pipe = none;
+  sigaddset(&broken_pipe, SIGPIPE);
+  posix_spawnattr_setsigdefault(&attributes, &broken_pipe);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                            (options.own_session ? POSIX_SPAWN_SETSID : 0));
 
   pid_t pid = 0;
   const int error =

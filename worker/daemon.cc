@@ -13,7 +13,9 @@
 #include "common/companion.h"
 #include "common/listening.h"
 #include "common/loop.h"
+#include "common/text.h"
 #include "common/thread_pool.h"
+#include "worker/allocation.h"
 #include "worker/core/core.h"
 #include "worker/core/environment.h"
 #include "worker/link/head_link.h"
@@ -26,6 +28,7 @@ namespace {
 
 constexpr Duration kFirstRetry = std::chrono::milliseconds(20);
 constexpr Duration kSlowestRetry = std::chrono::milliseconds(500);
+constexpr Duration kLaunchTimeToJoin = std::chrono::minutes(1);
 constexpr Duration kTimeToFinishHttp = std::chrono::seconds(30);
 constexpr Duration kHttpCheckInterval = std::chrono::milliseconds(20);
 constexpr double kStoreShareOfMemory = 0.3;
@@ -51,6 +54,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
       : options_(std::move(options)), node_(std::move(node)), runner_(std::move(runner)) {
     runner_->Attach(*this, *link_);
     fibers_.Spawn([this] { End(StayJoined()); });
+    if (options_.head_timeout) fibers_.Spawn([this] { End(AwaitHeadTimeout()); });
   }
 
   ~WorkerDaemon() override {
@@ -72,12 +76,10 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   const std::string& socket_name() const override { return socket_name_; }
 
   absl::StatusOr<std::string> WaitUntilJoined(Instant deadline) override {
-    const auto joined = [&] { return core_ && !core_->name().empty(); };
     while (!outcome_ && !joined() && Clock::now() < deadline) news_.Wait(deadline);
     if (outcome_) return outcome_->ok() ? absl::CancelledError("the worker has ended") : *outcome_;
     if (joined()) return head_address_;
-    return absl::UnavailableError(complaint_.empty() ? "nothing answers at " + head_address_
-                                                     : complaint_);
+    return absl::UnavailableError(WhyNotJoined());
   }
 
   absl::Status Wait() override {
@@ -86,6 +88,27 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   }
 
  private:
+  bool joined() const { return core_ && !core_->name().empty(); }
+
+  std::string WhyNotJoined() const {
+    return complaint_.empty() ? "nothing answers at " + head_address_ : complaint_;
+  }
+
+  // Nothing that a trial saves could reach the head, so there is no use in a grace period.
+  absl::Status AwaitHeadTimeout() {
+    while (!outcome_) {
+      Duration limit = *options_.head_timeout;
+      if (!has_joined_ && !options_.launch.empty()) limit = std::min(limit, kLaunchTimeToJoin);
+      const Instant deadline = joined() ? kNever : alone_since_ + limit;
+      if (Clock::now() >= deadline) {
+        return absl::UnavailableError(absl::StrCat("this worker has had no head for ",
+                                                   FormatDuration(limit), ": ", WhyNotJoined()));
+      }
+      news_.Wait(deadline);
+    }
+    return absl::OkStatus();
+  }
+
   // Returns only when there is no use in trying again.
   absl::Status StayJoined() {
     for (Duration pause = kFirstRetry; !outcome_; pause = std::min(2 * pause, kSlowestRetry)) {
@@ -101,6 +124,8 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
           pause = kFirstRetry;
           complaint_.clear();
           has_joined_ = true;
+          alone_since_ = Clock::now();
+          news_.NotifyAll();
         }
         Change().OnDisconnected();
         if (const absl::Status refusal = AsRefusal(head->address, status); !refusal.ok()) {
@@ -149,6 +174,8 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
     COVEY_ASSIGN_OR_RETURN(std::unique_ptr<Store> store,
                            Store::Create(node_.store_bytes(), runner_->folder() / "spill", *link_));
     core_.emplace(node_, PresetThreadVariables());
+    core_->DrainAt(options_.drain_at);
+    core_->Tick(Clock::now());
     runtime_.emplace(*core_, std::move(store), runner_->executors(), *link_, changed_);
     COVEY_ASSIGN_OR_RETURN(socket_name_, runtime_->Listen());
     if (options_.memory_limit.is_guarded && !options_.for_driver) {
@@ -184,7 +211,8 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   Instant FollowDrain(Instant now) {
     if (!drain_began_) {
       drain_began_ = now;
-      spdlog::info("shutting down; running trials will start again elsewhere");
+      spdlog::info("shutting down{}; running trials will start again elsewhere",
+                   now >= options_.drain_at ? " ahead of the time limit" : "");
       if (options_.on_drain) options_.on_drain();
     }
     const bool http_is_over = runtime_->DrainHttp() || core_->drained_by_force() ||
@@ -289,6 +317,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
   std::string head_address_;
   std::string complaint_;
   bool has_joined_ = false;
+  Instant alone_since_ = Clock::now();
 
   std::optional<absl::Status> outcome_;
   Condition news_;
@@ -299,7 +328,7 @@ class WorkerDaemon final : public Daemon, Runner::Listener, HeadLink::Peer {
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options,
                                                       std::unique_ptr<Runner> runner) {
-  Machine machine = FindMachine();
+  Machine machine = WithinAllocation(FindMachine());
   if (const int64_t limit = options.memory_limit.bytes; limit > 0) {
     machine.memory_bytes = std::min(machine.memory_bytes, limit);
   }
@@ -308,6 +337,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options,
   node.set_store_bytes(options.store_bytes > 0 ? options.store_bytes
                                                : machine.memory_bytes * kStoreShareOfMemory);
   node.set_for_driver(options.for_driver);
+  node.set_launch(ToUtf8(options.launch));
   node.set_id(absl::Uniform<uint64_t>(absl::BitGen()) | 1);
   node.set_host(HostName());
   node.set_pid(getpid());

@@ -49,6 +49,15 @@ struct DaemonOptions {
 
   MemoryLimit memory_limit;
 
+  // See NodeInfo.launch. Such a worker gives up soon if it cannot join, so that the cause is seen.
+  std::string launch;
+
+  // When it drains by itself.
+  Instant drain_at = kNever;
+
+  // It ends, with all that it runs, once it has had no head for this long.
+  std::optional<Duration> head_timeout;
+
   // Called on the loop when it begins to drain, whoever asked it to. Must not wait.
   std::function<void()> on_drain;
 };
@@ -78,8 +87,8 @@ class Daemon {
   // the deadline comes first, or if Wait would return.
   virtual absl::StatusOr<std::string> WaitUntilJoined(Instant deadline) = 0;
 
-  // Waits until it has drained, or cannot go on: the head refused its token or its version, or it
-  // can no longer start processes.
+  // Waits until it has drained, or cannot go on: the head refused its token or its version, or has
+  // been away for too long; or it can no longer start processes.
   virtual absl::Status Wait() = 0;
 };
 

@@ -10,13 +10,16 @@
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
 #include "cli/commands/serving.h"
+#include "cli/files/autoscaler.h"
 #include "common/daemon_log.h"
 #include "common/home.h"
 #include "common/object_id.h"
 #include "common/process.h"
 #include "common/rpc/channel.h"
 #include "common/text.h"
+#include "common/time_limit.h"
 #include "head/rpc/daemon.h"
+#include "worker/allocation.h"
 
 namespace covey::cli {
 namespace {
@@ -62,6 +65,15 @@ absl::StatusOr<std::string> HowToJoin(const Address& listen, const fs::path& sta
       text, "\n  only this host can connect; to let others in, use --listen 0.0.0.0:", listen.port);
 }
 
+std::string DescribePlan(const head::AutoscalerPlan& plan, const Address& listen) {
+  std::vector<std::string> types;
+  types.reserve(plan.settings.types.size());
+  for (const head::NodeType& type : plan.settings.types) types.push_back(type.name);
+  return absl::StrCat("  it launches nodes of type ", JoinWords(types), " (",
+                      plan.settings.provider, "), which must be able to reach ",
+                      plan.AddressFor(listen).ToString());
+}
+
 // The one line that a temporary daemon prints.
 void SayReady(const std::string& line) {
   Print(line + "\n");
@@ -86,6 +98,25 @@ std::optional<Listing> List(const worker::Daemon& worker, const std::string& hea
   return std::nullopt;
 }
 
+// When a worker that starts now drains by itself.
+absl::StatusOr<Instant> ChooseDrainTime(const Options& options) {
+  const Instant now = Clock::now();
+  std::optional<Duration> limit = options.time_limit;
+  if (!limit) {
+    const absl::StatusOr<std::optional<Duration>> left = worker::AllocationTimeLeft();
+    if (!left.ok()) {
+      spdlog::warn("cannot tell when this Slurm job ends, so give --time-limit: {}",
+                   std::string(left.status().message()));
+    }
+    limit = left.value_or(std::nullopt);
+  }
+  if (!limit) return kNever;
+  const Duration drain_time = options.drain_time.value_or(DefaultDrainTime(*limit));
+  if (drain_time < *limit) return now + *limit - drain_time;
+  return absl::InvalidArgumentError(absl::StrCat("this worker has only ", FormatDuration(*limit),
+                                                 ", and --drain-time takes all of that"));
+}
+
 }  // namespace
 
 absl::StatusOr<int> ServeHead(const Options& options) {
@@ -96,6 +127,16 @@ absl::StatusOr<int> ServeHead(const Options& options) {
   settings.node_timeout = options.node_timeout.value_or(settings.node_timeout);
   if (options.tls_certificate.empty() != options.tls_key.empty()) {
     return absl::InvalidArgumentError("give both --tls-cert and --tls-key, or neither");
+  }
+  if (const std::string& file = options.autoscaler_file; !file.empty()) {
+    if (options.temporary) return absl::InvalidArgumentError("a temporary head has no autoscaler");
+    COVEY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file, kLargestAutoscalerFile));
+    absl::StatusOr<head::AutoscalerPlan> plan = LoadAutoscalerFile(file, bytes);
+    if (!plan.ok()) {
+      Say(plan.status().message());  // Bare, so that an editor can jump to "FILE:LINE".
+      return kExitBadUsage;
+    }
+    settings.autoscaler = *std::move(plan);
   }
   settings.has_keys = !options.temporary;
   settings.tls_certificate = options.tls_certificate;
@@ -120,10 +161,15 @@ absl::StatusOr<int> ServeHead(const Options& options) {
   } else {
     COVEY_ASSIGN_OR_RETURN(const std::string how, HowToJoin(listen, settings.state_dir));
     Say(how);
+    if (settings.autoscaler) Say(DescribePlan(*settings.autoscaler, listen));
   }
 
   stop.Wait();
   spdlog::info("shutting down; trials run on, for the next head on this state to take up");
+  if (settings.autoscaler) {
+    spdlog::info("launched nodes are not stopped; their workers end if no head returns within {}",
+                 FormatDuration(settings.autoscaler->head_timeout));
+  }
   return kExitDone;
 }
 
@@ -135,8 +181,14 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
   COVEY_ASSIGN_OR_RETURN(std::unique_ptr<worker::Runner> runner,
                          worker::Runner::Create(FolderOr(options.work_dir, HomeFolder() / "work")));
   const DaemonLog log(ChooseLog(options, HomeFolder(), /*is_worker=*/true));
+  COVEY_ASSIGN_OR_RETURN(const Instant drain_at, ChooseDrainTime(options));
   StartGrpc();
   std::optional<Listing> listing;
+  bool draining = false;
+  const auto on_drain = [&] {
+    draining = true;
+    listing.reset();
+  };
   COVEY_ASSIGN_OR_RETURN(
       const std::unique_ptr<worker::Daemon> worker,
       worker::Daemon::Start({.find_head = [given = options.head] { return FindHead(given); },
@@ -145,7 +197,10 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
                              .advertise = options.advertise,
                              .store_bytes = options.store_bytes,
                              .memory_limit = memory_limit,
-                             .on_drain = [&listing] { listing.reset(); }},
+                             .launch = options.launch,
+                             .drain_at = drain_at,
+                             .head_timeout = options.head_timeout,
+                             .on_drain = on_drain},
                             std::move(runner)));
   LogStart("a worker");
   FiberGroup fibers;
@@ -155,10 +210,12 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
     listing = List(*worker, *address);
     if (options.temporary) SayReady(Hex(Raw(worker->id())));
   });
+  int requests = 0;
   const absl::Status outcome = stop.Supervise(*worker, [&] {
     if (options.temporary) {
       LeaveAtOnce(*worker);
-    } else {
+    } else if (++requests > 1 || !draining) {
+      // A warning that comes once it drains for its time limit must not end the grace period.
       worker->Drain();
     }
   });

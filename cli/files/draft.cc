@@ -102,11 +102,14 @@ void Draft::CheckMeaning() {
   }
 }
 
+absl::Status Draft::Faults() const {
+  if (fault_count_ == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrJoin(faults_.InOrder("faults"), "\n"));
+}
+
 absl::StatusOr<LoadedExperiment> Draft::Finish() {
   CheckMeaning();
-  if (fault_count_ > 0) {
-    return absl::InvalidArgumentError(absl::StrJoin(faults_.InOrder("faults"), "\n"));
-  }
+  COVEY_RETURN_IF_ERROR(Faults());
   loaded_.notices = notices_.InOrder("notices");
   return std::move(loaded_);
 }

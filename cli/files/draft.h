@@ -49,6 +49,9 @@ class Draft {
   // and what CheckExperiment says of it is not shown.
   void Read(const std::string& field, Place place, absl::FunctionRef<void()> read);
 
+  // An error with all the faults so far, if there are any.
+  absl::Status Faults() const;
+
   // Applies CheckExperiment, and gives the experiment or all its faults. Call it once.
   absl::StatusOr<LoadedExperiment> Finish();
 

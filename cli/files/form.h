@@ -38,6 +38,18 @@ std::optional<int64_t> ReadInt64(Draft& draft, const Node* node);
 std::optional<uint64_t> ReadSeed(Draft& draft, const Node* node);
 std::optional<bool> ReadBool(Draft& draft, const Node* node);
 
+// Reads a scalar with a parser such as those in common/text.h.
+template <typename T>
+std::optional<T> ReadWith(Draft& draft, const Node& node,
+                          absl::StatusOr<T> (*parse)(absl::string_view)) {
+  const std::optional<std::string> text = ReadText(draft, &node);
+  if (!text) return std::nullopt;
+  const absl::StatusOr<T> parsed = parse(*text);
+  if (parsed.ok()) return *parsed;
+  draft.Fault(node.place, parsed.status().message());
+  return std::nullopt;
+}
+
 // One of the space-separated `choices`, written in any case, as `choices` spells it.
 std::optional<std::string> ReadChoice(Draft& draft, const Node* node, absl::string_view choices);
 

@@ -53,18 +53,6 @@ constexpr auto kKeyHints = std::to_array<KeyHint>({
     {"checkpoint_config keep_checkpoints_num", "write \"checkpoints: {keep: N}\""},
 });
 
-// Reads a scalar with one of the parsers in common/text.h.
-template <typename T>
-std::optional<T> ReadWith(Draft& draft, const Node& node,
-                          absl::StatusOr<T> (*parse)(absl::string_view)) {
-  const std::optional<std::string> text = ReadText(draft, &node);
-  if (!text) return std::nullopt;
-  const absl::StatusOr<T> parsed = parse(*text);
-  if (parsed.ok()) return *parsed;
-  draft.Fault(node.place, parsed.status().message());
-  return std::nullopt;
-}
-
 google::protobuf::Duration ReadDuration(Draft& draft, const Node& node) {
   return ToProto(ReadWith(draft, node, ParseDuration).value_or(Duration()));
 }
@@ -266,6 +254,12 @@ void SetResource(Draft& draft, Place place, const std::string& name, double amou
   }
   draft.Record("resources", place);
   (*experiment.mutable_resources())[name] = amount;
+}
+
+ResourceMap ReadResourceMap(Draft& draft, const Node& resources) {
+  draft.experiment().clear_resources();
+  ReadResources(draft, resources);
+  return draft.experiment().resources();
 }
 
 void ReadCoveyFile(Draft& draft, const Node& document) {

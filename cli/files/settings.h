@@ -7,12 +7,16 @@
 #include "cli/files/draft.h"
 #include "cli/files/load.h"
 #include "cli/files/yaml.h"
+#include "common/resources.h"
 
 namespace covey::cli {
 
 // Adds to what each trial of `experiment` holds, or reports why that cannot be.
 void SetResource(Draft& draft, Place place, const std::string& name, double amount,
                  v1::Experiment& experiment);
+
+// A map written as for "resources", in a draft whose experiment is of no use.
+ResourceMap ReadResourceMap(Draft& draft, const Node& resources);
 
 void ReadCoveyFile(Draft& draft, const Node& document);
 

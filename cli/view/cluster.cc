@@ -1,9 +1,12 @@
 #include "cli/view/cluster.h"
 
+#include <algorithm>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "cli/view/autoscaler.h"
 #include "cli/view/json.h"
 #include "cli/view/owners.h"
 #include "common/clock.h"
@@ -36,15 +39,28 @@ std::string DescribeFree(const v1::Node& node) {
 }
 
 std::string FormatNodes(const v1::ClusterStatus& status) {
-  std::vector<Row> rows = {{"node", "state", "host", "pid", "available"}};
+  if (status.nodes().empty()) {
+    return status.has_autoscaler() ? "no worker has joined\n"
+                                   : "no worker has joined; start one with `covey worker`\n";
+  }
+  const auto has_end = [](const v1::Node& node) {
+    return node.has_seconds_left() && node.state() != v1::Node::LOST;
+  };
+  const auto differs = [&](const v1::Node& node) { return node.release() != status.release(); };
+  const bool show_releases = std::ranges::any_of(status.nodes(), differs);
+  std::vector<Row> rows = {{"node", "state", "host", "pid", show_releases ? "release" : "",
+                            std::ranges::any_of(status.nodes(), has_end) ? "time left" : "",
+                            "available"}};
   std::string reasons;
   for (const v1::Node& node : status.nodes()) {
-    rows.push_back(
-        {node.name(), NodeState(node), node.host(), absl::StrCat(node.pid()), DescribeFree(node)});
+    rows.push_back({node.name(), NodeState(node), node.host(), absl::StrCat(node.pid()),
+                    show_releases ? node.release() : "",
+                    has_end(node) ? FormatSeconds(node.seconds_left()) : "", DescribeFree(node)});
     if (node.state_reason().empty()) continue;
     absl::StrAppend(&reasons, Printable(node.name()), " is ", NodeState(node), ": ",
                     Printable(node.state_reason()), "\n");
   }
+  if (show_releases) absl::StrAppend(&reasons, "the head is ", Printable(status.release()), "\n");
   return FormatTable(rows) + reasons;
 }
 
@@ -59,7 +75,10 @@ std::string NodeJson(const v1::Node& node) {
                       JsonQuote(node.host()), R"(, "pid": )", node.pid(), R"(, "address": )",
                       JsonQuote(node.address()), R"(, "total": )", AmountsJson(node.total()),
                       R"(, "available": )", AmountsJson(node.available()), R"(, "id": )",
-                      TextJson(node.id()), R"(, "for_driver": )", BoolJson(node.for_driver()), "}");
+                      TextJson(node.id()), R"(, "for_driver": )", BoolJson(node.for_driver()),
+                      R"(, "launch": )", TextJson(node.launch()), R"(, "seconds_left": )",
+                      node.has_seconds_left() ? NumberJson(node.seconds_left()) : "null",
+                      R"(, "release": )", TextJson(node.release()), "}");
 }
 
 std::string LeaseJson(const v1::Lease& lease) {
@@ -105,19 +124,20 @@ std::string FormatClusterStatus(const v1::ClusterStatus& status) {
                     Printable(damaged.reason()), "\n\n");
   }
   const Owners owners(status.owners().pointer_begin(), status.owners().pointer_end());
-  absl::StrAppend(&text, FormatResourceTable(status), "\n",
-                  status.nodes().empty() ? "no worker has joined; start one with `covey worker`\n"
-                                         : FormatNodes(status),
-                  "\n", owners.empty() ? "nothing is running\n" : "");
+  absl::StrAppend(&text, FormatResourceTable(status), "\n", FormatNodes(status), "\n",
+                  status.has_autoscaler() ? FormatAutoscaler(status.autoscaler()) + "\n" : "",
+                  owners.empty() ? "nothing is running\n" : "");
   return text + FormatOwners(owners);
 }
 
 std::string ClusterStatusJson(const v1::ClusterStatus& status) {
-  return absl::StrCat("{", TablesJson(status),
-                      ",\n \"nodes\": ", ArrayJson(status.nodes(), NodeJson),
-                      ",\n \"owners\": ", ArrayJson(status.owners(), OwnerJson),
-                      ",\n \"damaged\": ", ArrayJson(status.damaged(), MessageJson),
-                      ",\n \"storage_error\": ", TextJson(status.storage_error()), "}\n");
+  return absl::StrCat(
+      "{", TablesJson(status), ",\n \"nodes\": ", ArrayJson(status.nodes(), NodeJson),
+      ",\n \"owners\": ", ArrayJson(status.owners(), OwnerJson),
+      ",\n \"damaged\": ", ArrayJson(status.damaged(), MessageJson), ",\n \"autoscaler\": ",
+      status.has_autoscaler() ? AutoscalerJson(status.autoscaler()) : "null",
+      ",\n \"release\": ", TextJson(status.release()),
+      ",\n \"storage_error\": ", TextJson(status.storage_error()), "}\n");
 }
 
 std::string FormatExperiments(const std::vector<v1::ExperimentStatus>& experiments,

@@ -112,6 +112,10 @@ class HeadDaemon final : public Daemon {
     experiments_.HandleOn(*server_);
     serve_.HandleOn(*server_);
     link_.HandleOn(*server_, options.listen);
+    if (options.autoscaler) {
+      const Address address = options.autoscaler->AddressFor({options.listen.host, port()});
+      shell_->provisioner().Open(address.ToString());
+    }
     server_->ShareWithHttp(std::bind_front(&WebServer::Adopt, web_.get()));
     return absl::OkStatus();
   }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "common/address.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/status.h"
+#include "head/providers/plan.h"
 
 namespace covey::head {
 
@@ -28,6 +30,9 @@ struct DaemonOptions {
 
   // A node that is silent for this long is lost.
   Duration node_timeout = std::chrono::seconds(10);
+
+  // Only with `has_keys`. The nodes that it asks for run on when the head is destroyed.
+  std::optional<AutoscalerPlan> autoscaler;
 
   // A private head has no head.db, so it starts empty and runs beside any others. It expects one
   // worker: once that has joined, what does not fit fails at once. When it is destroyed, its

@@ -6,6 +6,7 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include "common/home.h"
 #include "common/socket.h"
 #include "common/text.h"
 
@@ -41,6 +42,10 @@ void WarnOf(const absl::Status& status) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options) {
+  std::unique_ptr<Provider> provider;
+  if (options.autoscaler) {
+    COVEY_ASSIGN_OR_RETURN(provider, Provider::Open(*options.autoscaler));
+  }
   std::error_code error;
   if (!options.is_private) COVEY_RETURN_IF_ERROR(MakeFolders(options.state_dir));
   const fs::path root =
@@ -50,7 +55,11 @@ absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options)
       Store store,
       Store::Open(options.is_private ? std::nullopt : std::optional(options.state_dir)));
   std::unique_ptr<Shell> shell(new Shell(std::move(store), Catalog(root), options));
-  COVEY_RETURN_IF_ERROR(shell->Recover(options.node_timeout));
+  COVEY_RETURN_IF_ERROR(shell->Recover(options));
+  if (provider) {
+    shell->provisioner_.emplace(std::move(provider), JoinFile(options.state_dir),
+                                std::bind_front(&Shell::Change, shell.get()));
+  }
   shell->fibers_.Spawn([&shell = *shell] { shell.RunEffects(); });
   shell->fibers_.Spawn([&shell = *shell] { shell.RunTicks(); });
   shell->fibers_.Spawn([&shell = *shell] { shell.RunSyncs(); });
@@ -65,12 +74,13 @@ Shell::Shell(Store store, Catalog catalog, const DaemonOptions& options)
       searches_(std::bind_front(&Shell::OnSuggested, this)) {}
 
 // Nothing else runs on the loop yet, so this may block it.
-absl::Status Shell::Recover(Duration node_timeout) {
-  ClusterOptions options = {.node_timeout = node_timeout,
+absl::Status Shell::Recover(const DaemonOptions& given) {
+  ClusterOptions options = {.node_timeout = given.node_timeout,
                             .incarnation = absl::Uniform<uint64_t>(absl::BitGen())};
   COVEY_RETURN_IF_ERROR(store_.Load(options));
   COVEY_ASSIGN_OR_RETURN(const std::vector<std::string> folders, store_.ActiveFolders());
   core_.emplace(options, is_private_, Clock::now());
+  if (given.autoscaler) Change().StartAutoscaler(given.autoscaler->settings);
   // A private head's state directory may be a standing one's too.
   if (!is_private_) COVEY_RETURN_IF_ERROR(blobs_.Recover());
   std::multimap<absl::Time, Reclaimed> by_age;
@@ -100,6 +110,7 @@ absl::Status Shell::Recover(Duration node_timeout) {
 
 Shell::~Shell() {
   if (core_ && is_private_) Change().StopEverything();
+  if (provisioner_) provisioner_->Close();
   closing_ = true;
   changed_.Notify();
   written_.Notify();
@@ -182,6 +193,7 @@ void Shell::RunEffects() {
     const uint64_t changes = changes_;
     Effects effects = core_->Flush();
     for (SearchJob& job : core_->TakeSearches()) searches_.Start(std::move(job));
+    ProviderCalls provider_calls = core_->TakeProviderCalls();
     if (core_->cluster().TickInterval() < tick_interval_) tick_sooner_.Notify();
     for (const std::string& line : effects.log) spdlog::info("{}", line);
     const std::vector<BlobId> spare = core_->objects().TakeSpareFiles();
@@ -189,6 +201,7 @@ void Shell::RunEffects() {
     Write(effects.writes);
     if (storage_status_.ok()) {
       for (const BlobId blob : spare) fibers_.Spawn([this, blob] { blobs_.Remove(blob); });
+      if (provisioner_) provisioner_->CarryOut(std::move(provider_calls));
     }
     for (auto& [link, message] : effects.sends) {
       if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {

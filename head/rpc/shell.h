@@ -16,6 +16,7 @@
 #include "head/rpc/damaged_folders.h"
 #include "head/rpc/held_folders.h"
 #include "head/rpc/kept_blobs.h"
+#include "head/rpc/provisioner.h"
 #include "head/rpc/searches.h"
 #include "head/store/catalog.h"
 #include "head/store/store.h"
@@ -69,6 +70,9 @@ class Shell {
   DamagedFolders& damaged() { return damaged_; }
   KeptBlobs& blobs() { return blobs_; }
 
+  // Only if there is an autoscaler.
+  Provisioner& provisioner() { return *provisioner_; }
+
   // What the disk last said. The write that failed is tried again and again.
   const absl::Status& storage_status() const { return storage_status_; }
 
@@ -99,7 +103,7 @@ class Shell {
  private:
   Shell(Store store, Catalog catalog, const DaemonOptions& options);
 
-  absl::Status Recover(Duration node_timeout);
+  absl::Status Recover(const DaemonOptions& given);
   void RunEffects();
   void Write(const internal::StoreBatch& writes);
   void CloseFolder(const std::string& folder, std::optional<ExperimentWriter> writer);
@@ -124,6 +128,7 @@ class Shell {
   DamagedFolders damaged_{pool_};
   KeptBlobs blobs_;
   Searches searches_;
+  std::optional<Provisioner> provisioner_;
 
   absl::flat_hash_map<LinkId, Outlet*> outlets_;
   LinkId last_link_{};

@@ -88,6 +88,10 @@ class Sandbox:
 
     # Commands.
 
+    def export(self, **variables):
+        """Adds to the environment of all that it starts from now on."""
+        self._env = self._env | variables
+
     def spawn(self, *args, env=None, terminal=None):
         """Starts any program. `env` adds to its environment."""
         stem = self._output / str(len(self.processes))

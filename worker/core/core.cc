@@ -174,6 +174,8 @@ void Core::OnExit(LeaseId id, internal::Exit exit) {
 }
 
 void Core::Tick(Instant now) {
+  last_tick_ = now;
+  if (now >= drain_time_ && !draining_) Drain(now);
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     const LeaseId id = deadlines_.begin()->second;
     OnDeadline(id, leases_.at(id), now);
@@ -213,8 +215,8 @@ void Core::Beat(Instant now) {
 }
 
 Instant Core::NextTick() const {
-  return std::min(
-      {next_heartbeat_, seal_time_, deadlines_.empty() ? kNever : deadlines_.begin()->first});
+  return std::min({next_heartbeat_, seal_time_, draining_ ? kNever : drain_time_,
+                   deadlines_.empty() ? kNever : deadlines_.begin()->first});
 }
 
 void Core::SetStoredBytes(int64_t bytes) {
@@ -267,10 +269,14 @@ std::optional<internal::WorkerMessage> Core::TakeMessage(bool has_parcels) {
   if (name_.empty()) {
     message.mutable_hello()->set_protocol_version(kProtocolVersion);
     *message.mutable_hello()->mutable_node() = node_;
+    message.mutable_hello()->mutable_node()->set_release(COVEY_VERSION);
   }
   if (std::exchange(heartbeat_due_, false)) {
     internal::Heartbeat& heartbeat = *message.mutable_heartbeat();
     heartbeat.set_draining(draining_);
+    if (drain_time_ != kNever) {
+      heartbeat.set_milliseconds_left(std::max<int64_t>(ToMillis(drain_time_ - last_tick_), 0));
+    }
     heartbeat.set_memory_shortage(memory_shortage_);
     heartbeat.set_stored_bytes(reported_bytes_ = stored_bytes_);
     for (const auto& [id, lease] : leases_) {

@@ -61,6 +61,9 @@ class Core {
   // Stops every lease and refuses new ones. A second call kills, and waits for no acknowledgement.
   void Drain(Instant now);
 
+  // Has it drain at `time`, unless it does by then, and tells the head how long that is.
+  void DrainAt(Instant time) { drain_time_ = time; }
+
   bool draining() const { return draining_; }
   bool drained_by_force() const { return drained_by_force_; }
 
@@ -201,6 +204,8 @@ class Core {
   std::vector<Action> actions_;
   bool draining_ = false;
   bool drained_by_force_ = false;
+  Instant drain_time_ = kNever;
+  Instant last_tick_;
   std::string memory_shortage_;
   int64_t stored_bytes_ = 0;
   int64_t reported_bytes_ = 0;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
@@ -26,6 +27,7 @@ using internal::Exit;
 
 constexpr Duration kMetricsInterval = std::chrono::milliseconds(100);
 
+constexpr Duration kTimeToSignalTheWorker = std::chrono::seconds(1);
 constexpr Duration kTimeToNameSuccessor = std::chrono::seconds(1);
 constexpr Duration kTimeToShowDeletion = std::chrono::milliseconds(500);
 
@@ -140,6 +142,13 @@ Exit Attempt::Run() {
   const int checkpoints = services_.closing ? 0 : services_.listener.OnTreeGone(id_, exit);
   while (last_packed_ < checkpoints && !services_.closing) {
     unpacked_.empty() ? static_cast<void>(wake_.Wait()) : PackNext();
+  }
+  // Slurm and systemd signal each process of a job in turn. If the worker's turn is yet to come,
+  // this is the start of a drain, and no failure.
+  if (exit.cause() == Exit::FINISHED &&
+      (exit.signal() == SIGTERM || exit.status() == 128 + SIGTERM)) {
+    const Instant deadline = Clock::now() + kTimeToSignalTheWorker;
+    while (!stopped_ && !services_.closing && wake_.Wait(deadline)) continue;
   }
   for (const std::string& path : (*taken)->manifest().missing_paths) exit.add_missing_paths(path);
   KeepFiles(*std::move(taken));

@@ -58,7 +58,7 @@ job train.py holds 4 CPU  [01]
   actor Feeder holds 1 CPU on n1 (1 CPU from a group)  [a3]
 )");
   const std::string json = ClusterStatusJson(Training().status);
-  EXPECT_THAT(json, HasSubstr(R"("id": "0a", "for_driver": false})"));
+  EXPECT_THAT(json, HasSubstr(R"("id": "0a", "for_driver": false, "launch": null, )"));
   EXPECT_THAT(json, HasSubstr(R"({"kind": "actor", "name": "boss", "id": "a1", )"));
   EXPECT_THAT(json, HasSubstr(R"("lent": true, "in_group": false, "reserved": false})"));
 }

@@ -1,0 +1,73 @@
+#include "worker/allocation.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "common/process.h"
+#include "common/program.h"
+#include "common/time_limit.h"
+
+namespace covey::worker {
+namespace {
+
+// The shell that salloc starts has a job's id too, but is not on that job's node.
+bool IsInAllocation() { return !EnvironmentVariable("SLURMD_NODENAME").empty(); }
+
+// 0 if it is not set.
+int64_t CountIn(const char* variable) {
+  uint32_t count = 0;
+  return absl::SimpleAtoi(EnvironmentVariable(variable), &count) ? count : 0;
+}
+
+// `srun covey worker` may start several on a node.
+int64_t CountSharers() {
+  const int64_t nodes = std::max<int64_t>(CountIn("SLURM_STEP_NUM_NODES"), 1);
+  return std::max<int64_t>((CountIn("SLURM_STEP_NUM_TASKS") + nodes - 1) / nodes, 1);
+}
+
+}  // namespace
+
+Machine WithinAllocation(Machine machine) {
+  constexpr double kMebibyte = 1 << 20;
+  if (!IsInAllocation()) return machine;
+  const double sharers = CountSharers();
+  const double cpus = CountIn("SLURM_CPUS_ON_NODE");
+  const double gpus = CountIn("SLURM_GPUS_ON_NODE");
+  if (cpus > 0) machine.cpus = cpus / sharers;
+
+  // Slurm names the GPUs that it grants there, and leaves it unset if it grants none.
+  if (gpus == 0 && EnvironmentVariable("CUDA_VISIBLE_DEVICES").empty()) machine.gpus.clear();
+
+  // Only one of them is set. None, or 0, means all of the node's.
+  const double mebibytes = CountIn("SLURM_MEM_PER_NODE") + CountIn("SLURM_MEM_PER_CPU") * cpus +
+                           CountIn("SLURM_MEM_PER_GPU") * gpus;
+  if (mebibytes > 0) {
+    machine.memory_bytes = std::min<double>(machine.memory_bytes, mebibytes * kMebibyte / sharers);
+  }
+  return machine;
+}
+
+absl::StatusOr<std::optional<Duration>> AllocationTimeLeft() {
+  constexpr Duration kLongestAnswer = std::chrono::seconds(30);
+  if (!IsInAllocation()) return std::nullopt;
+  // Slurm sets it since 23.02.
+  if (const int64_t end = CountIn("SLURM_JOB_END_TIME"); end > 0) {
+    return std::chrono::seconds(std::max<int64_t>(end - absl::ToUnixSeconds(absl::Now()), 0));
+  }
+  ProgramCall call = {.args = {"squeue", "--noheader", "--format=%L",
+                               absl::StrCat("--jobs=", EnvironmentVariable("SLURM_JOB_ID"))}};
+  call.Unset({"SQUEUE_"});
+  const absl::StatusOr<std::string> answer = RunProgram(std::move(call), kLongestAnswer);
+  if (!answer.ok()) {
+    return absl::UnavailableError(absl::StrCat("squeue ", answer.status().message()));
+  }
+  return ParseSlurmTime(absl::StripAsciiWhitespace(*answer));
+}
+
+}  // namespace covey::worker
