@@ -32,6 +32,8 @@ for (const [query, ids] of Object.entries({
   "loss=inf": [4],
   "loss<": [1, 2, 3, 4],
   timed: [3],
+  '"timed o': [3],
+  '"loss<1"': [],
   "2": [2],
 })) {
   test(`the filter [${query}]`, () => assert.deepEqual(idsOf(query), ids));

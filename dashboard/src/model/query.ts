@@ -17,7 +17,8 @@ export interface Term {
   range?: [number, number];
 }
 
-const QUOTED = String.raw`"(?:[^"\\]|\\.)*"?`;
+// Its closing quote may not have been typed yet.
+const QUOTED = String.raw`"(?:[^"\\]|\\.)*(?:"|$)`;
 const NAME = String.raw`(?:${QUOTED}|[^\s"<>=!]+)`;
 const VALUE = String.raw`(?:${QUOTED}|[^\s",]+)`;
 const TERM = new RegExp(

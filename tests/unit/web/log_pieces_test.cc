@@ -16,7 +16,7 @@ namespace {
 TEST(Cleaning, LeavesWhatATerminalWouldShow) {
   EXPECT_EQ(Clean('\n', "\x1b[1;31mred\x1b[0m\r\n10%\r50%\r100%\n\ta\n", true).text,
             "red\n100%\n\ta\n");
-  EXPECT_EQ(Clean('\n', "a\xff", true).text, "a\uFFFD");
+  EXPECT_EQ(Clean('\n', "a\xff", true).text, "a?");
 }
 
 TEST(Cleaning, GivesTheSameWhereverThePiecesEnd) {
