@@ -8,6 +8,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "cli/commands/heap_trimmer.h"
 #include "common/process.h"
 #include "common/signals.h"
 #include "common/text.h"
@@ -74,10 +75,14 @@ absl::StatusOr<StopRequests> StopRequests::Catch(bool has_lifeline) {
   return StopRequests(CatchSignals({SIGINT, SIGTERM, SIGUSR1, SIGUSR2}), has_lifeline);
 }
 
-void StopRequests::Wait() const { Watch(*this).Next(); }
+void StopRequests::Wait() const {
+  const HeapTrimmer trimmer;
+  Watch(*this).Next();
+}
 
 absl::Status StopRequests::Supervise(worker::Daemon& worker,
                                      absl::FunctionRef<void()> on_request) const {
+  const HeapTrimmer trimmer;
   Watch watch(*this);
   FiberGroup fibers;
   fibers.Spawn([&] {

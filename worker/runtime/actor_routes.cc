@@ -6,7 +6,7 @@
 namespace covey::worker {
 
 void ActorRoutes::Add(PendingCall& call, bool is_back) {
-  const ObjectId id = ObjectId::Of(call.call.actor());
+  const ObjectId id = ObjectId::Of(call.call->actor());
   const auto [place, is_new] = routes_.try_emplace(id);
   if (is_new) id.WriteTo(mail_.ToHead().mutable_watch_actor());
   CallList& line = place->second.lines[call.caller];
@@ -18,7 +18,7 @@ void ActorRoutes::Add(PendingCall& call, bool is_back) {
 }
 
 void ActorRoutes::OnChanged(const PendingCall& call) {
-  const ObjectId id = ObjectId::Of(call.call.actor());
+  const ObjectId id = ObjectId::Of(call.call->actor());
   if (call.lease == LeaseId{}) routes_.at(id).changed.insert(call.caller);
   if (call.lease == LeaseId{} || call.list->size() == 1) changed_.insert(id);
 }
@@ -113,14 +113,14 @@ void ActorRoutes::SettleLoss(Route& route) {
     } else if (arrived) {
       FailCall(call, route.actor.has_death() ? route.actor.death() : loss.why());
     } else {
-      calls_.Fail(call, Cancellation(call.call.name()));
+      calls_.Fail(call, Cancellation(call.call->name()));
     }
   }
 }
 
 void ActorRoutes::FailCall(PendingCall& call, internal::Value why) {
   why.mutable_failure()->set_message(
-      absl::StrCat("the call to ", call.call.name(), " failed: ", why.failure().message()));
+      absl::StrCat("the call to ", call.call->name(), " failed: ", why.failure().message()));
   calls_.Fail(call, std::move(why));
 }
 

@@ -22,9 +22,16 @@ internal::Value Cancellation(const std::string& name) {
   return FailedValue(internal::Failure::CANCELLED, name + " was cancelled");
 }
 
+PendingCall::PendingCall(internal::Call made)
+    : call(std::move(made)), serial_(call->id().serial()) {
+  if (call->streaming() || !call->deployment().empty()) {
+    progress = std::make_unique<CallProgress>(CallProgress{.tail = ObjectId::Of(call->id())});
+  }
+}
+
 bool PendingCall::TakeRetry() {
-  if (cancelled || call.max_retries() == 0) return false;
-  if (call.max_retries() > 0) call.set_max_retries(call.max_retries() - 1);
+  if (cancelled || call->max_retries() == 0) return false;
+  if (call->max_retries() > 0) call->set_max_retries(call->max_retries() - 1);
   return true;
 }
 
@@ -48,13 +55,11 @@ PendingCall& CallList::Enlist(PendingCall& call) {
 
 PendingCall& CallTable::Add(internal::Call call) {
   const ObjectId id = ObjectId::Of(call.id());
-  PendingCall& pending = calls_[id.serial];
-  pending.call = std::move(call);
-  pending.tail = id;
-  if (pending.call.has_parent()) ++child_counts_[ObjectId::Of(pending.call.parent())];
-  if (pending.call.has_actor()) objects_.Pin(ObjectId::Of(pending.call.actor()));
-  ForEachInput(pending.call, [&](ObjectId input) { objects_.Pin(input); });
-  for (const internal::Call::Dependency& dependency : pending.call.dependencies()) {
+  PendingCall& pending = calls_.try_emplace(id.serial, std::move(call)).first->second;
+  if (pending.call->has_parent()) ++child_counts_[ObjectId::Of(pending.call->parent())];
+  if (pending.call->has_actor()) objects_.Pin(ObjectId::Of(pending.call->actor()));
+  ForEachInput(*pending.call, [&](ObjectId input) { objects_.Pin(input); });
+  for (const internal::Call::Dependency& dependency : pending.call->dependencies()) {
     const ObjectId input = ObjectId::Of(dependency.id());
     if (dependency.has_value() || objects_.IsSettled(input)) continue;
     ++pending.missing;
@@ -82,7 +87,7 @@ std::vector<uint64_t> CallTable::Select(absl::FunctionRef<bool(const PendingCall
 }
 
 const internal::Value* CallTable::FindFailedDependency(const PendingCall& pending) const {
-  for (const internal::Call::Dependency& dependency : pending.call.dependencies()) {
+  for (const internal::Call::Dependency& dependency : pending.call->dependencies()) {
     const internal::Value* value = objects_.Find(ObjectId::Of(dependency.id()));
     if (value && value->has_failure() && !dependency.has_value()) return value;
   }
@@ -91,23 +96,23 @@ const internal::Value* CallTable::FindFailedDependency(const PendingCall& pendin
 
 void CallTable::Send(PendingCall& pending, LeaseId lease, NodeId host) {
   size_t bytes = 0;
-  for (internal::Call::Dependency& dependency : *pending.call.mutable_dependencies()) {
+  for (internal::Call::Dependency& dependency : *pending.call->mutable_dependencies()) {
     if (dependency.has_value() && !dependency.value().has_blob()) continue;
     const internal::Value& value = *objects_.Find(ObjectId::Of(dependency.id()));
     bytes += BytesOf(value);
     if (bytes <= kMostValueBytes) *dependency.mutable_value() = value;
   }
-  ForEachReference(pending.call, [&](ObjectId id) { handover_.Give(host, id); });
+  ForEachReference(*pending.call, [&](ObjectId id) { handover_.Give(host, id); });
   pending.lease = lease;
   pending.host = host;
   internal::PeerItem::Dispatch& dispatch =
-      *mail_.ToPeer(host, BytesOf(pending.call)).mutable_dispatch();
+      *mail_.ToPeer(host, BytesOf(*pending.call)).mutable_dispatch();
   dispatch.set_lease(Raw(lease));
-  *dispatch.mutable_call() = pending.call;
+  *dispatch.mutable_call() = *pending.call;
 }
 
 void CallTable::SendCancel(const PendingCall& pending, internal::Cancel cancel) {
-  *cancel.mutable_object() = pending.call.id();
+  *cancel.mutable_object() = pending.call->id();
   internal::PeerItem::CancelAt& item = *mail_.ToPeer(pending.host).mutable_cancel();
   item.set_lease(Raw(pending.lease));
   *item.mutable_cancel() = std::move(cancel);
@@ -115,17 +120,18 @@ void CallTable::SendCancel(const PendingCall& pending, internal::Cancel cancel) 
 
 void CallTable::TakeBack(PendingCall& pending) {
   pending.lease = {};
-  pending.repeats = pending.items;
+  if (pending.progress) pending.progress->repeats = pending.progress->items;
   CallList::Remove(pending);
 }
 
 void CallTable::AddItem(PendingCall& pending, internal::Value item, uint64_t spare) {
-  const bool is_repeat = pending.repeats > 0;
-  if (is_repeat) --pending.repeats;
-  if (is_repeat || objects_.MakerOf(pending.tail) != pending.serial()) {
+  CallProgress& stream = *pending.progress;
+  const bool is_repeat = stream.repeats > 0;
+  if (is_repeat) --stream.repeats;
+  if (is_repeat || objects_.MakerOf(stream.tail) != pending.serial()) {
     return objects_.Discard(item);
   }
-  ++pending.items;
+  ++stream.items;
   // The host of a large item has to keep it under some id, so that is the blob's.
   const ObjectId item_id =
       item.has_blob() ? ObjectId::Of(item.blob().id()) : ObjectId{mail_.self(), spare};
@@ -138,7 +144,7 @@ void CallTable::AddItem(PendingCall& pending, internal::Value item, uint64_t spa
   link.set_form(internal::Value::STREAM_LINK);
   item_id.WriteTo(link.add_contained());
   rest.WriteTo(link.add_contained());
-  objects_.Set(std::exchange(pending.tail, rest), std::move(link));
+  objects_.Set(std::exchange(stream.tail, rest), std::move(link));
 }
 
 void CallTable::SetResult(const PendingCall& pending, ObjectId id, internal::Value value) {
@@ -149,19 +155,19 @@ void CallTable::SetResult(const PendingCall& pending, ObjectId id, internal::Val
 void CallTable::Finish(PendingCall& pending, internal::Finish& finish) {
   auto& results = *finish.mutable_results();
   if (results.size() == 1 && results[0].has_failure()) return Fail(pending, std::move(results[0]));
-  const ObjectId id = ObjectId::Of(pending.call.id());
-  const uint32_t due = pending.call.streaming() ? 0 : pending.call.returns();
+  const ObjectId id = ObjectId::Of(pending.call->id());
+  const uint32_t due = pending.call->streaming() ? 0 : pending.call->returns();
   if (std::cmp_not_equal(results.size(), due)) {
     for (const internal::Value& result : results) objects_.Discard(result);
     return Fail(pending, FailedValue(internal::Failure::SYSTEM,
                                      absl::StrFormat("%s gave %d results in place of %d",
-                                                     pending.call.name(), results.size(), due)));
+                                                     pending.call->name(), results.size(), due)));
   }
   for (int i = 0; i < results.size(); ++i) SetResult(pending, id.Plus(i), std::move(results[i]));
-  if (pending.call.streaming()) {
+  if (pending.call->streaming()) {
     internal::Value end;
     end.set_form(internal::Value::STREAM_END);
-    SetResult(pending, pending.tail, end);
+    SetResult(pending, pending.tail(), end);
     SetResult(pending, id.Plus(1), end);
   }
   Remove(pending);
@@ -173,16 +179,16 @@ void CallTable::Fail(PendingCall& pending, internal::Value failure) {
 }
 
 void CallTable::FailResults(PendingCall& pending, internal::Value failure) {
-  const ObjectId id = ObjectId::Of(pending.call.id());
-  for (uint32_t i = 1; i < pending.call.returns(); ++i) SetResult(pending, id.Plus(i), failure);
-  SetResult(pending, pending.tail, std::move(failure));
+  const ObjectId id = ObjectId::Of(pending.call->id());
+  for (uint32_t i = 1; i < pending.call->returns(); ++i) SetResult(pending, id.Plus(i), failure);
+  SetResult(pending, pending.tail(), std::move(failure));
 }
 
 void CallTable::Remove(PendingCall& pending) {
-  if (pending.call.has_actor()) objects_.Unpin(ObjectId::Of(pending.call.actor()));
-  ForEachInput(pending.call, [&](ObjectId input) { objects_.Unpin(input); });
-  if (pending.call.has_parent()) {
-    const auto siblings = child_counts_.find(ObjectId::Of(pending.call.parent()));
+  if (pending.call->has_actor()) objects_.Unpin(ObjectId::Of(pending.call->actor()));
+  ForEachInput(*pending.call, [&](ObjectId input) { objects_.Unpin(input); });
+  if (pending.call->has_parent()) {
+    const auto siblings = child_counts_.find(ObjectId::Of(pending.call->parent()));
     if (--siblings->second == 0) child_counts_.erase(siblings);
   }
   CallList::Remove(pending);

@@ -9,6 +9,8 @@
 #include <boost/intrusive/list.hpp>
 
 #include "common/clock.h"
+#include "common/sparse.h"
+#include "worker/runtime/foldable.h"
 #include "worker/runtime/handover.h"
 #include "worker/runtime/objects.h"
 
@@ -21,12 +23,27 @@ struct TaskKind {
   internal::Profile profile;
 };
 
+struct CallProgress {
+  // Of a stream: the object that its next item goes in; how many items it has, and how many of them
+  // this run has still to repeat.
+  ObjectId tail;
+  uint64_t items = 0;
+  uint64_t repeats = 0;
+
+  // Of a request. It has not waited in turn if it was sent ahead of older ones.
+  Instant arrived;
+  Duration waited_in_turn{};
+  Instant deadline = kNever;
+};
+
 class CallList;
 
 // A call that a process or an HTTP client of this worker has made, and that has no result yet.
 struct PendingCall : boost::intrusive::list_base_hook<> {
-  // Its `max_retries` counts down.
-  internal::Call call;
+  explicit PendingCall(internal::Call made);
+
+  // Its `max_retries` counts down. A task's is folded while it is far back in its queue.
+  Foldable<internal::Call> call;
   ProcessId caller{};
 
   // As in Origin.
@@ -45,27 +62,27 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
 
   bool cancelled = false;
 
-  // Of a stream: the object that its next item goes in; how many items it has, and how many of them
-  // this run has still to repeat.
-  ObjectId tail;
-  uint64_t items = 0;
-  uint64_t repeats = 0;
-
-  // Of a request to a deployment. It has not waited in turn if it was sent ahead of older ones.
-  Instant arrived;
-  Duration waited_in_turn{};
-  Instant deadline = kNever;
+  // Null unless it is a stream or a request to a deployment.
+  std::unique_ptr<CallProgress> progress;
 
   CallList* list = nullptr;
 
-  uint64_t serial() const { return call.id().serial(); }
-  bool IsRequest() const { return !call.deployment().empty(); }
+  uint64_t serial() const { return serial_; }
+
+  // The object that it sets next.
+  ObjectId tail() const { return progress ? progress->tail : ObjectId::Of(call->id()); }
+
+  bool IsRequest() const { return !kind && !call->deployment().empty(); }
+  bool IsToActor() const { return !kind && call->has_actor(); }
 
   // It is a request, and the router has it.
   bool IsRouted() const { return IsRequest() && list != nullptr; }
 
   // Whether it may run again. If so, that uses a retry.
   bool TakeRetry();
+
+ private:
+  uint64_t serial_;
 };
 
 // Calls in order. A call is in at most one list, and leaves it when it joins another or ends.
@@ -104,6 +121,9 @@ class CallTable {
   PendingCall* Find(uint64_t serial);
   const PendingCall* Find(uint64_t serial) const;
   bool empty() const { return calls_.empty(); }
+
+  // Call now and then.
+  void Tidy() { ShrinkIfSparse(calls_); }
 
   bool HasChildren(ObjectId parent) const { return child_counts_.contains(parent); }
 

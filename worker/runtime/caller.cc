@@ -53,7 +53,7 @@ void Caller::Submit(ProcessId process, internal::Call call, std::shared_ptr<cons
   pending.kind = std::move(kind);
   pending.owner = origin.owner();
   pending.depth = origin.depth() + 1;
-  if (pending.call.has_actor()) actors_.Add(pending);
+  if (pending.IsToActor()) actors_.Add(pending);
   if (pending.missing == 0) Start(pending);
 }
 
@@ -65,7 +65,7 @@ void Caller::OnDependencyReady(uint64_t serial, ObjectId dependency) {
     return calls_.Fail(*pending, value);
   }
   if (--pending->missing > 0) return;
-  if (pending->call.has_actor()) actors_.OnChanged(*pending);
+  if (pending->IsToActor()) actors_.OnChanged(*pending);
   Start(*pending);
 }
 
@@ -86,7 +86,7 @@ void Caller::Enqueue(PendingCall& pending, bool at_front) {
 
 void Caller::OnLeaving(const PendingCall& pending) {
   if (pending.kind) tasks_.OnLeaving(pending);
-  if (pending.call.has_actor()) actors_.OnChanged(pending);
+  if (pending.IsToActor()) actors_.OnChanged(pending);
 }
 
 // What hosts say.
@@ -99,7 +99,7 @@ PendingCall* Caller::FindSent(NodeId host, const internal::Id& id) {
 void Caller::OnYield(NodeId host, internal::Yield& yield) {
   PendingCall* pending = FindSent(host, yield.call());
   const bool is_wanted = pending && (pending->IsRequest() ? router_.OnItem(*pending, yield.item())
-                                                          : pending->call.streaming());
+                                                          : pending->call->streaming());
   if (!is_wanted) return objects_.Discard(yield.item());
   calls_.AddItem(*pending, std::move(*yield.mutable_item()), last_serial_ += 2);
 }
@@ -133,7 +133,7 @@ void Caller::OnGiveBack(NodeId host, const internal::PeerItem::GiveBack& give_ba
     }
     OnLeaving(*pending);
     CallTable::TakeBack(*pending);
-    pending->cancelled ? calls_.Fail(*pending, Cancellation(pending->call.name()))
+    pending->cancelled ? calls_.Fail(*pending, Cancellation(pending->call->name()))
                        : Enqueue(*pending, true);
   }
 }
@@ -146,10 +146,10 @@ void Caller::OnEnded(const internal::PeerItem::Ended& ended) {
     if (std::any_of(ended.lost().begin(), ended.lost().end(), is_task)) {
       // A node that says so itself is draining, which is no fault of the task's.
       const bool drained = ended.why().failure().kind() == Failure::NODE_DIED;
-      const bool is_free = drained && !task->cancelled && task->call.max_retries() != 0;
+      const bool is_free = drained && !task->cancelled && task->call->max_retries() != 0;
       is_free ? tasks_.Add(*task, true) : OnTaskLost(*task, ended.why());
     } else {
-      task->cancelled ? calls_.Fail(*task, Cancellation(task->call.name()))
+      task->cancelled ? calls_.Fail(*task, Cancellation(task->call->name()))
                       : tasks_.Add(*task, true);
     }
   }
@@ -167,9 +167,9 @@ void Caller::OnHostGone(NodeId host, const std::string& why, bool is_lost) {
 void Caller::OnTaskLost(PendingCall& task, const internal::Value& why) {
   if (task.TakeRetry()) return tasks_.Add(task, true);
   const char* verdict = task.cancelled ? " was cancelled: " : " failed, with no retry left: ";
-  calls_.Fail(
-      task, FailedValue(why.failure().kind(),
-                        absl::StrCat("task ", task.call.name(), verdict, why.failure().message())));
+  calls_.Fail(task,
+              FailedValue(why.failure().kind(), absl::StrCat("task ", task.call->name(), verdict,
+                                                             why.failure().message())));
 }
 
 // Cancelling.
@@ -191,7 +191,7 @@ void Caller::CancelCall(PendingCall& pending, internal::Cancel cancel) {
   pending.cancelled = true;
   if (pending.lease == LeaseId{}) {
     OnLeaving(pending);
-    return calls_.Fail(pending, Cancellation(pending.call.name()));
+    return calls_.Fail(pending, Cancellation(pending.call->name()));
   }
   if (!pending.kind) cancel.set_force(false);
   calls_.SendCancel(pending, std::move(cancel));
@@ -203,7 +203,7 @@ void Caller::CancelChildren(ObjectId parent, bool force) {
   cancel.set_force(force);
   cancel.set_recursive(true);
   for (const uint64_t serial : calls_.Select([&](const PendingCall& pending) {
-         return pending.call.has_parent() && ObjectId::Of(pending.call.parent()) == parent;
+         return pending.call->has_parent() && ObjectId::Of(pending.call->parent()) == parent;
        })) {
     CancelCall(*calls_.Find(serial), cancel);
   }
@@ -219,6 +219,7 @@ void Caller::OnJobEnded(JobId job) {
 }
 
 void Caller::Tidy() {
+  calls_.Tidy();
   absl::erase_if(kinds_, [](const auto& entry) { return entry.second.use_count() == 1; });
   AwaitedElsewhere();
 
@@ -228,7 +229,7 @@ void Caller::Tidy() {
   cancel.set_only_if_waiting(true);
   for (const uint64_t serial : calls_.Select([&](const PendingCall& pending) {
          const auto owner = gone_owners_.find(pending.owner);
-         return pending.call.has_actor() && owner != gone_owners_.end() && is_due(*owner);
+         return pending.IsToActor() && owner != gone_owners_.end() && is_due(*owner);
        })) {
     CancelCall(*calls_.Find(serial), cancel);
   }
@@ -286,7 +287,7 @@ void Caller::Urge(ObjectId object, uint32_t depth) {
     PendingCall* pending = objects_.Urge(id, depth) ? calls_.Find(objects_.MakerOf(id)) : nullptr;
     if (!pending) continue;
     if (pending->missing > 0) {
-      for (const auto& input : pending->call.dependencies())
+      for (const auto& input : pending->call->dependencies())
         rest.push_back(ObjectId::Of(input.id()));
     }
     if (!pending->kind || pending->depth >= depth) continue;
@@ -319,11 +320,11 @@ void Caller::FindBlockers(std::vector<ObjectId> objects,
     } else if (pending->kind && pending->missing == 0) {
       demands.insert(tasks_.DemandOf(*pending));
     } else {
-      for (const auto& input : pending->call.dependencies())
+      for (const auto& input : pending->call->dependencies())
         objects.push_back(ObjectId::Of(input.id()));
-      if (!pending->call.has_actor()) continue;
-      actors.insert(ObjectId::Of(pending->call.actor()));
-      objects.push_back(pending->list->front().tail);
+      if (!pending->IsToActor()) continue;
+      actors.insert(ObjectId::Of(pending->call->actor()));
+      objects.push_back(pending->list->front().tail());
     }
   }
   for (const LeaseId lease : leases) blockers.Add()->set_lease(Raw(lease));

@@ -13,10 +13,10 @@ constexpr uint64_t kMostCodeBytes = 256 << 20;
 
 void Lineage::Remember(const PendingCall& task) {
   if (const auto earlier = tasks_.find(task.serial()); earlier != tasks_.end()) Forget(earlier);
-  if (task.call.max_retries() == 0 || task.call.streaming()) return;
-  tasks_.emplace(task.serial(), Task{task.call, task.kind, task.depth});
-  if (task.call.has_code()) HoldCode(ObjectId::Of(task.call.code()));
-  bytes_ += ages_.emplace_back(task.serial(), kBytesOfATask + BytesOf(task.call)).second;
+  if (task.call->max_retries() == 0 || task.call->streaming()) return;
+  tasks_.emplace(task.serial(), Task{*task.call, task.kind, task.depth});
+  if (task.call->has_code()) HoldCode(ObjectId::Of(task.call->code()));
+  bytes_ += ages_.emplace_back(task.serial(), kBytesOfATask + BytesOf(*task.call)).second;
   for (; bytes_ > kMostBytes || (code_bytes_ > kMostCodeBytes && codes_.size() > 1);
        ages_.pop_front()) {
     bytes_ -= ages_.front().second;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/check.h"
+#include "common/sparse.h"
 
 namespace covey::worker {
 namespace {
@@ -14,8 +15,8 @@ bool SameBlob(const internal::Value& value, BlobId blob) {
 }  // namespace
 
 uint64_t Objects::Entry::StoredBytes() const {
-  if (value.form() == internal::Value::CODE) return 0;
-  return has_copy ? value.blob().size() : made_here * value.data().size();
+  if (!value || value->form() == internal::Value::CODE) return 0;
+  return has_copy ? value->blob().size() : made_here * value->data().size();
 }
 
 Objects::Entry& Objects::Acquire(ObjectId id) {
@@ -27,16 +28,26 @@ Objects::Entry& Objects::Acquire(ObjectId id) {
 }
 
 void Objects::Hold(ProcessId process, ObjectId id) {
-  Acquire(id);
-  holders_.Add(process, id);
+  Acquire(id).pins += held_[process].insert(id).second;
 }
 
 void Objects::Release(ProcessId process, ObjectId id) {
-  if (holders_.Remove(process, id)) let_go_.push_back(id);
+  const auto found = held_.find(process);
+  if (found != held_.end() && found->second.erase(id) > 0) Unpin(id);
 }
 
 void Objects::ReleaseAll(ProcessId process) {
-  for (const ObjectId id : holders_.Drop(process)) let_go_.push_back(id);
+  const auto held = held_.extract(process);
+  if (!held) return;
+  // In order, so that a simulation replays.
+  std::vector<ObjectId> ids(held.mapped().begin(), held.mapped().end());
+  std::ranges::sort(ids);
+  for (const ObjectId id : ids) Unpin(id);
+}
+
+bool Objects::Holds(ProcessId process, ObjectId id) const {
+  const auto found = held_.find(process);
+  return found != held_.end() && found->second.contains(id);
 }
 
 void Objects::Pin(ObjectId id) { ++Acquire(id).pins; }
@@ -61,7 +72,7 @@ uint64_t Objects::MakerOf(ObjectId id) const {
 
 const internal::Value* Objects::Find(ObjectId id) const {
   const auto found = entries_.find(id);
-  return found != entries_.end() && found->second.ready ? &found->second.value : nullptr;
+  return found == entries_.end() ? nullptr : found->second.value.get();
 }
 
 bool Objects::IsSettled(ObjectId id) const {
@@ -100,17 +111,16 @@ void Objects::Learn(ObjectId id, const internal::Value& value) {
   const auto found = entries_.find(id);
   if (found == entries_.end() || !found->second.held_at_head) return;
   Entry& entry = found->second;
-  if (entry.ready ? !entry.value.has_blob() : entry.maker != 0) return;
+  if (entry.value ? !entry.value->has_blob() : entry.maker != 0) return;
   if (entry.has_copy) return Wake(id, entry);
   Assign(id, entry, value, false);
 }
 
 void Objects::Assign(ObjectId id, Entry& entry, internal::Value value, bool has_copy) {
   for (const internal::Id& inner : value.contained()) Pin(ObjectId::Of(inner));
-  const bool same = value.has_blob() && SameBlob(entry.value, BlobId::Of(value.blob().id()));
-  if (entry.ready) Clear(entry);
-  entry.value = std::move(value);
-  entry.ready = true;
+  const bool same = value.has_blob() && SameBlob(entry.Value(), BlobId::Of(value.blob().id()));
+  if (entry.value) Clear(entry);
+  entry.value = std::make_unique<internal::Value>(std::move(value));
   entry.has_copy = has_copy;
   stored_bytes_ += entry.StoredBytes();
   if (entry.shared && entry.made_here && !same) Publish(id);
@@ -123,7 +133,7 @@ void Objects::Wake(ObjectId id, Entry& entry) {
   for (const Waiter waiter : entry.waiters) {
     if (waiter.kind != Waiter::Kind::kProcess) {
       woken_.emplace_back(id, waiter);
-    } else if (holders_.Holds(ProcessId{waiter.number}, id)) {
+    } else if (Holds(ProcessId{waiter.number}, id)) {
       SendValue(ProcessId{waiter.number}, id, entry);
     }
   }
@@ -131,31 +141,32 @@ void Objects::Wake(ObjectId id, Entry& entry) {
 }
 
 void Objects::Clear(Entry& entry) {
-  for (const internal::Id& inner : entry.value.contained()) Unpin(ObjectId::Of(inner));
-  if (entry.has_copy) world_.Drop(BlobId::Of(entry.value.blob().id()));
+  for (const internal::Id& inner : entry.Value().contained()) Unpin(ObjectId::Of(inner));
+  if (entry.has_copy) world_.Drop(BlobId::Of(entry.Value().blob().id()));
   stored_bytes_ -= entry.StoredBytes();
 }
 
 void Objects::OnCopied(ObjectId id, BlobId blob) {
   Entry& entry = entries_.at(id);
-  if (!SameBlob(entry.value, blob)) return world_.Drop(blob);
+  if (!SameBlob(entry.Value(), blob)) return world_.Drop(blob);
   if (std::exchange(entry.has_copy, true)) return;
   stored_bytes_ += entry.StoredBytes();
-  if (!NamesSelf(entry.value.blob())) *entry.value.mutable_blob()->add_copies() = mail_.self_peer();
+  if (!NamesSelf(entry.Value().blob()))
+    *entry.value->mutable_blob()->add_copies() = mail_.self_peer();
   Publish(id);
 }
 
 void Objects::SendValue(ProcessId process, ObjectId id, const Entry& entry) {
-  internal::ToProcess::Ready& ready = *mail_.ToProcess(process, BytesOf(entry.value)).add_ready();
+  internal::ToProcess::Ready& ready = *mail_.ToProcess(process, BytesOf(entry.Value())).add_ready();
   id.WriteTo(ready.mutable_id());
-  *ready.mutable_value() = entry.value;
+  *ready.mutable_value() = *entry.value;
 }
 
 void Objects::Want(ProcessId process, ObjectId id) {
   const auto found = entries_.find(id);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
-  if (entry.ready) return SendValue(process, id, entry);
+  if (entry.value) return SendValue(process, id, entry);
   entry.waiters.push_back({Waiter::Kind::kProcess, Raw(process)});
   if (entry.maker == 0 && !entry.watched) SendWatch(id, entry);
 }
@@ -202,7 +213,7 @@ void Objects::Publish(ObjectId id) {
     const ObjectId next = rest.back();
     rest.pop_back();
     Entry& entry = entries_.at(next);
-    for (const internal::Id& contained : entry.value.contained()) {
+    for (const internal::Id& contained : entry.Value().contained()) {
       const ObjectId inner_id = ObjectId::Of(contained);
       Entry& inner = entries_.at(inner_id);
       if (std::exchange(inner.shared, true)) continue;
@@ -210,9 +221,9 @@ void Objects::Publish(ObjectId id) {
       rest.push_back(inner_id);
     }
     entry.kept = true;
-    internal::ToHead::Keep& keep = *mail_.ToHead(BytesOf(entry.value)).mutable_keep();
+    internal::ToHead::Keep& keep = *mail_.ToHead(BytesOf(entry.Value())).mutable_keep();
     next.WriteTo(keep.mutable_id());
-    if (entry.ready && entry.maker == 0) *keep.mutable_value() = entry.value;
+    if (entry.value && entry.maker == 0) *keep.mutable_value() = *entry.value;
   }
 }
 
@@ -233,7 +244,7 @@ std::vector<ObjectId> Objects::Collect() {
     const ObjectId id = let_go_.back();
     let_go_.pop_back();
     const auto found = entries_.find(id);
-    if (found == entries_.end() || found->second.pins > 0 || holders_.IsHeld(id)) continue;
+    if (found == entries_.end() || found->second.pins > 0) continue;
     Entry& entry = found->second;
     if (std::exchange(entry.held_at_head, false)) {
       id.WriteTo(mail_.ToHead().mutable_release());
@@ -241,7 +252,7 @@ std::vector<ObjectId> Objects::Collect() {
     }
     entry.watched = false;
     if (entry.kept) continue;
-    if (entry.ready) Clear(entry);
+    if (entry.value) Clear(entry);
     entries_.erase(found);
   }
   return released;
@@ -263,15 +274,23 @@ void Objects::Resync() {
   }
 }
 
+void Objects::Tidy() {
+  ShrinkIfSparse(entries_);
+  for (auto& [process, ids] : held_) ShrinkIfSparse(ids);
+  let_go_.shrink_to_fit();
+}
+
 void Objects::CheckInvariants() const {
-  holders_.CheckInvariants();
+  for (const auto& [process, ids] : held_) {
+    for (const ObjectId id : ids) COVEY_CHECK(entries_.at(id).pins > 0);
+  }
   uint64_t bytes = 0;
   for (const auto& [id, entry] : entries_) {
-    const bool held = entry.pins > 0 || holders_.IsHeld(id);
+    const bool held = entry.pins > 0;
     COVEY_CHECK(held || entry.kept || !let_go_.empty());
     COVEY_CHECK(!held || entry.shared == entry.held_at_head);
     COVEY_CHECK(entry.shared || (entry.made_here && !entry.kept && !entry.watched));
-    for (const internal::Id& inner : entry.value.contained()) {
+    for (const internal::Id& inner : entry.Value().contained()) {
       COVEY_CHECK(entries_.at(ObjectId::Of(inner)).pins > 0);
     }
     bytes += entry.StoredBytes();

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
-#include <absl/container/node_hash_map.h>
 
-#include "common/holder_sets.h"
+#include "common/id_tables.h"
 #include "worker/runtime/mail.h"
 
 namespace covey::worker {
@@ -89,6 +90,9 @@ class Objects {
 
   void Resync();
 
+  // Call now and then.
+  void Tidy();
+
   // Rises with each hold that the head is told of.
   uint64_t holds_sent() const { return holds_sent_; }
 
@@ -101,12 +105,12 @@ class Objects {
 
  private:
   struct Entry {
-    internal::Value value;
+    // Null until it is ready.
+    std::unique_ptr<internal::Value> value;
     absl::InlinedVector<Waiter, 1> waiters;
     uint64_t maker = 0;
     uint32_t pins = 0;
     uint32_t depth = 0;
-    bool ready = false;
     bool made_here = false;
     bool has_copy = false;
     bool shared = false;
@@ -116,11 +120,17 @@ class Objects {
     bool kept = false;
     bool watched = false;
 
-    bool IsSettled() const { return ready && maker == 0 && !watched; }
+    bool IsSettled() const { return value && maker == 0 && !watched; }
     uint64_t StoredBytes() const;
+
+    // Empty until it is ready.
+    const internal::Value& Value() const {
+      return value ? *value : internal::Value::default_instance();
+    }
   };
 
   Entry& Acquire(ObjectId id);
+  bool Holds(ProcessId process, ObjectId id) const;
   bool NamesSelf(const internal::Blob& blob) const;
   void Assign(ObjectId id, Entry& entry, internal::Value value, bool has_copy);
   void Wake(ObjectId id, Entry& entry);
@@ -135,7 +145,9 @@ class Objects {
   Mail& mail_;
   World& world_;
   StableIdMap<ObjectId, Entry> entries_;
-  HolderSets<ProcessId> holders_;
+
+  // Sets, so that saying a thing twice changes nothing. Each hold counts as a pin.
+  absl::flat_hash_map<ProcessId, IdSet> held_;
   std::vector<ObjectId> let_go_;
   std::vector<std::pair<ObjectId, Waiter>> woken_;
   uint64_t holds_sent_ = 0;

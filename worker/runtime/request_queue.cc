@@ -23,20 +23,21 @@ void RequestQueue::Add(PendingCall& request) {
 }
 
 void RequestQueue::PutBack(PendingCall& request) {
-  const bool was_newest = newest_first_ && request.waited_in_turn == Duration();
+  const bool was_newest = newest_first_ && request.progress->waited_in_turn == Duration();
   was_newest ? requests_.PushBack(request) : requests_.PushFront(request);
 }
 
 PendingCall& RequestQueue::Next(Instant now) {
   const bool takes_oldest = !newest_first_ || ++turns_ % kTurnsForTheOldest == 0;
   PendingCall& request = takes_oldest ? requests_.front() : requests_.back();
-  request.waited_in_turn = takes_oldest ? now - request.arrived : Duration();
+  request.progress->waited_in_turn = takes_oldest ? now - request.progress->arrived : Duration();
   return request;
 }
 
 void RequestQueue::OnOutcome(const PendingCall& request, bool was_given_up, Instant now) {
-  if (request.waited_in_turn == Duration()) return;
-  const bool is_wasted = was_given_up && 2 * request.waited_in_turn > now - request.arrived;
+  if (request.progress->waited_in_turn == Duration()) return;
+  const bool is_wasted =
+      was_given_up && 2 * request.progress->waited_in_turn > now - request.progress->arrived;
   waste_ = std::clamp(waste_ + (is_wasted ? kCostOfWaste : -1), 0, kMostWaste);
   newest_first_ = newest_first_ ? waste_ > 0 : waste_ == kMostWaste;
 }

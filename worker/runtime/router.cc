@@ -70,9 +70,9 @@ void Router::OnSynced(uint64_t number) {
   for (; !doubts_.empty() && doubts_.front().first <= number; doubts_.pop_front()) {
     PendingCall* request = calls_.Find(doubts_.front().second);
     if (!request || request->cancelled) continue;
-    if (request->deadline == kNever) SetDeadline(*request, TimeoutOf(*request));
+    if (request->progress->deadline == kNever) SetDeadline(*request, TimeoutOf(*request));
     if (request->lease != LeaseId{} || DeploymentOf(*request).options) continue;
-    const std::string title = DeploymentTitle(request->call.deployment());
+    const std::string title = DeploymentTitle(request->call->deployment());
     Abort(*request, FailedValue(Failure::DEPLOYMENT_UNAVAILABLE,
                                 absl::StrCat("there is no ", title,
                                              ": it was deleted, or has not been deployed")));
@@ -82,7 +82,7 @@ void Router::OnSynced(uint64_t number) {
 // From the queue to a replica.
 
 Router::Deployment& Router::DeploymentOf(const PendingCall& request) {
-  return deployments_.at(request.call.deployment());
+  return deployments_.at(request.call->deployment());
 }
 
 bool Router::IsFull(Deployment& deployment) {
@@ -100,9 +100,9 @@ bool Router::Refuses(const std::string& deployment) {
 }
 
 void Router::Add(PendingCall& request) {
-  const std::string& key = request.call.deployment();
+  const std::string& key = request.call->deployment();
   Deployment& deployment = deployments_[key];
-  request.arrived = timers_.now();
+  request.progress->arrived = timers_.now();
   if (Refuses(key)) {
     const std::string why = absl::StrCat(
         DeploymentTitle(key), " is overloaded: its replicas are busy, and it has ",
@@ -149,7 +149,7 @@ void Router::Advance(Deployment& deployment) {
   while (!deployment.queue.empty()) {
     if (auto* const picked = Pick(deployment)) {
       PendingCall& request = deployment.queue.Next(timers_.now());
-      if (request.deadline <= timers_.now()) {
+      if (request.progress->deadline <= timers_.now()) {
         Expire(request);
         continue;
       }
@@ -160,7 +160,7 @@ void Router::Advance(Deployment& deployment) {
     } else if (!deployment.trouble.empty()) {
       PendingCall& request = deployment.queue.oldest();
       Abort(request, FailedValue(Failure::DEPLOYMENT_UNAVAILABLE,
-                                 absl::StrCat(DeploymentTitle(request.call.deployment()),
+                                 absl::StrCat(DeploymentTitle(request.call->deployment()),
                                               " has no replica: ", deployment.trouble)));
     } else {
       return;
@@ -169,9 +169,9 @@ void Router::Advance(Deployment& deployment) {
 }
 
 std::optional<LeaseId> Router::BlockerOf(const PendingCall& request) const {
-  const Deployment& deployment = deployments_.at(request.call.deployment());
+  const Deployment& deployment = deployments_.at(request.call->deployment());
   if (!deployment.options || deployment.options->num_replicas() != 1) return std::nullopt;
-  if (request.deadline != kNever || deployment.replicas.size() != 1) return std::nullopt;
+  if (request.progress->deadline != kNever || deployment.replicas.size() != 1) return std::nullopt;
   const auto& [lease, replica] = *deployment.replicas.begin();
   return replica.routed && replica.closed_until != kNever ? std::optional(lease) : std::nullopt;
 }
@@ -202,7 +202,7 @@ void Router::OnLeaseEnded(const internal::PeerItem::Ended& ended) {
     IdSet lost;
     for (const internal::Id& id : ended.lost()) lost.insert(ObjectId::Of(id));
     return Evacuate(deployment, found->second, ended.why(), [&](const PendingCall& request) {
-      return lost.contains(ObjectId::Of(request.call.id()));
+      return lost.contains(ObjectId::Of(request.call->id()));
     });
   }
 }
@@ -230,7 +230,7 @@ void Router::Evacuate(Deployment& deployment, Replica& replica, const internal::
     if (started(request)) {
       internal::Value failure = why;
       failure.mutable_failure()->set_message(
-          absl::StrCat("the request to ", DeploymentTitle(request.call.deployment()),
+          absl::StrCat("the request to ", DeploymentTitle(request.call->deployment()),
                        " failed: ", why.failure().message()));
       Fail(request, std::move(failure));
       End(request);
@@ -293,7 +293,7 @@ void Router::CheckInvariants() const {
   }
   for (const auto& [deadline, serial] : deadlines_) {
     const PendingCall* request = calls_.Find(serial);
-    COVEY_CHECK(request && request->deadline == deadline && !request->cancelled);
+    COVEY_CHECK(request && request->progress->deadline == deadline && !request->cancelled);
   }
 }
 

@@ -25,9 +25,9 @@ internal::Value NoResponse() {
 bool Router::OnItem(PendingCall& request, const internal::Value& item) {
   if (request.cancelled) return false;
   SetDeadline(request, TimeoutOf(request));
-  if (!request.call.has_http()) {
+  if (!request.call->has_http()) {
     // A stream that nobody can read any more might keep its slot for good.
-    if (objects_.Has(request.tail) || IsAwaited(request)) return request.call.streaming();
+    if (objects_.Has(request.tail()) || IsAwaited(request)) return request.call->streaming();
     Cancel(request);
     return false;
   }
@@ -41,7 +41,7 @@ void Router::OnFinish(PendingCall& request, internal::Finish& finish) {
   if (results.size() == 1 && results[0].has_failure()) {
     Fail(request, std::move(results[0]));
     End(request);
-  } else if (request.call.has_http()) {
+  } else if (request.call->has_http()) {
     if (!request.cancelled && results.size() == 1 && SendPiece(request, results[0], true)) {
       Conclude(request, nullptr);
     } else {
@@ -60,8 +60,8 @@ void Router::OnFinish(PendingCall& request, internal::Finish& finish) {
 bool Router::SendPiece(PendingCall& request, const internal::Value& value, bool is_last) {
   internal::HttpPiece piece;
   if (value.has_blob() || !piece.ParseFromString(value.data())) return false;
-  if (request.items == 0 && piece.status() == 0) return false;
-  ++request.items;
+  if (request.progress->items == 0 && piece.status() == 0) return false;
+  ++request.progress->items;
   world_.Respond(TicketOf(request), std::move(piece), is_last);
   return true;
 }
@@ -71,7 +71,7 @@ void Router::Credit(PendingCall& request, uint64_t bytes) {
   SetDeadline(request, TimeoutOf(request));
   internal::PeerItem::Credit& credit = *mail_.ToPeer(request.host).mutable_credit();
   credit.set_lease(Raw(request.lease));
-  *credit.mutable_call() = request.call.id();
+  *credit.mutable_call() = request.call->id();
   credit.set_bytes(bytes);
 }
 
@@ -80,7 +80,7 @@ void Router::Credit(PendingCall& request, uint64_t bytes) {
 void Router::Conclude(PendingCall& request, const internal::Failure* failure) {
   SetDeadline(request, std::nullopt);
   Deployment& deployment = DeploymentOf(request);
-  deployment.meter.OnOutcome(failure, timers_.now() - request.arrived);
+  deployment.meter.OnOutcome(failure, timers_.now() - request.progress->arrived);
   if (request.lease == LeaseId{}) return;
   const bool was_given_up = failure && (failure->kind() == internal::Failure::CANCELLED ||
                                         failure->kind() == internal::Failure::EXPIRED);
@@ -94,8 +94,8 @@ void Router::Fail(PendingCall& request, internal::Value failure) {
 }
 
 void Router::Tell(PendingCall& request, internal::Value failure) {
-  if (!request.call.has_http()) return calls_.FailResults(request, std::move(failure));
-  if (request.items > 0) return world_.BreakResponse(TicketOf(request));
+  if (!request.call->has_http()) return calls_.FailResults(request, std::move(failure));
+  if (request.progress->items > 0) return world_.BreakResponse(TicketOf(request));
   world_.Respond(TicketOf(request), AnswerFor(failure.failure().kind()), true);
 }
 
@@ -114,7 +114,7 @@ void Router::End(PendingCall& request) {
 }
 
 void Router::Cancel(PendingCall& request) {
-  Abort(request, Cancellation("the request to " + DeploymentTitle(request.call.deployment())));
+  Abort(request, Cancellation("the request to " + DeploymentTitle(request.call->deployment())));
 }
 
 void Router::OnCallerGone(ProcessId process) {
@@ -131,7 +131,7 @@ void Router::OnCallerGone(ProcessId process) {
 }
 
 bool Router::IsAwaited(const PendingCall& request) const {
-  return objects_.Has(ObjectId::Of(request.call.id()).Plus(request.call.returns() - 1));
+  return objects_.Has(ObjectId::Of(request.call->id()).Plus(request.call->returns() - 1));
 }
 
 // Deadlines.
@@ -147,21 +147,22 @@ std::optional<Duration> Router::TimeLimitOf(const v1::DeploymentOptions& options
 
 std::optional<Duration> Router::TimeoutOf(const PendingCall& request) {
   const std::optional<v1::DeploymentOptions>& options = DeploymentOf(request).options;
-  const bool expires = options && (request.call.has_http() || options->has_request_timeout_s());
+  const bool expires = options && (request.call->has_http() || options->has_request_timeout_s());
   return expires ? TimeLimitOf(*options) : std::nullopt;
 }
 
 void Router::SetDeadline(PendingCall& request, std::optional<Duration> timeout) {
-  if (request.deadline != kNever) deadlines_.erase({request.deadline, request.serial()});
-  request.deadline = timeout ? timers_.now() + *timeout : kNever;
-  if (timeout) deadlines_.emplace(request.deadline, request.serial());
+  if (request.progress->deadline != kNever)
+    deadlines_.erase({request.progress->deadline, request.serial()});
+  request.progress->deadline = timeout ? timers_.now() + *timeout : kNever;
+  if (timeout) deadlines_.emplace(request.progress->deadline, request.serial());
 }
 
 void Router::Expire(PendingCall& request) {
   const char* stage = request.lease == LeaseId{} ? " waited for a replica" : " had no answer";
   Abort(request,
         FailedValue(internal::Failure::EXPIRED,
-                    absl::StrCat("the request to ", DeploymentTitle(request.call.deployment()),
+                    absl::StrCat("the request to ", DeploymentTitle(request.call->deployment()),
                                  stage, " for longer than its request_timeout_s")));
 }
 

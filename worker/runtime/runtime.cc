@@ -27,6 +27,7 @@ void Runtime::Tick() {
   parts_.caller.Tidy();
   if (++ticks_ % kTicksInASecond != 0) return;
   parts_.executors.Tidy();
+  parts_.objects.Tidy();
   for (const NodeId node : parts_.mail.Tick()) {
     OnPeerGone(node, "its node could not be reached from this one for 30 s", false);
   }

@@ -25,10 +25,13 @@ constexpr Duration kLinger = 3ms;
 // the tasks turn out to need.
 constexpr uint32_t kFirstLeases = 16;
 
+// Folding costs a task less time than the memory would, once its queue has outgrown the caches.
+constexpr size_t kMostUnfolded = 4096;
+
 constexpr size_t kMostEstimates = 10'000;
 
 size_t FunctionOf(const PendingCall& task) {
-  return absl::HashOf(task.call.code().serial(), task.call.name());
+  return absl::HashOf(task.call->code().serial(), task.call->name());
 }
 
 }  // namespace
@@ -55,6 +58,7 @@ void TaskQueues::Add(PendingCall& task, bool at_front) {
   const uint64_t number = QueueFor(task);
   CallList& waiting = queues_.at(number).waiting;
   at_front ? waiting.PushFront(task) : waiting.PushBack(task);
+  if (!at_front && waiting.size() > kMostUnfolded) far_back_.push_back(task.serial());
   changed_.insert(number);
 }
 
@@ -162,6 +166,11 @@ void TaskQueues::Flush() {
     numbers_.erase({queue.kind.get(), queue.depth});
     queues_.erase(number);
   }
+  // Here, since no caller of Flush has a reference into a call.
+  for (const uint64_t serial : far_back_) {
+    if (PendingCall* task = calls_.Find(serial)) task->call.Fold();
+  }
+  far_back_.clear();
 }
 
 void TaskQueues::Feed(Queue& queue) {
@@ -268,7 +277,7 @@ void TaskQueues::SendDemand(uint64_t number, Queue& queue, uint32_t leases) {
   demand.set_number(number);
   demand.set_leases(leases);
   demand.set_waiting(queue.waiting.size());
-  if (!queue.waiting.empty()) demand.set_name(queue.waiting.front().call.name());
+  if (!queue.waiting.empty()) demand.set_name(queue.waiting.front().call->name());
   if (queue.demanded == 0) {
     *demand.mutable_origin() = queue.kind->origin;
     demand.mutable_origin()->set_depth(queue.depth);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
@@ -107,6 +108,9 @@ class TaskQueues {
   absl::flat_hash_map<Key, uint64_t> numbers_;
   uint64_t last_number_ = 0;
   absl::btree_set<uint64_t> changed_;
+
+  // The serials of tasks that have joined a long queue since the last Flush.
+  std::vector<uint64_t> far_back_;
 
   std::map<LeaseId, Lease> leases_;
   absl::flat_hash_set<LeaseId> reclaimed_early_;

@@ -32,12 +32,12 @@ struct Ref::State : std::enable_shared_from_this<State> {
   const ObjectId id;
   const std::shared_ptr<References> owner;
 
+  // The worker will send the value, or has.
+  std::atomic<bool> wanted = false;
+
   // `value` never changes once this is set.
   std::atomic<bool> ready = false;
   internal::Value value;
-
-  // The worker will send the value, or has.
-  std::atomic<bool> wanted = false;
 
   // Under the owner's lock.
   WatchLink* watchers = nullptr;

@@ -41,25 +41,39 @@ std::optional<client::Contents> FirstFailure(client::Client& client,
   return std::nullopt;
 }
 
-// Gives a failure alone if one comes long before the rest, which may be waiting for what failed.
-std::vector<client::Contents> Read(client::Client& client, absl::Span<const client::Ref> refs,
-                                   Timeout timeout_s) {
-  std::optional<client::Contents> failure;
-  client::Patience patience = Patiently(timeout_s);
+py::object DecodeResult(const client::Contents& contents, bool is_response) {
+  const internal::Failure& failure = contents.value->failure();
+  if (is_response && failure.kind() == internal::Failure::CANCELLED) {
+    Raise("REQUEST_CANCELLED", failure.message());
+  }
+  return Decode(contents);
+}
+
+void CheckTimeout(const absl::Status& status, Timeout timeout_s) {
+  if (!absl::IsDeadlineExceeded(status)) return;
+  Raise("TIMEOUT", absl::StrCat("get timed out after ", FormatNumber(timeout_s.value_or(0)),
+                                " s; the work goes on"));
+}
+
+// Raises a failure that comes long before the rest, which may be waiting for what failed.
+void AwaitAll(client::Client& client, absl::Span<const client::Ref> refs, client::Patience patience,
+              Timeout timeout_s, bool has_response) {
   if (refs.size() > 1) {
     patience.interrupted = [&, signalled = std::move(patience.interrupted)] {
-      failure = FirstFailure(client, refs);
-      return failure || signalled();
+      return FirstFailure(client, refs) || signalled();
     };
   }
+  const absl::Status status = Unlocking([&] { return client.Wait(refs, refs.size(), patience); });
+  if (status.ok()) return;
+  if (const auto failure = FirstFailure(client, refs)) DecodeResult(*failure, has_response);
+  CheckTimeout(status, timeout_s);
+  Check(status);
+}
+
+std::vector<client::Contents> Read(client::Client& client, absl::Span<const client::Ref> refs,
+                                   const client::Patience& patience, Timeout timeout_s) {
   auto contents = Unlocking([&] { return client.Read(refs, patience); });
-  if (contents.ok()) return *std::move(contents);
-  if (!failure) failure = FirstFailure(client, refs);
-  if (failure) return {*std::move(failure)};
-  if (absl::IsDeadlineExceeded(contents.status())) {
-    Raise("TIMEOUT", absl::StrCat("get timed out after ", FormatNumber(timeout_s.value_or(0)),
-                                  " s; the work goes on"));
-  }
+  CheckTimeout(contents.status(), timeout_s);
   return Take(std::move(contents));
 }
 
@@ -67,15 +81,7 @@ client::Contents ReadOne(py::handle object, Timeout timeout_s) {
   const auto client = CurrentClient();
   const client::Ref& ref = RefOf(object);
   if (auto contents = client->Peek(ref)) return *std::move(contents);
-  return std::move(Read(*client, {&ref, 1}, timeout_s).front());
-}
-
-py::object DecodeResult(const client::Contents& contents, bool is_response) {
-  const internal::Failure& failure = contents.value->failure();
-  if (is_response && failure.kind() == internal::Failure::CANCELLED) {
-    Raise("REQUEST_CANCELLED", failure.message());
-  }
-  return Decode(contents);
+  return std::move(Read(*client, {&ref, 1}, Patiently(timeout_s), timeout_s).front());
 }
 
 py::object GetAll(const py::list& objects, Timeout timeout_s) {
@@ -95,13 +101,19 @@ py::object GetAll(const py::list& objects, Timeout timeout_s) {
     refs.push_back(RefOf(object));
   }
   absl::Span<const client::Ref> rest(refs);
-  for (; !rest.empty(); rest.remove_prefix(1)) {
-    const auto contents = client->Peek(rest.front());
-    if (!contents) break;
-    values.append(DecodeResult(*contents, has_response));
-  }
-  if (rest.empty()) return values;
-  for (client::Contents& contents : Read(*client, rest, timeout_s)) {
+  const auto take_those_at_hand = [&] {
+    for (; !rest.empty(); rest.remove_prefix(1)) {
+      const auto contents = client->Peek(rest.front());
+      if (!contents) break;
+      values.append(DecodeResult(*contents, has_response));
+    }
+    return rest.empty();
+  };
+  if (take_those_at_hand()) return values;
+  const client::Patience patience = Patiently(timeout_s);
+  AwaitAll(*client, rest, patience, timeout_s, has_response);
+  if (take_those_at_hand()) return values;
+  for (client::Contents& contents : Read(*client, rest, patience, timeout_s)) {
     // Each is let go as soon as it is decoded.
     values.append(DecodeResult(std::exchange(contents, {}), has_response));
   }

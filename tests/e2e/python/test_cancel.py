@@ -31,6 +31,18 @@ def test_a_queued_task_never_runs(gate):
     assert len(gate.arrivals()) == 2
 
 
+def test_a_task_far_back_in_a_long_queue_is_cancelled_alone(gate):
+    running = after.options(num_cpus=4).remote(gate)
+    gate.wait_for_arrivals(1)
+    add = covey.remote(lambda x, y, inside: x + y + len(inside))
+    queued = [add.remote(x, covey.put(x), [running]) for x in range(6000)]
+    cancelled = queued.pop(5000)
+    covey.cancel(cancelled)
+    assert_cancelled(cancelled)
+    gate.open()
+    assert covey.get(queued) == [2 * x + 1 for x in range(6000) if x != 5000]
+
+
 def test_a_task_that_waits_for_an_argument_is_cancelled_with_those_that_need_it(gate):
     source = after.remote(gate, "kept")
     waiting = echo.remote(source)
