@@ -16,7 +16,7 @@ constexpr Duration kLongestConfirmation = std::chrono::seconds(5);
 }  // namespace
 
 AccessService::Holder::~Holder() {
-  service_.holders_.remove(this);
+  service_.holders_.erase(this);
   service_.confirmed_.Notify();
 }
 
@@ -28,7 +28,7 @@ std::optional<internal::HeadMessage> AccessService::Holder::Before(
     return std::nullopt;
   }
   welcome_ = true;
-  service_.holders_.push_back(this);
+  service_.holders_.insert(this);
   internal::HeadMessage first = service_.TokensMessage();
   if (service_.keys_) {
     const Identity& authority = service_.keys_->authority();

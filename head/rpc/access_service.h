@@ -1,8 +1,8 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "common/rpc/server.h"
 #include "covey/v1/access.grpc.pb.h"
@@ -63,7 +63,7 @@ class AccessService : public v1::Access::AsyncService {
   const Shell& shell_;
   const std::shared_ptr<Keyring> keyring_ = std::make_shared<Keyring>();
   std::optional<Keys> keys_;
-  std::list<Holder*> holders_;
+  std::set<Holder*> holders_;
   uint64_t serial_ = 1;
   uint64_t rotations_ = 0;
   bool rotating_ = false;
