@@ -72,11 +72,19 @@ void EmptyFolder(const std::string& path) {
   }
 }
 
+// Some shared file systems keep locks for each host apart, so another host's would seem free. A
+// lock that names no host is from a full disk, or an earlier release.
+bool IsOfThisHost(const fs::path& lock) {
+  constexpr size_t kLongestHostName = 1024;
+  const absl::StatusOr<std::string> host = ReadFile(lock, kLongestHostName);
+  return host.ok() && (host->empty() || *host == HostName());
+}
+
 // A work root may be any folder of the user's, with files whose names are much like a worker's.
-bool IsWorkFolder(const fs::path& root, absl::string_view name) {
+bool IsWorkFolderOfThisHost(const fs::path& root, absl::string_view name) {
   const fs::path lock = root / absl::StrCat(name, kLockSuffix);
   return absl::ConsumePrefix(&name, kFolderPrefix) && name.size() == kFolderDigits &&
-         std::ranges::all_of(name, absl::ascii_isxdigit) && access(lock.c_str(), F_OK) == 0;
+         std::ranges::all_of(name, absl::ascii_isxdigit) && IsOfThisHost(lock);
 }
 
 }  // namespace
@@ -116,6 +124,7 @@ absl::StatusOr<WorkFolder> WorkFolder::Create(const fs::path& work_root) {
   if (error) return absl::ErrnoToStatus(error.value(), "cannot open " + work_root.native());
   COVEY_ASSIGN_OR_RETURN(WorkFolder folder,
                          Lock(root / (kFolderPrefix + RandomKey().substr(0, kFolderDigits))));
+  WriteAll(folder.lock(), HostName()).IgnoreError();
   COVEY_RETURN_IF_ERROR(MakeFolders(folder.path()));
   return folder;
 }
@@ -130,7 +139,7 @@ void WorkFolder::RemoveAbandoned() const {
   const absl::StatusOr<std::vector<std::string>> names = ListFolder(AT_FDCWD, root);
   if (!names.ok()) return;
   for (const std::string& name : *names) {
-    if (!IsWorkFolder(root, name)) continue;
+    if (!IsWorkFolderOfThisHost(root, name)) continue;
     if (const absl::StatusOr<WorkFolder> other = Lock(root / name); other.ok()) other->Remove();
   }
 }

@@ -31,7 +31,7 @@ class WorkFolder {
 
   void Remove() const;
 
-  // Removes the folders beside this one whose workers are dead.
+  // Removes the folders beside this one whose workers were on this host, and are dead.
   void RemoveAbandoned() const;
 
  private:
