@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -16,6 +17,22 @@
 namespace covey::client {
 namespace {
 
+// Slurm sends SIGTERM to every process of a job, and a template's end would kill its forks in their
+// grace period. Returns what was done with the signal before. It is blocked on this thread, so a
+// fork misses none before it has put that back.
+struct sigaction OutlastSigterm() {
+  sigset_t term;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &term, nullptr);
+  struct sigaction nothing{};
+  nothing.sa_handler = [](int /*signal*/) {};
+  nothing.sa_flags = SA_RESTART;
+  struct sigaction before{};
+  sigaction(SIGTERM, &nothing, &before);
+  return before;
+}
+
 class Forker final : public TreeStarter {
  public:
   explicit Forker(absl::FunctionRef<pid_t()> fork) : fork_(fork) {}
@@ -27,6 +44,7 @@ class Forker final : public TreeStarter {
     if (pid < 0) return ErrnoError("the worker cannot make a process");
     if (pid > 0) return pid;
 
+    sigaction(SIGTERM, &on_sigterm_, nullptr);
     LeadTree(mark);
     session_ = std::move(descriptors[0]);
     dup2(descriptors[1].get(), STDOUT_FILENO);
@@ -47,6 +65,7 @@ class Forker final : public TreeStarter {
 
  private:
   absl::FunctionRef<pid_t()> fork_;
+  const struct sigaction on_sigterm_ = OutlastSigterm();
   Fd session_;
 };
 
