@@ -69,9 +69,10 @@ std::string DescribePlan(const head::AutoscalerPlan& plan, const Address& listen
   std::vector<std::string> types;
   types.reserve(plan.settings.types.size());
   for (const head::NodeType& type : plan.settings.types) types.push_back(type.name);
+  const Address address = plan.AddressFor(listen);
   return absl::StrCat("  it launches nodes of type ", JoinWords(types), " (",
-                      plan.settings.provider, "), which must be able to reach ",
-                      plan.AddressFor(listen).ToString());
+                      plan.settings.provider, "), which must be able to reach ", address.ToString(),
+                      address.IsLoopback() ? ", and so must run on this host" : "");
 }
 
 // The one line that a temporary daemon prints.

@@ -38,6 +38,13 @@ std::string DescribeFree(const v1::Node& node) {
                        });
 }
 
+// Such nodes come and go all day, and are no news.
+bool WasGivenBack(const v1::Node& node, const v1::AutoscalerStatus& autoscaler) {
+  return node.state() == v1::Node::LOST && !node.launch().empty() &&
+         std::ranges::count(autoscaler.launches(), node.launch(),
+                            &v1::AutoscalerStatus::Launch::name) == 0;
+}
+
 std::string FormatNodes(const v1::ClusterStatus& status) {
   if (status.nodes().empty()) {
     return status.has_autoscaler() ? "no worker has joined\n"
@@ -52,7 +59,12 @@ std::string FormatNodes(const v1::ClusterStatus& status) {
                             std::ranges::any_of(status.nodes(), has_end) ? "time left" : "",
                             "available"}};
   std::string reasons;
+  int given_back = 0;
   for (const v1::Node& node : status.nodes()) {
+    if (WasGivenBack(node, status.autoscaler())) {
+      ++given_back;
+      continue;
+    }
     rows.push_back({node.name(), NodeState(node), node.host(), absl::StrCat(node.pid()),
                     show_releases ? node.release() : "",
                     has_end(node) ? FormatSeconds(node.seconds_left()) : "", DescribeFree(node)});
@@ -61,7 +73,11 @@ std::string FormatNodes(const v1::ClusterStatus& status) {
                     Printable(node.state_reason()), "\n");
   }
   if (show_releases) absl::StrAppend(&reasons, "the head is ", Printable(status.release()), "\n");
-  return FormatTable(rows) + reasons;
+  if (given_back > 0) {
+    absl::StrAppend(&reasons, "the autoscaler has lately let go of ", Plural(given_back, "node"),
+                    "\n");
+  }
+  return (rows.size() > 1 ? FormatTable(rows) : "") + reasons;
 }
 
 std::string TablesJson(const v1::ClusterStatus& status) {

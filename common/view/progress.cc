@@ -212,7 +212,7 @@ void ProgressView::NoteProgress(Instant now) {
 void ProgressView::NoteWait(Instant now) {
   const std::string& reason = status_.wait_reason();
   if (status_.counts().running() > 0 || now - last_activity_ < kQuietBeforeReason ||
-      reason.empty() || reason == shown_wait_reason_) {
+      reason.empty() || reason == shown_wait_reason_ || shown_messages_.contains(reason)) {
     return;
   }
   shown_wait_reason_ = reason;

@@ -71,7 +71,11 @@ class SlurmProvider final : public Provider {
     COVEY_RETURN_IF_ERROR(
         Run({"scancel", absl::StrCat("--user=", getuid()), "--name=" + launch.name}).status());
     std::error_code ignored;
-    fs::rename(OutputOf(launch), folder_ / absl::StrCat("last-", launch.type, ".log"), ignored);
+    if (fs::is_empty(OutputOf(launch), ignored)) {
+      fs::remove(OutputOf(launch), ignored);
+    } else {
+      fs::rename(OutputOf(launch), folder_ / absl::StrCat("last-", launch.type, ".log"), ignored);
+    }
     return absl::OkStatus();
   }
 
@@ -113,8 +117,10 @@ class SlurmProvider final : public Provider {
     absl::StatusOr<std::string> output =
         RunProgram(SlurmCall(args, std::move(input)), kLongestSlurmCall, abandoned());
     if (output.ok()) return output;
-    return absl::Status(output.status().code(),
-                        absl::StrCat(args.front(), " ", output.status().message()));
+    const std::string& program = args.front();
+    const std::string ending =
+        absl::StrReplaceAll(output.status().message(), {{program + ": error: ", ""}});
+    return absl::Status(output.status().code(), absl::StrCat(program, " ", ending));
   }
 
   AutoscalerPlan plan_;

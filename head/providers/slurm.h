@@ -12,7 +12,7 @@ namespace covey::head {
 //
 //   .keys/join-PIN   the join string, which a job reads when it starts
 //   NAME.log         a job's output, until its launch is stopped
-//   last-TYPE.log    that of the last one to be stopped
+//   last-TYPE.log    that of the last one to be stopped that had any
 absl::StatusOr<std::unique_ptr<Provider>> OpenSlurm(const AutoscalerPlan& plan);
 
 }  // namespace covey::head

@@ -58,10 +58,11 @@ Sighting ReadJob(const std::string& id, const std::string& state, int wait_statu
   if (state == "RUNNING") return sighting(Sighting::State::kRunning, "is running");
   if (state == "CANCELLED") return sighting(Sighting::State::kGone, "was cancelled");
   if (state == "FAILED" || state == "COMPLETED") {
-    return sighting(Sighting::State::kGone,
-                    reason == "JobLaunchFailure"
-                        ? "could not be launched; is the \"shared_folder\" on its node?"
-                        : DescribeWaitStatus(wait_status));
+    return sighting(
+        Sighting::State::kGone,
+        reason == "JobLaunchFailure"
+            ? "could not be launched, perhaps as its node cannot write to the \"shared_folder\""
+            : DescribeWaitStatus(wait_status));
   }
   for (const char* end :
        {"BOOT_FAIL", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}) {

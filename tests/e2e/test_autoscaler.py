@@ -56,6 +56,9 @@ def test_it_grows_from_nothing_within_bounds_and_shrinks_when_idle(covey):
     covey.assert_each_point_has_one_result(5)
     wait_for_no_launches(covey)
     assert sorted(calls(covey, "start")) == sorted(calls(covey, "stop")) == sorted(names)
+    status = covey.run("status").out
+    assert "has lately let go of 2 nodes" in status
+    assert "lost" not in status
     wait_for(lambda: descendants() == {head.pid}, "the workers to go")
 
 

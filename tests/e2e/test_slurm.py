@@ -1,11 +1,12 @@
 """The autoscaler and its workers on real Slurm."""
 
 import stat
+import sys
 
 import pytest
 
 from fleets import launches, scaling_head, wait_for_errors, wait_for_launches, wait_for_no_launches
-from harness import GATE, NEVER, START
+from harness import GATE, NEVER, PACKAGE, START
 from processes import wait_for
 from slurm import NEEDS, Slurm, can_run_slurm
 
@@ -44,6 +45,33 @@ def test_a_sweep_brings_up_jobs_survives_scancel_and_leaves_the_queue_empty(slur
     wait_for_no_launches(covey)
     wait_for(lambda: not slurm.jobs(), "an empty queue")
     assert [log.name for log in covey.home.glob("slurm/*.log")] == ["last-cpu.log"]
+
+
+def test_python_trials_get_scancels_sigterm_and_use_no_retry(slurm):
+    covey = slurm.host
+    scaling_head(covey, plan({"cpu": {"resources": {"cpu": 2}, "max": 1}}))
+    program = f"""
+        import os, signal, subprocess
+        from covey import tune
+
+        def save(*_):
+            subprocess.run('touch "$SHARED/saved"', shell=True)
+            os._exit(1)
+
+        def train(config):
+            if config["saves"]:
+                signal.signal(signal.SIGTERM, save)
+            subprocess.run('echo 0 $$ >> "$SHARED/starts"; {GATE}', shell=True)
+            tune.report({{"y": 1}})
+
+        tune.run(train, config={{"saves": tune.grid_search([False, True])}}, max_failures=0)
+    """
+    driver = covey.spawn(sys.executable, covey.write("t.py", program), env={"PYTHONPATH": PACKAGE})
+    covey.wait_for_starts(2)
+    slurm.run("scancel", slurm.jobs()[0].id)
+    wait_for((covey.shared / "saved").exists, "the trial to save")
+    covey.open_gate()
+    driver.wait()
 
 
 def test_a_worker_offers_its_allocation_and_slurm_never_has_the_token(slurm):
@@ -92,7 +120,10 @@ def test_jobs_that_are_rejected_or_fail_say_why(slurm):
     }
     scaling_head(covey, plan(nodes))
     errors = wait_for_errors(covey)
-    assert "Invalid partition name specified" in errors["rejected"]
+    assert errors["rejected"] == (
+        "sbatch exited with status 1: invalid partition specified: nowhere; "
+        "Batch job submission failed: Invalid partition name specified"
+    )
     assert "--no-such-option" in errors["option"]
     assert "can never start (PartitionTimeLimit)" in errors["endless"]
     assert "exited with status 127" in errors["setup"]

@@ -120,6 +120,13 @@ TEST(Progress, AWaitIsExplainedAfterTenIdleSecondsAndAgainOnlyWhenItChanges) {
   EXPECT_THAT(After(view, R"(wait_reason: "too small")", 501), ElementsAre("too small"));
 }
 
+TEST(Progress, AWaitThatWasANoticeIsNotExplainedAgain) {
+  ProgressView view = Open("");
+  EXPECT_THAT(After(view, R"(notice: "rejected" wait_reason: "rejected")", 1),
+              ElementsAre("rejected"));
+  EXPECT_THAT(Texts(view.TakeNotices(At(60))), IsEmpty());
+}
+
 TEST(Progress, TrialsTooQuickToBeSeenRunningStillCountAsActivity) {
   ProgressView view = Open("", /*live=*/true);
   EXPECT_THAT(After(view, R"(counts {succeeded: 50} wait_reason: "busy")", 30), IsEmpty());
