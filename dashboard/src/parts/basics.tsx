@@ -92,10 +92,10 @@ export function Facts(props: { of: [string, ComponentChildren][]; class?: string
 }
 
 /** Each part is a share of the bar's length. The same must be said in text beside it. */
-export function Bar({ parts }: { parts: [Tone, number][] }): VNode {
+export function Bar(props: { parts: [Tone, number][]; class?: string }): VNode {
   return (
-    <span class="bar" aria-hidden="true">
-      {parts.map(([tone, share]) => (
+    <span class={`bar ${props.class ?? ""}`} aria-hidden="true">
+      {props.parts.map(([tone, share]) => (
         <span class={tone} style={{ width: `${(share || 0) * 100}%` }} />
       ))}
     </span>

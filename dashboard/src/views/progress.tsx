@@ -35,5 +35,7 @@ export function Progress({ status }: { status: ExperimentStatus }): VNode {
   const known = tally.reduce((sum, [, count]) => sum + count, 0);
   const whole = Math.max(known, Number(status.counts?.planned ?? 0));
   const begun = tally.filter(([state]) => state !== "pending");
-  return <Bar parts={begun.map(([state, count]) => [toneOf(state), count / whole])} />;
+  return (
+    <Bar class="progress" parts={begun.map(([state, count]) => [toneOf(state), count / whole])} />
+  );
 }

@@ -25,7 +25,7 @@ function Totals({ status }: { status: ClusterStatus }): VNode {
           aria-pressed={name === holds}
           onClick={() => amendRoute({ holds: name === holds ? undefined : name })}
         >
-          <span class="note">{resourceLabel(name)}</span>
+          <span class="note">{resourceLabel(name)} held</span>
           <Use name={name} total={status.cluster} available={status.available} />
         </button>
       ))}

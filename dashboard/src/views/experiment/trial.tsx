@@ -81,7 +81,10 @@ export function TrialPanel(props: Props): VNode {
       <Failure error={error} />
       <Notice tone="warn">{value?.why ?? ""}</Notice>
       <Notice tone={state === "failed" ? "bad" : "idle"}>{reason && `${title} ${reason}`}</Notice>
-      {details?.error?.lastOutput && <pre aria-label="Last output">{details.error.lastOutput}</pre>}
+      {/* Any other last output is the end of the log. */}
+      {details?.error?.kind === "RAISED" && (
+        <pre aria-label="Traceback">{details.error.lastOutput}</pre>
+      )}
       <Values title="Parameters" of={trials.parameters} row={row} />
       <Values title="Metrics" of={trials.metrics} row={row} />
       <TrialCurves curves={value?.curves ?? []} />
