@@ -105,6 +105,7 @@ def test_a_bad_request_is_told_why(covey):
         answered, error = visitor.ask(*request).refusal
         assert (answered, cause in error) == (status, True), (request, error)
     assert visitor.ask("POST", "/api/session", "x" * ((16 << 10) + 1)).status == 413
+    assert Visitor(covey.address, "x" * (32 << 10)).get("/").status == 431
     assert visitor.get("/api/trials?name=sweep").json["id"] == [1]
 
 
