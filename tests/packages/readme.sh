@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands of the README's first screen, as a user who has git and sudo would type them.
+# The README's commands and its Python program, as a user who has git and sudo would type them.
 
 # shellcheck source=tests/packages/steps.sh
 source /try/steps.sh
@@ -11,8 +11,14 @@ chown -R newcomer /try
 step "cloning" as_newcomer \
   'git clone /try/covey.git; mkdir .cache; [[ ! -d /try/ccache ]] || mv /try/ccache .cache'
 
-# All but the optional tests. What runs until Ctrl-C gets that after a while.
-sed -n '/^## /q; /^```sh$/,/^```$/{/^```/!p}' /home/newcomer/covey/README.md |
-  sed -E '/^scripts\/test/d; s/^(.*)# until Ctrl-C$/timeout --signal INT 5 \1 || (($? == 124))/' \
-    >/try/typed.sh
+# blocks LANGUAGE
+blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`/!p}" /home/newcomer/covey/README.md; }
+
+blocks python >/try/program.py
+{
+  echo 'source tests/e2e/manual/terminals.sh'
+  # The tests are optional, and take long.
+  blocks sh | grep -v '^scripts/test'
+  echo '/usr/bin/python3 /try/program.py | grep -Fx "[0, 1, 4, 9]"'
+} >/try/typed.sh
 as_newcomer 'cd covey; bash -ev /try/typed.sh'
