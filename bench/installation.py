@@ -53,8 +53,8 @@ class Installation:
         self.binary = binary
         self.folder = folder
         self.home = folder / "home"
-        self._cwd = folder / "project"
-        self._cwd.mkdir()
+        self.project = folder / "project"
+        self.project.mkdir()
         self._env = {key: text for key, text in os.environ.items() if not key.startswith("COVEY_")}
         self._env["COVEY_HOME"] = str(self.home)
         self._env["COVEY_BINARY"] = str(binary)
@@ -72,7 +72,9 @@ class Installation:
     def run_program(self, program: str, *args: str) -> str:
         """The same for a program beside the binary, or one with an absolute path."""
         command = [str(self.binary.parent / program), *args]
-        done = subprocess.run(command, cwd=self._cwd, env=self._env, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=self.project, env=self._env, capture_output=True, text=True
+        )
         if done.returncode != 0:
             raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
         return done.stdout
@@ -85,7 +87,7 @@ class Installation:
         with log.open("w") as output:
             return subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "env", preload, *command],
-                cwd=self._cwd,
+                cwd=self.project,
                 env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -96,9 +98,11 @@ class Installation:
         return list(json.loads(self.run("results", experiment, "--format=json"))["trials"])
 
     @contextlib.contextmanager
-    def standing(self, env: Mapping[str, str] | None = None) -> Iterator["Standing"]:
+    def standing(
+        self, env: Mapping[str, str] | None = None, host: str = "127.0.0.1"
+    ) -> Iterator["Standing"]:
         """A standing head on a free port, with no worker yet. All its daemons get `env`."""
-        cluster = Standing(self, env or {})
+        cluster = Standing(self, env or {}, host)
         try:
             yield cluster
         finally:
@@ -113,13 +117,13 @@ class Installation:
 
 
 class Standing:
-    """Daemons on loopback. Each worker is known by a place, of which it offers 100."""
+    """Daemons on this machine. Each worker is known by a place, of which it offers 100."""
 
-    def __init__(self, installation: Installation, env: Mapping[str, str]) -> None:
+    def __init__(self, installation: Installation, env: Mapping[str, str], host: str) -> None:
         self.installation = installation
         self._env = env
         self.workers: dict[str, Process] = {}
-        self.address = "127.0.0.1:0"
+        self.address = f"{host}:0"
         self.start_head()
 
     def start_head(self) -> None:
@@ -145,8 +149,12 @@ class Standing:
         return {
             "COVEY_HOME": str(self.work_folder(place).parent),
             "COVEY_ADDRESS": self.address,
-            "COVEY_TOKEN": (self.installation.home / "token").read_text().strip(),
+            "COVEY_TOKEN": self.token,
         }
+
+    @property
+    def token(self) -> str:
+        return (self.installation.home / "token").read_text().strip()
 
     def _start(self, name: str, says: str, *args: str, **env: str) -> tuple[Process, re.Match[str]]:
         log = self.installation.folder / f"{name}.log"
