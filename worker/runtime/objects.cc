@@ -8,6 +8,9 @@
 namespace covey::worker {
 namespace {
 
+constexpr int kMostItemsAhead = 64;
+constexpr size_t kMostBytesAhead = 256 * 1024;
+
 bool SameBlob(const internal::Value& value, BlobId blob) {
   return value.has_blob() && BlobId::Of(value.blob().id()) == blob;
 }
@@ -157,9 +160,25 @@ void Objects::OnCopied(ObjectId id, BlobId blob) {
 }
 
 void Objects::SendValue(ProcessId process, ObjectId id, const Entry& entry) {
-  internal::ToProcess::Ready& ready = *mail_.ToProcess(process, BytesOf(entry.Value())).add_ready();
-  id.WriteTo(ready.mutable_id());
-  *ready.mutable_value() = *entry.value;
+  size_t bytes = 0;
+  const auto send = [&](ObjectId of, const internal::Value* value) {
+    if (!value) return false;
+    internal::ToProcess::Ready& ready = *mail_.ToProcess(process, BytesOf(*value)).add_ready();
+    of.WriteTo(ready.mutable_id());
+    *ready.mutable_value() = *value;
+    bytes += BytesOf(*value);
+    return true;
+  };
+  // After a stream's link go its item and the next link, and so on, so that a reader who is behind
+  // need not ask for each. See References::OnReady.
+  const internal::Value* value = entry.value.get();
+  for (int items = 1; send(id, value) && value->form() == internal::Value::STREAM_LINK; ++items) {
+    if (value->contained_size() != 2) return;
+    const ObjectId item = ObjectId::Of(value->contained(0));
+    if (!send(item, Find(item)) || items == kMostItemsAhead || bytes >= kMostBytesAhead) return;
+    id = ObjectId::Of(value->contained(1));
+    value = Find(id);
+  }
 }
 
 void Objects::Want(ProcessId process, ObjectId id) {

@@ -39,6 +39,10 @@ Ref References::Accept(ObjectId id) { return Hold(id, /*accepted=*/true); }
 Ref References::Hold(ObjectId id, bool accepted) {
   const std::unique_lock lock = LockIfOpen();
   if (!lock) return Ref(std::make_shared<Ref::State>(shared_from_this(), id));
+  return HoldLocked(id, accepted);
+}
+
+Ref References::HoldLocked(ObjectId id, bool accepted) {
   Entry& entry = entries_[id];
   if (accepted) entry.told = Told::kPerhaps;
   if (entry.told != Told::kYes) MarkChanged(id, entry);
@@ -124,11 +128,15 @@ void References::OnReady(google::protobuf::RepeatedPtrField<internal::ToProcess:
                          Errands& errands) {
   const std::unique_lock lock = LockIfOpen();
   if (!lock) return;
-  for (internal::ToProcess::Ready& object : ready) {
+  for (int i = 0; i < ready.size(); ++i) {
+    internal::ToProcess::Ready& object = ready[i];
     const auto found = entries_.find(ObjectId::Of(object.id()));
     Ref::State* const state = found == entries_.end() ? nullptr : found->second.state;
     if (!state || state->ready) continue;
     state->value.Swap(object.mutable_value());
+    if (state->value.form() == internal::Value::STREAM_LINK) {
+      HoldAhead(*state, absl::MakeConstSpan(ready.data(), ready.size()).subspan(i + 1));
+    }
     state->ready.store(true, std::memory_order_release);
 
     for (const WatchLink* link = state->watchers; link; link = link->next) {
@@ -140,6 +148,18 @@ void References::OnReady(google::protobuf::RepeatedPtrField<internal::ToProcess:
     if (auto callbacks = callbacks_.extract(state->id)) {
       Schedule(std::move(callbacks.mapped()), errands);
     }
+  }
+}
+
+// The last link of a message holds no further one, so no chain of destructors is longer than that.
+void References::HoldAhead(Ref::State& link,
+                           absl::Span<const internal::ToProcess::Ready* const> next) {
+  link.ahead = std::make_unique<std::vector<Ref>>();
+  for (const internal::Id& contained : link.value.contained()) {
+    const ObjectId id = ObjectId::Of(contained);
+    if (next.empty() || ObjectId::Of(next.front()->id()) != id) return;
+    link.ahead->push_back(HoldLocked(id, /*accepted=*/false));
+    next.remove_prefix(1);
   }
 }
 

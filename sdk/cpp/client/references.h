@@ -8,6 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/types/span.h>
 
 #include "common/id_tables.h"
 #include "sdk/cpp/client/client.h"
@@ -42,6 +43,9 @@ struct Ref::State : std::enable_shared_from_this<State> {
   // Under the owner's lock.
   WatchLink* watchers = nullptr;
   std::weak_ptr<const Contents> opened;
+
+  // For a stream's link: those of its item and the next link whose values came with its own.
+  std::unique_ptr<std::vector<Ref>> ahead;
 };
 
 // One pin on a blob, which ends with it. It keeps `tether` meanwhile.
@@ -90,7 +94,8 @@ class References : public std::enable_shared_from_this<References> {
   void TakeChanges(Changes& changes);
   void OnAlarm();
 
-  // Takes the value, unless the object is not held or has one.
+  // Takes each value, unless the object is not held or has one. A stream's link holds what it
+  // contains if that comes right after it.
   void OnReady(google::protobuf::RepeatedPtrField<internal::ToProcess::Ready>& ready,
                Errands& errands);
   void OnFailedWait(const internal::ToProcess::FailWait& failed, Errands& errands);
@@ -141,6 +146,8 @@ class References : public std::enable_shared_from_this<References> {
   void Unpin(BlobId blob);
 
   // These need the lock.
+  Ref HoldLocked(ObjectId id, bool accepted);
+  void HoldAhead(Ref::State& link, absl::Span<const internal::ToProcess::Ready* const> next);
   void MarkChanged(ObjectId id, Entry& entry);
   void SetAlarm();
   static void Schedule(Callbacks callbacks, Errands& errands);

@@ -98,15 +98,15 @@ def future_of(ref: _native.ObjectRef[Any], read: _Read = _value) -> Future[Any]:
 
 
 async def resolve(ref: _native.ObjectRef[Any], read: _Read = _value) -> Any:
-    """Awaits `read(ref)`. An actor's or a replica's own loop needs no thread for a small value."""
+    """Awaits `read(ref)`. A small value needs no thread if it is here, or on Covey's own loop."""
     import asyncio
 
     try:
         loop = asyncio.get_running_loop()
         if hasattr(loop, "until_ready"):
             await loop.until_ready(ref)
-            if _native.is_at_hand(ref):
-                return read(ref)
+        if _native.is_at_hand(ref):
+            return read(ref)
         return await asyncio.wrap_future(future_of(ref, read))
     except StopIteration as error:
         raise _for_a_future(error) from None

@@ -98,6 +98,34 @@ def test_the_items_of_an_abandoned_stream_are_freed():
     covey.get(stream.completed())
 
 
+@pytest.mark.parametrize("sizes", [[1] * 500, [60_000] * 50, [1, MIB, 60_000] * 10])
+def test_a_reader_who_is_behind_gets_every_item_and_can_pass_it_on(sizes):
+    @covey.remote
+    def blocks():
+        for n, size in enumerate(sizes):
+            yield n, bytes(size)
+        raise KeyError("the end")
+
+    stream = blocks.remote()
+    covey.wait([stream.completed()])
+    items = []
+    while stream.next_ready():
+        items.append(next(stream))
+    assert stream.is_finished()
+    with pytest.raises(KeyError, match="the end"):
+        covey.get(items.pop(), timeout=0)
+    del stream
+    right = [(n, bytes(size)) for n, size in enumerate(sizes)]
+    assert covey.get([echo.remote(item) for item in items]) == right
+    assert covey.get(items) == right
+
+
+def test_items_that_came_ahead_are_freed_with_their_stream():
+    stream = count_to.remote(500)
+    covey.get(stream.completed())
+    assert [covey.get(next(stream)) for _ in range(3)] == [0, 1, 2]
+
+
 def test_a_generator_can_fill_a_fixed_number_of_results():
     assert covey.get(count_to.options(num_returns=3).remote(3)) == [0, 1, 2]
 
