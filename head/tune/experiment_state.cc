@@ -1,10 +1,13 @@
 #include "head/tune/experiment_state.h"
 
 #include <algorithm>
+#include <deque>
 #include <tuple>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
+#include "common/check.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "head/search/searcher.h"
@@ -48,9 +51,9 @@ bool HasEnded(v1::ExperimentStatus::State state) {
 ExperimentState::ExperimentState(internal::ExperimentRecord submitted, Purpose purpose)
     : record(std::move(submitted)),
       tally(spec()),
-      keeps_past(purpose == Purpose::kToResume ||
-                 (purpose == Purpose::kToGoOn && NeedsPast(record))),
-      purpose_(purpose) {
+      purpose_(purpose),
+      keeps_past_(purpose == Purpose::kToResume ||
+                  (purpose == Purpose::kToGoOn && NeedsPast(record))) {
   progress.set_state(v1::ExperimentStatus::RUNNING);
 }
 
@@ -64,13 +67,15 @@ void ExperimentState::Load(internal::TrialRecord trial) {
   }
   if (trial.finish_order() == 0) return void(unfinished.emplace(last_trial, std::move(trial)));
   tally.Add(trial);
-  if (keeps_past) past.push_back(std::move(trial));
+  if (keeps_past_) past_.push_back(trial.SerializeAsString());
 }
 
 void ExperimentState::ForEachTrial(
     absl::FunctionRef<void(const internal::TrialRecord&)> use) const {
   auto next = unfinished.begin();
-  for (const internal::TrialRecord& finished : past) {
+  internal::TrialRecord finished;
+  for (const std::string& bytes : past_) {
+    COVEY_CHECK(finished.ParseFromString(bytes));
     for (; next != unfinished.end() && next->first < finished.trial().id(); ++next) {
       use(next->second);
     }
@@ -80,14 +85,16 @@ void ExperimentState::ForEachTrial(
 }
 
 void ExperimentState::ForgetPast() {
-  past.clear();
-  past.shrink_to_fit();
+  past_.clear();
+  past_.shrink_to_fit();
 }
 
 absl::Status ExperimentState::Change(const v1::ResumeRequest& request) {
+  std::deque<v1::Point> copies;
   std::vector<const v1::Point*> points;
-  ForEachTrial(
-      [&](const internal::TrialRecord& trial) { points.push_back(&trial.trial().parameters()); });
+  ForEachTrial([&](const internal::TrialRecord& trial) {
+    points.push_back(&copies.emplace_back(trial.trial().parameters()));
+  });
   COVEY_ASSIGN_OR_RETURN(Amended amended, Amend(spec(), request, points));
   *record.mutable_experiment() = std::move(amended.experiment);
   record_changed = true;
@@ -99,11 +106,16 @@ absl::Status ExperimentState::Change(const v1::ResumeRequest& request) {
 }
 
 void ExperimentState::Revive(v1::ResumeRequest::Failed wish) {
-  const auto failed = std::ranges::stable_partition(past, [&](const internal::TrialRecord& trial) {
-    return trial.trial().error().kind() != v1::TrialError::UNPLACEABLE &&
-           (trial.trial().state() != v1::Trial::FAILED || wish == v1::ResumeRequest::STAY_FAILED);
-  });
-  for (internal::TrialRecord& trial : failed) {
+  tally = Tally(spec());
+  internal::TrialRecord trial;
+  for (std::string& bytes : std::exchange(past_, {})) {
+    COVEY_CHECK(trial.ParseFromString(bytes));
+    if (trial.trial().error().kind() != v1::TrialError::UNPLACEABLE &&
+        (trial.trial().state() != v1::Trial::FAILED || wish == v1::ResumeRequest::STAY_FAILED)) {
+      tally.Add(trial);
+      if (NeedsPast(record)) past_.push_back(std::move(bytes));
+      continue;
+    }
     trial.clear_finish_order();
     trial.clear_failed_attempts();
     trial.clear_lost_attempts();
@@ -113,9 +125,8 @@ void ExperimentState::Revive(v1::ResumeRequest::Failed wish) {
       trial.clear_standing();
     }
     revived.push_back(trial.trial().id());
-    unfinished.emplace(revived.back(), std::move(trial));
+    unfinished.emplace(revived.back(), trial);
   }
-  past.erase(failed.begin(), failed.end());
 }
 
 absl::StatusOr<bool> ExperimentState::Resume(const v1::ResumeRequest& request,
@@ -141,8 +152,6 @@ absl::StatusOr<bool> ExperimentState::Resume(const v1::ResumeRequest& request,
     if (request.drop_unfinished() && trial.trial().attempts() > 0) dropped.push_back(id);
   }
   Revive(request.failed());
-  tally = Tally(spec());
-  for (const internal::TrialRecord& trial : past) tally.Add(trial);
 
   const bool has_points = !exhausted && (!spec().has_trials() || last_trial < spec().trials());
   const bool has_verdict = has_succeeded || progress.state() == v1::ExperimentStatus::FAILED;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -35,7 +36,8 @@ struct ExperimentState {
   // Trials that were running, or that found no node, become pending.
   void Reopen();
 
-  // Calls `use` for the past trials and the unfinished ones, in order of id.
+  // Calls `use` for the past trials and the unfinished ones, in order of id. A past one lasts only
+  // for its call.
   void ForEachTrial(absl::FunctionRef<void(const internal::TrialRecord&)> use) const;
   void ForgetPast();
 
@@ -52,10 +54,6 @@ struct ExperimentState {
   std::map<int64_t, internal::TrialRecord> unfinished;
   Tally tally;
 
-  // The finished trials by id, if the purpose needs them, until the experiment has started.
-  bool keeps_past = false;
-  std::vector<internal::TrialRecord> past;
-
   // Removes the checkpoints that the last head dropped, and may not have lived to delete.
   internal::ExperimentWrite litter;
 
@@ -69,9 +67,16 @@ struct ExperimentState {
 
  private:
   absl::Status Change(const v1::ResumeRequest& request);
+
+  // Takes the trials that are to run again out of the past, and tallies the rest anew.
   void Revive(v1::ResumeRequest::Failed wish);
 
   Purpose purpose_;
+
+  // The finished trials by id, if the purpose needs them, until the experiment has started. They
+  // are serialized, which takes a sixth of the memory.
+  bool keeps_past_;
+  std::vector<std::string> past_;
 };
 
 // Forgets why the latest attempt failed, and what a command reported if it is to start anew.
