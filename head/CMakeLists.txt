@@ -14,7 +14,7 @@ covey_library(head_autoscale autoscale DEPENDS head_runtime)
 covey_library(head_core . DEPENDS head_autoscale head_tune head_serve)
 
 # The shell.
-covey_library(head_store store DEPENDS head_tune SQLite::SQLite3 PkgConfig::ZSTD)
+covey_library(head_store store DEPENDS head_tune SQLite::SQLite3 PkgConfig::ZSTD ZLIB::ZLIB)
 covey_library(head_providers providers DEPENDS head_autoscale head_spec)
 covey_library(head_web web DEPENDS head_store common_http common_sheet common_tunnel)
 covey_library(head_rpc rpc DEPENDS head_web head_core head_providers head_store common_rpc)

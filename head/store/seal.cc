@@ -1,8 +1,9 @@
 #include "head/store/seal.h"
 
+#include <zlib.h>
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <boost/crc.hpp>
 
 namespace covey::head {
 namespace {
@@ -12,11 +13,13 @@ constexpr absl::string_view kSealTag = "\xfd\x7f";
 constexpr size_t kChecksumBytes = 4;
 
 std::string ChecksumOf(absl::string_view record, absl::string_view context) {
-  boost::crc_32_type crc;
-  crc.process_bytes(context.data(), context.size());
-  crc.process_bytes(record.data(), record.size());
+  uLong crc = 0;
+  for (const absl::string_view part : {context, record}) {
+    // An empty one may be null, from which zlib would start again.
+    if (!part.empty()) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(part.data()), part.size());
+  }
   std::string bytes;
-  for (size_t i = 0; i < kChecksumBytes; ++i) bytes += static_cast<char>(crc.checksum() >> (8 * i));
+  for (size_t i = 0; i < kChecksumBytes; ++i) bytes += static_cast<char>(crc >> (8 * i));
   return bytes;
 }
 

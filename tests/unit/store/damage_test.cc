@@ -27,6 +27,11 @@ TEST(Seal, ShowsAnyChangedBitAndAnotherContext) {
   }
 }
 
+TEST(Seal, IsTheStandardCrc32OfTheContextAndTheRecord) {
+  EXPECT_EQ(Seal("56789", "1234"), "\xfd\x7f\x26\x39\xf4\xcb" + std::string("56789"));
+  EXPECT_EQ(Seal({}, "123456789"), "\xfd\x7f\x26\x39\xf4\xcb");
+}
+
 TEST(Seal, MeansNothingToAReleaseThatDoesNotKnowIt) {
   internal::TrialRecord record;
   ASSERT_TRUE(record.ParseFromString(Seal(Scored(1).trials(0).SerializeAsString())));
