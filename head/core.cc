@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
+#include "common/text.h"
 #include "head/autoscale/autoscaler.h"
 #include "head/cluster/cluster_status.h"
 #include "head/runtime/runtime.h"
@@ -36,7 +37,7 @@ void Core::StartAutoscaler(AutoscalerSettings settings) {
 }
 
 ProviderCalls Core::TakeProviderCalls() {
-  return autoscaler_ ? autoscaler_->TakeCalls() : ProviderCalls();
+  return autoscaler_ && !autoscaler_is_held_ ? autoscaler_->TakeCalls() : ProviderCalls();
 }
 
 void Core::OnStarted(const std::string& name, const absl::StatusOr<std::string>& handle) {
@@ -57,7 +58,13 @@ void Core::Run(ExperimentKey key, ExperimentState state) {
   runtime_->RestoreWhatHasAnOwner();
 }
 
-void Core::EndRecovery() { runtime_->RestoreTheRest(); }
+void Core::EndRecovery() {
+  runtime_->RestoreTheRest();
+  if (const size_t count = runtime_->TakeAutoscalerRecords().size(); count > 0) {
+    effects_.log.push_back(absl::StrCat("an earlier head launched ", Plural(count, "node"),
+                                        ", which only a head with --autoscaler will give back"));
+  }
+}
 
 void Core::OnSuggested(const SearchJob& job, Suggestion suggestion) {
   if (Experiment* experiment = Find(job.folder)) {
@@ -85,7 +92,8 @@ Effects Core::Flush() {
     runtime_->Settle();
     while (controller_->Settle()) runtime_->Settle();
     for (const auto& [folder, experiment] : experiments_) experiment->Settle();
-  } while (cluster_.Schedule() || (autoscaler_ && autoscaler_->Look(tune_.date)));
+  } while (cluster_.Schedule() ||
+           (autoscaler_ && !autoscaler_is_held_ && autoscaler_->Look(tune_.date)));
   runtime_->Flush(effects_.writes);
   cluster_.Flush();
   for (const auto& [folder, experiment] : experiments_) {

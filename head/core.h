@@ -44,6 +44,9 @@ class Core {
   // Call at most once, before the first Run. It takes up the launches of the previous head.
   void StartAutoscaler(AutoscalerSettings settings);
 
+  // While it is held, as when no worker could reach the head, it decides nothing and makes no call.
+  void HoldAutoscaler(bool is_held) { autoscaler_is_held_ = is_held; }
+
   // Call after each Flush, and make the calls only once its writes are stored.
   ProviderCalls TakeProviderCalls();
 
@@ -99,6 +102,7 @@ class Core {
   const std::unique_ptr<Runtime> runtime_;
   const std::unique_ptr<Controller> controller_;
   std::unique_ptr<NodeAutoscaler> autoscaler_;
+  bool autoscaler_is_held_ = false;
   TuneContext tune_;
   Experiments experiments_;
 };

@@ -11,6 +11,7 @@
 
 #include "common/process.h"
 #include "common/program.h"
+#include "common/text.h"
 #include "common/time_limit.h"
 
 namespace covey::worker {
@@ -62,12 +63,15 @@ absl::StatusOr<std::optional<Duration>> AllocationTimeLeft() {
   }
   ProgramCall call = {.args = {"squeue", "--noheader", "--format=%L",
                                absl::StrCat("--jobs=", EnvironmentVariable("SLURM_JOB_ID"))}};
-  call.Unset({"SQUEUE_"});
+  call.Unset({"SQUEUE_", "SLURM_CLUSTERS="});
   const absl::StatusOr<std::string> answer = RunProgram(std::move(call), kLongestAnswer);
   if (!answer.ok()) {
     return absl::UnavailableError(absl::StrCat("squeue ", answer.status().message()));
   }
-  return ParseSlurmTime(absl::StripAsciiWhitespace(*answer));
+  const absl::string_view text = absl::StripAsciiWhitespace(*answer);
+  const std::optional<Duration> left = ParseSlurmTime(text);
+  if (left || text == "UNLIMITED") return left;
+  return absl::UnknownError("squeue gave no time, but " + JsonQuote(ToUtf8(text.substr(0, 200))));
 }
 
 }  // namespace covey::worker

@@ -59,6 +59,10 @@ constexpr auto kTypeHints = std::to_array<KeyHint>({
     {"idle_timeout launch_timeout head_timeout", "it belongs at the top of the file"},
 });
 
+bool IsAnExperiment(const Node& document) {
+  return !document.Find("provider") && (document.Find("command") || document.Find("apiVersion"));
+}
+
 class PlanReader {
  public:
   PlanReader(Draft& draft, const Node& document)
@@ -186,6 +190,7 @@ class PlanReader {
         ReadCount(fields.Get("hosts") ? fields.Get("max") : fields.Need("max"));
     type.min = ReadCount(fields.Get("min")).value_or(0);
     type.max = max.value_or(hosts);
+    type.hosts = hosts;
     if (hosts > 0 && type.max > hosts) {
       draft_.Fault(
           fields.Get("max")->place,
@@ -259,8 +264,9 @@ class PlanReader {
     absl::StatusOr<head::NodeCommand> compiled =
         head::NodeCommand::Compile(command, fields.Get("hosts") != nullptr);
     if (compiled.ok()) return *std::move(compiled);
-    if (draft_.fault_count() == faults_before)
+    if (draft_.fault_count() == faults_before) {
       draft_.Fault(node->place, compiled.status().message());
+    }
     return {};
   }
 
@@ -276,8 +282,14 @@ absl::StatusOr<head::AutoscalerPlan> LoadAutoscalerFile(const std::string& path,
   Draft draft(path);
   head::AutoscalerPlan plan;
   const std::optional<std::vector<Node>> documents = ParseYaml(draft, bytes);
-  if (documents && documents->size() == 1 && documents->front().kind == Node::kMap) {
-    plan = PlanReader(draft, documents->front()).Read();
+  const Node* top = documents && documents->size() == 1 ? &documents->front() : nullptr;
+  const Node* provider = top ? top->Find("provider") : nullptr;
+  if (provider && provider->Find("type")) {
+    draft.Fault(provider->place,
+                "this is a cluster file of Ray's, and Covey provisions nothing itself; write "
+                "\"provider: commands\", with your cloud's client in \"start\" and \"stop\"");
+  } else if (top && top->kind == Node::kMap && !IsAnExperiment(*top)) {
+    plan = PlanReader(draft, *top).Read();
   } else if (documents) {
     draft.Fault({.line = 1},
                 "an autoscaler file is one YAML map, with the keys \"provider: \" and \"nodes: \"");

@@ -16,7 +16,7 @@ start: >
 
 # It must succeed if there is no such machine.
 stop: |
-  found=$(gcloud compute instances list --filter name={name} --format 'value(name)') || exit
+  found=$(gcloud compute instances list --filter 'name~^{name}$' --format 'value(name)') || exit
   [ -z "$found" ] || gcloud compute instances delete {name} --quiet
 
 nodes:

@@ -4,7 +4,8 @@
 
 provider: commands
 start: ssh -o BatchMode=yes -o ConnectTimeout=10 {host} bash
-stop: ssh -o BatchMode=yes -o ConnectTimeout=10 {host} bash
+# 255 means that the host is out of reach. A worker there ends by itself.
+stop: ssh -o BatchMode=yes -o ConnectTimeout=10 {host} bash || [ $? = 255 ]
 setup: source ~/venv/bin/activate
 
 nodes:

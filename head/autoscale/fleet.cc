@@ -86,7 +86,8 @@ int Fleet::ChooseIndex(size_t type) const {
   }
   const std::map<int, uint64_t>& failed = track_records_[type].failed_indexes;
   std::optional<int> best;
-  for (int index = 0; index < settings_.types[type].max; ++index) {
+  const int count = std::max(settings_.types[type].max, settings_.types[type].hosts);
+  for (int index = 0; index < count; ++index) {
     if (taken.contains(index)) continue;
     if (!failed.contains(index)) return index;
     if (!best || failed.at(index) < failed.at(*best)) best = index;

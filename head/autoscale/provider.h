@@ -24,6 +24,9 @@ struct NodeType {
 
   // From the start of its worker until that drains.
   std::optional<Duration> time_limit;
+
+  // How many hosts there are to choose from, if there is a list of them.
+  int hosts = 0;
 };
 
 // Whoever makes these checks them: the types have different names, 0 <= min <= max, and the sum of
@@ -57,8 +60,8 @@ struct LaunchKey {
   // For a launch of an earlier head, perhaps one that the settings no longer have.
   std::string type;
 
-  // From 0 to below the type's max, and that of no other launch of the type until this one has been
-  // stopped: a place in a list of hosts. One with which a launch has failed is the last to be used.
+  // From 0 to below the type's `hosts` or else its max, and that of no other launch of the type
+  // until this one has been stopped. One with which a launch has failed is the last to be used.
   int index = 0;
 
   // The provider's own name for it. Empty if it has given none, or if a head ended before it had

@@ -113,8 +113,7 @@ class HeadDaemon final : public Daemon {
     serve_.HandleOn(*server_);
     link_.HandleOn(*server_, options.listen);
     if (options.autoscaler) {
-      const Address address = options.autoscaler->AddressFor({options.listen.host, port()});
-      shell_->provisioner().Open(address.ToString());
+      shell_->BeginAutoscaling(options.autoscaler->AddressFor({options.listen.host, port()}));
     }
     server_->ShareWithHttp(std::bind_front(&WebServer::Adopt, web_.get()));
     return absl::OkStatus();

@@ -39,19 +39,13 @@ Provisioner::Provisioner(std::unique_ptr<Provider> provider, fs::path join_file,
       join_file_(std::move(join_file)),
       change_(std::move(change)) {}
 
-void Provisioner::Open(std::string address) {
-  address_ = std::move(address);
-  opened_.NotifyAll();
-}
-
 template <typename Call>
 auto Provisioner::Ask(ThreadPool& threads, Call call) -> decltype(call(Invitation())) {
-  while (!address_ && !closed_) opened_.Wait();
   if (closed_) return CutShort();
   return threads.Run([&]() -> decltype(call(Invitation())) {
     COVEY_ASSIGN_OR_RETURN(std::string join_string, ReadFile(join_file_, kLargestJoinString));
     absl::StripAsciiWhitespace(&join_string);
-    auto answer = call(Invitation{*address_, join_string});
+    auto answer = call(Invitation{address_, join_string});
     Blank(answer, join_string);
     return answer;
   });
@@ -92,7 +86,6 @@ void Provisioner::CarryOut(ProviderCalls calls) {
 void Provisioner::Close() {
   closed_ = true;
   provider_->Abandon();
-  opened_.NotifyAll();
   fibers_.Join();
 }
 

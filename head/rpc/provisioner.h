@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
+#include <utility>
 
 #include "common/file.h"
 #include "common/loop.h"
@@ -22,8 +22,8 @@ class Provisioner {
               std::function<Core&()> change);
   ~Provisioner() { Close(); }
 
-  // Calls wait until the head listens, and workers can find it at `address`.
-  void Open(std::string address);
+  // Where workers find the head. Set it before the first call.
+  void SetAddress(std::string address) { address_ = std::move(address); }
 
   // Does not wait. Call it only once what led to the calls is stored.
   void CarryOut(ProviderCalls calls);
@@ -40,9 +40,8 @@ class Provisioner {
   const std::unique_ptr<Provider> provider_;
   const fs::path join_file_;
   const std::function<Core&()> change_;
-  std::optional<std::string> address_;
+  std::string address_;
   bool closed_ = false;
-  Condition opened_;
 
   // Apart, so that slow starts hold up nothing else.
   ThreadPool starters_{provider_->most_calls()};

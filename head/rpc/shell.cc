@@ -57,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Shell>> Shell::Open(const DaemonOptions& options)
   std::unique_ptr<Shell> shell(new Shell(std::move(store), Catalog(root), options));
   COVEY_RETURN_IF_ERROR(shell->Recover(options));
   if (provider) {
+    shell->core_->HoldAutoscaler(true);
     shell->provisioner_.emplace(std::move(provider), JoinFile(options.state_dir),
                                 std::bind_front(&Shell::Change, shell.get()));
   }
@@ -118,6 +119,11 @@ Shell::~Shell() {
   closed_.NotifyAll();
   fibers_.Join();
   Sync();
+}
+
+void Shell::BeginAutoscaling(const Address& address) {
+  provisioner_->SetAddress(address.ToString());
+  Change().HoldAutoscaler(false);
 }
 
 Core& Shell::Change() {

@@ -70,8 +70,8 @@ class Shell {
   DamagedFolders& damaged() { return damaged_; }
   KeptBlobs& blobs() { return blobs_; }
 
-  // Only if there is an autoscaler.
-  Provisioner& provisioner() { return *provisioner_; }
+  // Call if there is an autoscaler, once workers can find the head at `address`.
+  void BeginAutoscaling(const Address& address);
 
   // What the disk last said. The write that failed is tried again and again.
   const absl::Status& storage_status() const { return storage_status_; }

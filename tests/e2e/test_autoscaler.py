@@ -1,6 +1,7 @@
 """The autoscaler with the provider of commands. Every node is this machine."""
 
 import contextlib
+import json
 import os
 import signal
 from pathlib import Path
@@ -117,23 +118,27 @@ def test_what_keeps_a_worker_from_joining_is_shown(covey):
         "setup": one | {"setup": "cd /no/such/folder"},
         "option": one | {"worker": "covey worker --cpsu 1"},
         "lacking": one | {"resources": {"cpu": 1, "gpu": 1}},
-        "stuck": one | {"start": "echo waiting for a password; sleep 1000"},
-        "silent": one | {"start": "true"},
     }
-    scaling_head(covey, plan(nodes=nodes, launch_timeout="5s"))
+    head = scaling_head(covey, plan(nodes=nodes))
     errors = wait_for_errors(covey)
     assert "no-such-covey" in errors["missing"]
     assert "/no/such/folder" in errors["setup"]
     assert 'did you mean "--cpus"' in errors["option"]
     assert "GPU" in errors["lacking"]
-    assert "5 s" in errors["stuck"]
-    assert "5 s" in errors["silent"]
-    covey.processes[0].send(signal.SIGTERM)
-    covey.processes[0].wait()
+    head.send(signal.SIGTERM)
+    head.wait()
+
+
+@pytest.mark.parametrize("start", ["exec sleep 1000", "true"], ids=["stuck", "no worker"])
+def test_a_launch_has_only_so_long(covey, start):
+    head = scaling_head(covey, plan({"min": 1}, start=start, launch_timeout="700ms"))
+    assert "700 ms" in wait_for_errors(covey)["small"]
+    head.send(signal.SIGTERM)
+    head.wait()
 
 
 def test_a_host_that_fails_is_passed_over(covey):
-    node = {"hosts": ["down", "up"], "start": "test {host} = up && sh"}
+    node = {"hosts": ["down", "up"], "max": 1, "start": "test {host} = up && sh"}
     scaling_head(covey, plan(node, idle_timeout=NEVER))
     covey.run("run", covey.sweep("echo y={x}"))
     assert [launch["handle"] for launch in wait_for_launches(covey, 1)] == ["up"]
@@ -167,6 +172,41 @@ def test_a_start_that_a_stopping_head_cuts_short_is_taken_back_by_the_next(covey
     scaling_head(covey, plan({"min": 1}))
     wait_for(lambda: first["name"] in calls(covey, "stop"), "its stop command")
     wait_for_launches(covey, 1)
+
+
+def test_a_head_without_an_autoscaler_tells_of_the_nodes_that_it_will_not_give_back(covey):
+    head = scaling_head(covey, plan({"min": 1}))
+    wait_for_launches(covey, 1)
+    head.kill()
+    covey.head(listen=covey.address).wait_to_say("an earlier head launched 1 node")
+
+
+def test_a_head_that_cannot_listen_says_only_that(covey):
+    covey.head("--state-dir", "other")
+    file = covey.write("nodes.yaml", json.dumps(plan({"min": 1})))
+    head = covey.run("head", "--listen", covey.address, "--autoscaler", file, status=1)
+    (line,) = head.err.splitlines()
+    assert "the port is in use" in line
+
+
+def test_the_cloud_example_gives_its_client_the_script_and_deletes_the_machine(covey):
+    gcloud = """\
+        #!/bin/sh
+        machine="$SHARED/machine-$4"
+        case $3 in
+          create) cat /dev/stdin > "$machine"; sh "$machine" >/dev/null 2>&1 & ;;
+          list) ls "$SHARED" | sed -n 's/^machine-//p' | grep -e "${5#name~}" || true ;;
+          delete) rm "$machine" ;;
+        esac
+    """
+    covey.write("../bin/gcloud", gcloud).chmod(0o755)
+    text = (ROOT / "examples/autoscaler/cloud.yaml").read_text()
+    text = text.replace("10m", "200ms").replace(", memory: 32GiB", "")
+    covey.head("--autoscaler", covey.write("nodes.yaml", f"{text}worker: covey worker --cpus 8\n"))
+    covey.run("run", covey.sweep('ls "$SHARED"; echo y={x}'))
+    assert "machine-covey-" in covey.log()
+    wait_for_no_launches(covey)
+    assert list(covey.shared.glob("machine-*")) == []
 
 
 def test_workers_end_if_no_head_returns(covey):

@@ -80,6 +80,8 @@ TEST(AutoscalerFile, EachMistakeGetsOneMessageWithItsLine) {
   const std::string sized = "provider: slurm\nnodes:\n  a:\n    max: 1\n    resources: ";
   const std::pair<std::string, std::string> cases[] = {
       {"", ":1: an autoscaler file is one YAML map"},
+      {"command: train\nparameters: {x: [1]}", ":1: an autoscaler file is one YAML map"},
+      {"cluster_name: x\nprovider: {type: aws}", ":2: this is a cluster file of Ray's"},
       {"provider: slurm", R"(:1: this map needs a value for "nodes")"},
       {"provider: slurm\nnodes: {}", R"(:2: "nodes" must have from 1 to 100 types)"},
       {"provider: slurm\nnodes: [a]", R"(:2: "nodes" must be a map)"},
