@@ -128,19 +128,25 @@ const char* WeaknessOf(absl::string_view certificates) {
   }
 }
 
-}  // namespace
-
-std::string MakeKey() {
-  const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
+Key NewKey() {
+  Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   COVEY_CHECK(key != nullptr);
+  return key;
+}
+
+std::string PemOf(const Key& key) {
   return Written([&](BIO* out) {
     return PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
   });
 }
 
+}  // namespace
+
+std::string MakeKey() { return PemOf(NewKey()); }
+
 Identity MakeAuthority() {
-  Identity authority = {.key = MakeKey()};
-  const Key key = ReadKey(authority.key);
+  const Key key = NewKey();
+  Identity authority = {.key = PemOf(key)};
   authority.certificates = Certify(key.get(), "Covey cluster",
                                    {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
                                     {NID_key_usage, "critical,keyCertSign"},
@@ -149,19 +155,37 @@ Identity MakeAuthority() {
   return authority;
 }
 
-absl::StatusOr<Identity> Issue(const Identity& authority, const std::string& key,
-                               const std::vector<std::string>& names) {
+struct Issuer::Signer {
+  Key key;
+  Certificate certificate;
+
+  std::string Sign(const Key& subject, const std::vector<std::string>& names) const {
+    return Certify(subject.get(), names.front(),
+                   {{NID_basic_constraints, "critical,CA:FALSE"},
+                    {NID_key_usage, "critical,digitalSignature"},
+                    {NID_ext_key_usage, "serverAuth"},
+                    {NID_authority_key_identifier, "keyid"},
+                    {NID_subject_alt_name, AlternativeNames(names)}},
+                   certificate.get(), key.get());
+  }
+};
+
+Issuer::Issuer(const Identity& authority)
+    : signer_(std::make_shared<Signer>(
+          Signer{ReadKey(authority.key), ReadCertificate(authority.certificates)})) {
+  COVEY_CHECK(signer_->key && signer_->certificate);
+}
+
+absl::StatusOr<Identity> Issuer::Issue(const std::string& key,
+                                       const std::vector<std::string>& names) const {
   const Key subject = ReadKey(key);
-  const Key issuer_key = ReadKey(authority.key);
-  const Certificate issuer = ReadCertificate(authority.certificates);
-  if (!subject || !issuer_key || !issuer) return absl::DataLossError("a key is damaged");
-  return Identity{key, Certify(subject.get(), names.front(),
-                               {{NID_basic_constraints, "critical,CA:FALSE"},
-                                {NID_key_usage, "critical,digitalSignature"},
-                                {NID_ext_key_usage, "serverAuth"},
-                                {NID_authority_key_identifier, "keyid"},
-                                {NID_subject_alt_name, AlternativeNames(names)}},
-                               issuer.get(), issuer_key.get())};
+  if (!subject) return absl::DataLossError("a key is damaged");
+  return Identity{key, signer_->Sign(subject, names)};
+}
+
+Identity Issuer::IssueWithNewKey(const std::vector<std::string>& names) const {
+  const Key key = NewKey();
+  return {PemOf(key), signer_->Sign(key, names)};
 }
 
 absl::Status CheckIdentity(const Identity& identity) {

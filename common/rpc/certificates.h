@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -32,9 +33,22 @@ std::string MakeKey();
 // It signs itself, and may sign others.
 Identity MakeAuthority();
 
-// A server's identity, for `names`: host names and IP addresses.
-absl::StatusOr<Identity> Issue(const Identity& authority, const std::string& key,
-                               const std::vector<std::string>& names);
+// Makes servers' identities, for `names`: host names and IP addresses. It reads its authority once,
+// since OpenSSL takes longer to read a key than to make one and sign it.
+class Issuer {
+ public:
+  // `authority` has passed CheckIdentity.
+  explicit Issuer(const Identity& authority);
+
+  absl::StatusOr<Identity> Issue(const std::string& key,
+                                 const std::vector<std::string>& names) const;
+  Identity IssueWithNewKey(const std::vector<std::string>& names) const;
+
+ private:
+  struct Signer;
+
+  std::shared_ptr<const Signer> signer_;
+};
 
 // An error unless both parts can be read, and belong together.
 absl::Status CheckIdentity(const Identity& identity);

@@ -32,7 +32,7 @@ std::optional<internal::HeadMessage> AccessService::Holder::Before(
   internal::HeadMessage first = service_.TokensMessage();
   if (service_.keys_) {
     const Identity& authority = service_.keys_->authority();
-    const Identity identity = Issue(authority, MakeKey(), {kWorkerName}).value();
+    const Identity identity = service_.keys_->issuer().IssueWithNewKey({kWorkerName});
     first.mutable_credentials()->set_key(identity.key);
     first.mutable_credentials()->set_certificate(identity.certificates);
     first.mutable_credentials()->set_authority(authority.certificates);

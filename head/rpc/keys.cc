@@ -73,6 +73,7 @@ absl::Status Keys::FindIdentities(const DaemonOptions& options) {
   const size_t cut = std::min(both.find("-----BEGIN CERTIFICATE"), both.size());
   authority_ = {.key = both.substr(0, cut), .certificates = both.substr(cut)};
   if (const absl::Status status = CheckIdentity(authority_); !status.ok()) return damaged(status);
+  issuer_.emplace(authority_);
   COVEY_RETURN_IF_ERROR(StoreSecret(options.state_dir / "authority.pem", authority_.certificates));
 
   if (!options.tls_key.empty()) {
@@ -88,7 +89,7 @@ absl::Status Keys::FindIdentities(const DaemonOptions& options) {
   COVEY_ASSIGN_OR_RETURN(const std::string key, ReadOrMake(folder_ / "head.pem", MakeKey));
   std::vector<std::string> names = {kHeadName, "localhost", HostName(), options.listen.host};
   for (std::string& address : OwnAddresses()) names.push_back(std::move(address));
-  absl::StatusOr<Identity> issued = Issue(authority_, key, names);
+  absl::StatusOr<Identity> issued = issuer_->Issue(key, names);
   if (!issued.ok()) return damaged(issued.status());
   identity_ = *std::move(issued);
   return absl::OkStatus();

@@ -10,6 +10,7 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/join_string.h"
@@ -24,6 +25,7 @@ class Keys {
   static absl::StatusOr<Keys> Open(const DaemonOptions& options);
 
   const Identity& authority() const { return authority_; }
+  const Issuer& issuer() const { return *issuer_; }
   const Identity& identity() const { return identity_; }
   const JoinString& join() const { return join_; }
   const fs::path& join_file() const { return join_file_; }
@@ -43,6 +45,7 @@ class Keys {
   fs::path folder_;
   bool only_loopback_;
   Identity authority_;
+  std::optional<Issuer> issuer_;
   Identity identity_;
   JoinString join_;
   std::string replaced_;

@@ -303,8 +303,16 @@ void Actor::Publish() {
 }
 
 void Actor::Store() {
-  context().rows.Put(Rows::Kind::kActor, id().Hex(),
-                     [&](internal::RuntimeRecord& row) { *row.mutable_actor() = record_; });
+  // Its job's row has gone, so the next head ends it whatever its own row says.
+  const bool is_of_a_job =
+      origin().owner() == origin().job().id() && !spec().detached() && !spec().has_replica();
+  if (dead() && is_of_a_job && !context().jobs.ParentOf(origin())) return;
+
+  // The record is lent, since a copy would cost more than all else here.
+  internal::RuntimeRecord row;
+  row.unsafe_arena_set_allocated_actor(&record_);
+  context().rows.Put(Rows::Kind::kActor, id().Hex(), row);
+  row.unsafe_arena_release_actor();
 }
 
 v1::Actor Actor::Describe() const {

@@ -73,7 +73,11 @@ void Rows::Put(Kind kind, const std::string& id,
   if (!keep_) return;
   internal::RuntimeRecord record;
   write(record);
-  changed_[Key(kind, id)] = record.SerializeAsString();
+  Put(kind, id, record);
+}
+
+void Rows::Put(Kind kind, const std::string& id, const internal::RuntimeRecord& record) {
+  if (keep_) changed_[Key(kind, id)] = record.SerializeAsString();
 }
 
 void Rows::Erase(Kind kind, const std::string& id) {

@@ -71,6 +71,7 @@ class Rows {
 
   void Put(Kind kind, const std::string& id,
            absl::FunctionRef<void(internal::RuntimeRecord&)> write);
+  void Put(Kind kind, const std::string& id, const internal::RuntimeRecord& record);
   void Erase(Kind kind, const std::string& id);
 
   // What is sent in this step waits until every change so far would survive a power cut.
