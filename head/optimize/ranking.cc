@@ -51,7 +51,7 @@ void Ranking::Update(std::span<const Sample> history) {
   };
   std::sort(ranked_.begin() + sorted, ranked_.end(), is_better);
   for (auto next = ranked_.begin() + sorted; next != ranked_.end(); ++next) {
-    if (history[*next].losses.size() > 1) AddToFront(history, *next);
+    if (history[*next].losses.size() > 1) AddContender(history, *next);
     std::rotate(std::upper_bound(ranked_.begin(), next, *next, is_better), next, next + 1);
   }
 }
@@ -60,30 +60,40 @@ std::vector<size_t> Ranking::Best(std::span<const Sample> history, size_t count)
   if (count == 0 || history[ranked_[0]].losses.size() == 1) {
     return {ranked_.begin(), ranked_.begin() + static_cast<ptrdiff_t>(count)};
   }
-  if (front_.size() >= count) return Loneliest(history, front_, count);
+  // The first front can be most of the history, and to find it anew would take quadratic time.
+  std::vector<size_t> first_front;
+  for (const Contender& contender : contenders_) {
+    if (contender.beaten_by == 0) first_front.push_back(contender.place);
+  }
+  if (first_front.size() >= count) return Loneliest(history, first_front, count);
 
   std::vector<std::span<const double>> losses;
-  losses.reserve(ranked_.size());
-  for (const size_t place : ranked_) losses.emplace_back(history[place].losses);
+  losses.reserve(contenders_.size());
+  for (const Contender& each : contenders_) losses.emplace_back(history[each.place].losses);
   const std::vector<int> ranks = NonDominatedRanks(losses);
 
   std::vector<size_t> best;
   for (int rank = 0; best.size() < count; ++rank) {
     std::vector<size_t> front;
     for (size_t i = 0; i < ranks.size(); ++i) {
-      if (ranks[i] == rank) front.push_back(ranked_[i]);
+      if (ranks[i] == rank) front.push_back(contenders_[i].place);
     }
     for (const size_t place : Loneliest(history, front, count - best.size())) best.push_back(place);
   }
   return best;
 }
 
-void Ranking::AddToFront(std::span<const Sample> history, size_t place) {
+void Ranking::AddContender(std::span<const Sample> history, size_t place) {
   const std::vector<double>& losses = history[place].losses;
-  const auto beats_it = [&](size_t member) { return Dominates(history[member].losses, losses); };
-  if (std::ranges::any_of(front_, beats_it)) return;
-  std::erase_if(front_, [&](size_t member) { return Dominates(losses, history[member].losses); });
-  front_.insert(std::ranges::lower_bound(front_, place), place);
+  Contender added = {.place = place};
+  for (const Contender& other : contenders_) {
+    if (Dominates(history[other.place].losses, losses) && ++added.beaten_by >= most_best_) return;
+  }
+  for (Contender& other : contenders_) {
+    if (Dominates(losses, history[other.place].losses)) ++other.beaten_by;
+  }
+  std::erase_if(contenders_, [&](const Contender& other) { return other.beaten_by >= most_best_; });
+  contenders_.insert(std::ranges::lower_bound(contenders_, place, {}, &Contender::place), added);
 }
 
 }  // namespace covey::head

@@ -219,7 +219,7 @@ class Tpe : public Optimizer {
   double prior_weight_;
   Sobol sobol_;
   Visited visited_;
-  Ranking ranking_;
+  Ranking ranking_{kMostGood};
 };
 
 }  // namespace

@@ -93,7 +93,7 @@ TEST(NonDominatedRanks, AgreeWithTheDefinition) {
 
 TEST(Ranking, TakesInLateResultsAndLeavesOutFailures) {
   std::vector<Sample> history = {{.losses = {3}}, {}, {.losses = {NAN}}, {.losses = {2}}};
-  Ranking ranking;
+  Ranking ranking(10);
   ranking.Update(history);
   EXPECT_EQ(ranking.running(), 1);
   history[1].losses = {2.5};
@@ -101,11 +101,33 @@ TEST(Ranking, TakesInLateResultsAndLeavesOutFailures) {
   EXPECT_THAT(ranking.Best(history, ranking.size()), ElementsAre(3, 1, 0));
 }
 
+TEST(Ranking, GivesTheSameBestWhenItForgetsThoseThatCannotBe) {
+  constexpr size_t kBest = 12;
+  constexpr size_t kSamples = 400;
+  for (const size_t objectives : {2, 3}) {
+    Random random(7, objectives);
+    std::vector<Sample> history;
+    Ranking forgetful(kBest);
+    while (history.size() < kSamples) {
+      // Objectives that mostly agree give many thin fronts.
+      std::vector<double> losses = random.Uniforms(objectives);
+      const double shared = 10 * random.Uniform();
+      for (double& loss : losses) loss += shared;
+      history.push_back({.losses = losses});
+      forgetful.Update(history);
+      if (history.size() % 50 != 0) continue;
+      Ranking whole(kSamples);
+      whole.Update(history);
+      EXPECT_EQ(forgetful.Best(history, kBest), whole.Best(history, kBest)) << history.size();
+    }
+  }
+}
+
 TEST(Ranking, PrefersTheEndsAndTheGapsOfAFront) {
   const std::vector<Sample> history = {{.losses = {9, 9}},     {.losses = {0, 1e300}},
                                        {.losses = {0.1, 7.9}}, {.losses = {0.2, 7.8}},
                                        {.losses = {4, 4}},     {.losses = {8, 0}}};
-  Ranking ranking;
+  Ranking ranking(10);
   ranking.Update(history);
   EXPECT_THAT(ranking.Best(history, 2), UnorderedElementsAre(1, 5));
   EXPECT_THAT(ranking.Best(history, 4), UnorderedElementsAre(1, 5, 2, 4));
