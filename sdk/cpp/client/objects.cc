@@ -213,7 +213,7 @@ absl::Status Objects::Announce(internal::FromProcess::Block block,
 bool Objects::IsReady(const Ref& ref) {
   if (!CheckUsable({&ref, 1}).ok()) return false;
   if (ref.state()->ready) return true;
-  Want({&ref, 1});
+  if (!ref.state()->wanted) Want({&ref, 1});
   return false;
 }
 

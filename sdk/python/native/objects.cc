@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/id_tables.h"
 #include "common/text.h"
 #include "sdk/python/native/values.h"
 
@@ -143,7 +143,9 @@ py::tuple Wait(const py::list& given, size_t needed, Timeout timeout_s) {
   // Another thread may change the list during the wait.
   const py::tuple objects(given);
   std::vector<client::Ref> refs;
-  absl::flat_hash_set<ObjectId> seen(objects.size());
+  refs.reserve(objects.size());
+  IdSet seen;
+  seen.reserve(objects.size());
   for (const py::handle object : objects) {
     if (!seen.insert(refs.emplace_back(AwaitedRef(object)).id()).second) {
       throw py::value_error("wait takes a list of unique references, but one is there twice");
