@@ -4,13 +4,15 @@ Ten times the work should take at most twelve times as long. Every result is che
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import machine
@@ -76,6 +78,15 @@ MEASURES: dict[str, Measure] = {
 }
 
 
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="covey-bench-", dir="/var/tmp") as scratch:
+        yield Path(scratch)
+        # A disk that trims takes a millisecond to delete a file, but can do many at once.
+        line = "find . -type f -print0 | xargs -0 -r -n 200 -P 16 rm"
+        subprocess.run(line, shell=True, cwd=scratch, check=False)
+
+
 def print_rows(table: Table, shares: tuple[float, float]) -> None:
     def cells(values: dict[float, float], unit: str) -> list[str]:
         found = [values.get(share) for share in shares]
@@ -113,8 +124,8 @@ def main() -> None:
             runs += [(functools.partial(python, PROGRAMS[name], package=options.beside), shares[0])]
         table: Table = defaultdict(lambda: defaultdict(dict))
         for measure, share in runs:
-            with tempfile.TemporaryDirectory(prefix="covey-bench-", dir="/var/tmp") as scratch:
-                for label, value, by, unit in measure(Installation(binary, Path(scratch)), share):
+            with scratch_folder() as scratch:
+                for label, value, by, unit in measure(Installation(binary, scratch), share):
                     table[label, unit][by][share] = value
         print_rows(table, shares)
 

@@ -28,7 +28,8 @@ def write_weights(path: Path, size: int) -> None:
     with path.open("wb") as file:
         for _ in range(100):
             file.write(os.urandom(size // 100))
-    os.sync()
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def time_run(installation: Installation, label: str, right: list[int], **keys: object) -> Timing:

@@ -2,7 +2,10 @@
 
 import importlib.util
 import shutil
+import tempfile
 import time
+import warnings
+from pathlib import Path
 from typing import Any
 
 from installation import Installation, expect
@@ -14,14 +17,19 @@ MORE = 50
 MORE_FOR_OPTUNA = 5
 AXES = "abcd"
 
-# Each with Optuna's sampler. Its Gaussian processes take all of the history, and would not finish.
+# Some with the sampler of Optuna that they are set beside.
 SEARCHERS = {
     "random": "RandomSampler",
     "sobol": "QMCSampler",
     "tpe": "TPESampler",
-    "cmaes": "CmaEsSampler",
+    "cmaes": None,
     "gp": None,
     "auto": None,
+}
+
+SELF_CONTAINED = {
+    "brackets": "--search=brackets,parameter=budget,max_budget=27 --parameter=budget=1..27",
+    "generations": "--search=generations,population=20",
 }
 
 
@@ -32,6 +40,7 @@ def by_optuna(sampler: str, history: list[dict[str, Any]]) -> float:
     def objective(trial: Any) -> float:
         return float(sum(trial.suggest_int(axis, -1000, 1000) ** 2 for axis in AXES))
 
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)())
     space = dict.fromkeys(AXES, optuna.distributions.IntDistribution(-1000, 1000))
@@ -44,24 +53,39 @@ def by_optuna(sampler: str, history: list[dict[str, Any]]) -> float:
     return 1000 * (time.perf_counter() - began) / MORE_FOR_OPTUNA
 
 
-def searchers(installation: Installation, share: float) -> Timings:
-    """Each takes over a copy of one random search. The start of `covey resume` is timed too."""
-    count = round(HISTORY * share)
-    options = [f"--cpus={CPUS}", "--name=past", "--search=random", f"--trials={count}"]
-    options += ["--minimize=y", *(f"--parameter={axis}=-1000..1000" for axis in AXES)]
+def run_history(installation: Installation, name: str, count: int, *options: str) -> Path:
     squares = " + ".join(f"{{{axis}}} * {{{axis}}}" for axis in AXES)
-    installation.run("run", *options, "--", f"echo y=$(({squares}))")
-    history = installation.trials("past")
+    options += (f"--cpus={CPUS}", f"--name={name}", f"--trials={count}", "--minimize=y")
+    options += tuple(f"--parameter={axis}=-1000..1000" for axis in AXES)
+    installation.run("run", *options, "--", f"y=$(({squares})); echo y=$y z=$((y + 100 * {{a}}))")
+    return installation.home / "experiments" / name / "1"
+
+
+def go_on(installation: Installation, past: Path, count: int, what: str, options: str) -> Timing:
+    """With a copy of `past`. The start of `covey resume` is timed too."""
+    copy = Path(tempfile.mkdtemp(dir=installation.folder), "copy")
+    shutil.copytree(past, copy, ignore=shutil.ignore_patterns("*.log"))
+    label = f"a trial of {what}, after 10,000"
+    line = f"covey resume {copy} {options} --trials={count + MORE} --parallel=1 >&2"
+    timing = Timing(label, time_line(installation, label, line).value / MORE)
+    states = [trial["state"] for trial in installation.trials(str(copy))]
+    expect(states, ["succeeded"] * (count + MORE), label)
+    return timing
+
+
+def searchers(installation: Installation, share: float) -> Timings:
+    """Those that can take over a random search do so."""
+    count = round(HISTORY * share)
+    past = run_history(installation, "random", count, "--search=random")
+    history = installation.trials("random")
     for searcher, sampler in SEARCHERS.items():
-        copy = shutil.copytree(
-            installation.home / "experiments/past/1",
-            installation.folder / searcher,
-            ignore=shutil.ignore_patterns("*.log"),
-        )
-        label = f"a trial of `{searcher}`, after 10,000"
-        line = f"covey resume {copy} --search={searcher} --trials={count + MORE} --parallel=1 >&2"
-        yield Timing(label, time_line(installation, label, line).value / MORE)
-        states = [trial["state"] for trial in installation.trials(str(copy))]
-        expect(states, ["succeeded"] * (count + MORE), label)
+        yield (timing := go_on(installation, past, count, f"`{searcher}`", f"--search={searcher}"))
         if sampler and importlib.util.find_spec("optuna"):
-            yield Timing(label, by_optuna(sampler, history), f"Optuna's `{sampler}`")
+            yield Timing(timing.label, by_optuna(sampler, history), f"Optuna's `{sampler}`")
+    past = run_history(installation, "two", count, "--search=random", "--minimize=z")
+    for searcher in "tpe", "gp":
+        what = f"`{searcher}` with two objectives"
+        yield go_on(installation, past, count, what, f"--search={searcher}")
+    for searcher, options in SELF_CONTAINED.items():
+        past = run_history(installation, searcher, count, *options.split())
+        yield go_on(installation, past, count, f"`{searcher}`", "")
