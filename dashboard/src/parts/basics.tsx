@@ -143,9 +143,10 @@ export function Search({ label, hint = label, value, onChange }: SearchProps): V
 
 /** The first of `items`, and a button that shows as many again if there are more. */
 export function useFirst<T>(items: readonly T[], count: number): [T[], VNode | false] {
-  const [most, setMost] = useState(count);
+  const [times, setTimes] = useState(1);
+  const most = times * count;
   const more = items.length > most && (
-    <button class="more" onClick={() => setMost(2 * most)}>
+    <button class="more" onClick={() => setTimes(2 * times)}>
       Show more ({formatCount(items.length - most)} left)
     </button>
   );

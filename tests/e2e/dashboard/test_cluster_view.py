@@ -6,6 +6,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from browser import link_from
+from fleets import scaling_head
 from harness import GATE, START
 from processes import wait_for
 from test_serve_commands import MODEL, RUN, fetch, status
@@ -44,6 +45,20 @@ def test_the_holder_of_a_gpu_that_a_trial_waits_for_is_found(covey, browser):
     covey.open_gate()
     browser.wait_to_show("Waiting nothing")
     browser.wait_for_column("Nodes", "GPU", ["0 of 1"])
+
+
+def test_a_failing_autoscaler_and_nodes_that_left_are_shown(covey, browser):
+    nodes = {"small": {"resources": {"cpu": 1}, "min": 1, "max": 1}}
+    start = "echo 'over <quota>' >&2; exit 1"
+    scaling_head(covey, {"provider": "commands", "start": start, "stop": "true", "nodes": nodes})
+    browser.open(link_from(covey))
+    browser.wait_to_show("over <quota>", within="Autoscaler")
+    workers = [covey.worker() for _ in range(4)]
+    browser.wait_for_column("Nodes", "State", ["ready"] * 4)
+    covey.run("drain", "n1")
+    workers[0].wait()
+    browser.wait_for_column("Nodes", "State", ["ready"] * 3 + ["lost"])
+    browser.wait_to_show("3, and 1 that lately left", within="Nodes")
 
 
 def test_only_a_fresh_link_or_the_token_signs_in(covey, browser):

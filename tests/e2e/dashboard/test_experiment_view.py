@@ -1,13 +1,14 @@
 """Following, exploring, stopping and resuming an experiment."""
 
 import re
+import sys
 
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from browser import link_from
-from harness import GATE, NEVER, START
+from harness import GATE, NEVER, PACKAGE, START
 from processes import wait_for
 
 MAXIMIZE_Y = {"maximize": "y"}
@@ -179,3 +180,23 @@ def test_a_failure_is_explained_and_retried(covey, browser):
     assert not browser.find("Errors")
     browser.find("Attempt").send_keys(Keys.UP)
     browser.wait_to_show("the data is missing", within="Log")
+
+
+def test_a_functions_traceback_is_shown(covey, browser):
+    program = """
+        from covey import tune
+
+        def train(config):
+            tune.report({"y": 1 / config["net"]["depth"]})
+
+        space = {"net": {"depth": tune.grid_search([0, 2])}}
+        tune.Tuner(train, param_space=space, run_config=tune.RunConfig(name="tuned")).fit()
+    """
+    covey.spawn(
+        sys.executable, covey.write("tuner.py", program), env={"PYTHONPATH": PACKAGE}
+    ).wait()
+    browser.open(link_from(covey, "tuned"))
+    browser.wait_to_show("trial 1 raised ZeroDivisionError", within="Errors")
+    assert {row["net/depth"]: row["y"] for row in browser.rows("Trials")} == {"0": "", "2": "0.5"}
+    browser.press("trial 1")
+    browser.wait_to_show('1 / config["net"]["depth"]', within="Traceback")

@@ -32,10 +32,14 @@ function remarksOf(node: ClusterNode, headRelease: string): string {
 
 export function Nodes({ status }: { status: ClusterStatus }): VNode {
   const { nodes } = status;
-  const [shown, more] = useFirst(nodes, 50);
+  // Under an autoscaler, those that have left can far outnumber the others.
+  const live = nodes.filter(({ state }) => state !== "LOST");
+  const lost = nodes.filter(({ state }) => state === "LOST");
+  const [shown, more] = useFirst([...live, ...lost], Math.min(live.length + 3, 50));
+  const gone = lost.length > 0 ? `, and ${formatCount(lost.length)} that lately left` : "";
   const names = resourceNames(Object.fromEntries(shown.flatMap((n) => Object.entries(n.total))));
   return (
-    <Card title="Nodes" note={formatCount(nodes.length)}>
+    <Card title="Nodes" note={formatCount(live.length) + gone}>
       {nodes.length === 0 ? (
         <Empty>
           No worker has joined. Start one with <code>covey worker</code>

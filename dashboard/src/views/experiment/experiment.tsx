@@ -35,7 +35,7 @@ async function load(source: Source, last: Loaded | undefined): Promise<Loaded> {
 function Controls({ study }: { study: Study }): VNode {
   const { filter = "" } = route.use();
   const { trials, ranking, matches } = study;
-  const example = ranking ? ` ${ranking.column.label}>0.5` : "";
+  const example = ranking ? ` ${ranking.column.label}${ranking.aim?.maximize ? ">" : "<"}0.5` : "";
   return (
     <div class="controls">
       <Search

@@ -16,7 +16,10 @@ export function Failures({ status }: { status: ExperimentStatus }): VNode | null
           <li key={first.id}>
             <div>
               <TrialLink id={first.id} /> {first.error?.message}
-              <p class="last-line">{first.error?.lastOutput.trimEnd().split("\n").at(-1)}</p>
+              {/* A traceback's last line is in the message already. */}
+              {first.error?.kind !== "RAISED" && (
+                <p class="last-line">{first.error?.lastOutput.trimEnd().split("\n").at(-1)}</p>
+              )}
             </div>
             {Number(count) > 1 && (
               <span class="note brief">and {formatCount(Number(count) - 1)} like it</span>
