@@ -10,7 +10,8 @@ from harness import GATE, NEVER, PACKAGE, START
 from processes import wait_for
 from slurm import NEEDS, Slurm, can_run_slurm
 
-GATED = f"{START}; {GATE}; echo y={{x}}"
+# Slurm signals children first, so a shell may see its gate end before it is told itself.
+GATED = f"{START}; {GATE} && echo y={{x}}"
 ONE = {"resources": {"cpu": 1}, "min": 1, "max": 1}
 
 
@@ -50,28 +51,36 @@ def test_a_sweep_brings_up_jobs_survives_scancel_and_leaves_the_queue_empty(slur
 def test_python_trials_get_scancels_sigterm_and_use_no_retry(slurm):
     covey = slurm.host
     scaling_head(covey, plan({"cpu": {"resources": {"cpu": 2}, "max": 1}}))
-    program = f"""
-        import os, signal, subprocess
+    program = """
+        import fcntl, os, pathlib, signal
         from covey import tune
 
-        def save(*_):
-            subprocess.run('touch "$SHARED/saved"', shell=True)
-            os._exit(1)
-
         def train(config):
-            if config["saves"]:
-                signal.signal(signal.SIGTERM, save)
-            subprocess.run('echo 0 $$ >> "$SHARED/starts"; {GATE}', shell=True)
-            tune.report({{"y": 1}})
+            shared = pathlib.Path(os.environ["SHARED"])
+            saves = config["saves"] and not (shared / "signalled").exists()
+            if saves:
+                signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            with (shared / "starts").open("a") as starts:
+                print(0, os.getpid(), file=starts)
+            if saves:
+                signal.sigwait({signal.SIGTERM})
+                (shared / "signalled").touch()
+            fcntl.flock((shared / "gate").open(), fcntl.LOCK_SH)
+            if saves:
+                (shared / "saved").touch()
+                os._exit(1)
 
-        tune.run(train, config={{"saves": tune.grid_search([False, True])}}, max_failures=0)
+        tune.run(train, config={"saves": tune.grid_search([False, True])}, max_failures=0)
     """
     driver = covey.spawn(sys.executable, covey.write("t.py", program), env={"PYTHONPATH": PACKAGE})
     covey.wait_for_starts(2)
+    (log,) = covey.home.glob("logs/worker-*.log")
     slurm.run("scancel", slurm.jobs()[0].id)
-    wait_for((covey.shared / "saved").exists, "the trial to save")
+    wait_for((covey.shared / "signalled").exists, "the trial's SIGTERM")
+    wait_for(lambda: "shutting down" in log.read_text(), "the worker's SIGTERM")
     covey.open_gate()
     driver.wait()
+    assert (covey.shared / "saved").exists()
 
 
 def test_a_worker_offers_its_allocation_and_slurm_never_has_the_token(slurm):
