@@ -15,8 +15,11 @@ step "installing the wheel in a virtual environment" as_newcomer \
   'python3 -m venv --system-site-packages venv; venv/bin/pip install --no-index "$(echo /try/*.whl)[serve]"'
 as_newcomer 'source venv/bin/activate; bash /try/use.sh'
 
-step "a task, with the environment not active" as_newcomer \
-  'venv/bin/python -c "import covey; print(covey.get(covey.remote(lambda: 6 * 7).remote()))"'
+task='-c "import covey; print(covey.get(covey.remote(lambda: 6 * 7).remote()))"'
+step "a task, with the environment not active" as_newcomer "venv/bin/python $task"
+expect '^42$'
+step "a task, with the wheel installed in a plain folder" as_newcomer \
+  "venv/bin/pip install --no-index --no-deps --target plain /try/*.whl; PYTHONPATH=plain python3 $task"
 expect '^42$'
 
 step "uninstalling it" as_newcomer 'venv/bin/pip uninstall --yes covey'
