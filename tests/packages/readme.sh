@@ -16,9 +16,10 @@ blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`/!p}" /home/newcomer/covey/READ
 
 blocks python >/try/program.py
 {
-  echo 'source tests/e2e/manual/terminals.sh'
+  echo 'source tests/e2e/manual/terminals.sh; set -v'
   # The tests are optional, and take long.
   blocks sh | grep -v '^scripts/test'
   echo '/usr/bin/python3 /try/program.py | grep -Fx "[0, 1, 4, 9]"'
 } >/try/typed.sh
-as_newcomer 'cd covey; bash -ev /try/typed.sh'
+# ccache tells locales apart.
+as_newcomer "cd covey; LANG=$LANG bash -e /try/typed.sh"
