@@ -20,12 +20,14 @@ constexpr size_t kLongestJson = 1024 * 1024;
 constexpr size_t kOverlap = 1024;
 
 size_t CountText(absl::string_view bytes) {
-  // A block of fixed size, with no early exit, compiles to a few vector instructions.
+  // A block of fixed size, with no early exit, compiles to a few vector instructions. The view's
+  // own subscript would be one, where Abseil checks bounds.
   constexpr size_t kBlock = 16;
   size_t count = 0;
   for (; count + kBlock <= bytes.size(); count += kBlock) {
     unsigned char controls = 0;
-    for (size_t i = 0; i < kBlock; ++i) controls |= IsControl(bytes[count + i]) ? 1 : 0;
+    const char* block = &bytes[count];
+    for (size_t i = 0; i < kBlock; ++i) controls |= IsControl(block[i]) ? 1 : 0;
     if (controls != 0) break;
   }
   while (count < bytes.size() && !IsControl(bytes[count])) ++count;
