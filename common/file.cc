@@ -33,11 +33,17 @@ absl::StatusOr<Fd> OpenFile(const fs::path& path, int flags, mode_t mode) {
 }
 
 absl::StatusOr<std::string> ReadUpTo(int fd, size_t most) {
-  constexpr size_t kFirstRead = 4096;
+  constexpr size_t kLeastRoom = 4096;
+  // What a file has left, and a byte in which to find its end. Pipes and /proc tell no size.
+  struct stat info{};
+  const bool has_size = fstat(fd, &info) == 0 && info.st_size > 0;
+  const size_t first_room =
+      has_size ? std::max<off_t>(info.st_size - lseek(fd, 0, SEEK_CUR), 0) + 1 : 0;
   std::string data;
   size_t size = 0;
   while (size < most) {
-    if (size == data.size()) data.resize(std::min(most, std::max(kFirstRead, 2 * size)));
+    if (size == data.size())
+      data.resize(std::min(most, std::max({kLeastRoom, first_room, 2 * size})));
     const ssize_t count = TEMP_FAILURE_RETRY(read(fd, data.data() + size, data.size() - size));
     if (count < 0) return ErrnoError("cannot read");
     if (count == 0) break;
