@@ -33,6 +33,12 @@ WorkspacePool::~WorkspacePool() {
   closed_.NotifyAll();
   expiry_changed_.Notify();
   fibers_.Join();
+  // Side by side. The worker's folder would take them along, but one after another.
+  for (const auto& [id, stock] : stocks_) {
+    for (const auto& spare : stock.spares) Remove(spare.workspace->path());
+    if (stock.manifest) Remove(stock.manifest->folder);
+  }
+  fibers_.Join();
 }
 
 WorkspacePool::Taken WorkspacePool::Take(const std::string& snapshot_id, Event& wake,
