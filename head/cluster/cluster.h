@@ -73,6 +73,10 @@ class Cluster {
   void OnProbed(NodeId id, bool accepted);
   void Tick();
 
+  // The head has waited this long for a CPU. It may be as far behind with what nodes have said, so
+  // that time counts as no node's silence.
+  void OnStarved(Duration waited) { members_.Excuse(waited); }
+
   // From the last Tick to the next. Scheduling may shorten it.
   Duration TickInterval() const;
 

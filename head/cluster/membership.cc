@@ -169,9 +169,11 @@ std::vector<Node*> Membership::Tick(Instant now) {
   probing_ = false;
   const bool streams_tick = now - streams_ticked_ >= kStreamTick;
   if (streams_tick) streams_ticked_ = now;
+  const Duration excused = std::exchange(excused_, {});
   std::vector<Node*> changed;
   for (auto& [id, node] : nodes_) {
     if (node.lost_reason) continue;
+    node.last_heard = std::min(node.last_heard + excused, now);
     if (now - node.last_heard >= node_timeout_) {
       Lose(node, absl::StrCat("it was silent for ", FormatDuration(node_timeout_)));
       node.fell_silent = true;

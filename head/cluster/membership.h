@@ -82,6 +82,9 @@ class Membership {
   // The node, if this makes it lost.
   Node* OnProbed(NodeId id, bool accepted);
 
+  // Takes this much off every node's silence, at the next Tick.
+  void Excuse(Duration silence) { excused_ += silence; }
+
   // The nodes whose ClosedReason has changed, or that are newly lost.
   std::vector<Node*> Tick(Instant now);
 
@@ -123,6 +126,7 @@ class Membership {
   int last_number_;
   uint64_t last_session_;
   Instant streams_ticked_;
+  Duration excused_{};
 
   // Some node's port is being tried.
   bool probing_ = true;

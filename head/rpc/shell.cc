@@ -9,6 +9,7 @@
 #include "common/home.h"
 #include "common/socket.h"
 #include "common/text.h"
+#include "head/rpc/cpu_wait.h"
 
 namespace covey::head {
 namespace {
@@ -298,8 +299,12 @@ void Shell::Probe(NodeId node, const std::string& address) {
 }
 
 void Shell::RunTicks() {
+  Duration waited = TimeWaitedForCpu();
   while (!closing_) {
-    Change().cluster().Tick();
+    const Duration before = std::exchange(waited, TimeWaitedForCpu());
+    Cluster& cluster = Change().cluster();
+    cluster.OnStarved(waited - before);
+    cluster.Tick();
     const Instant ticked = Clock::now();
     do {
       tick_interval_ = core_->cluster().TickInterval();

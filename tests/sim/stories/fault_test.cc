@@ -229,6 +229,19 @@ TEST(HeadFaults, AStalledHeadTakesNoNodeForDead) {
   EXPECT_EQ(cluster.started().size(), 4);
 }
 
+TEST(HeadFaults, TimeThatTheHeadWaitsForACpuIsNoNodesSilence) {
+  SimCluster cluster({.nodes = 2, .cpus = 1});
+  cluster.FreezeNode(0, true);
+  for (int second = 0; second < 30; ++second) {
+    cluster.AnswerHead(0s, [](head::Core& core) { core.cluster().OnStarved(900ms); });
+    cluster.RunFor(1s);
+  }
+  EXPECT_EQ(cluster.Total().at("CPU"), 2);
+
+  cluster.RunFor(9s);
+  EXPECT_EQ(cluster.Total().at("CPU"), 1);
+}
+
 TEST(HeadFaults, AnAttemptWhoseReportAPowerCutTookRunsAgain) {
   SimCluster cluster({});
   cluster.program = [](const Started&) { return Script{"y=1\n", "done\n", 10s}; };
