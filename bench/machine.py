@@ -67,6 +67,11 @@ def memory_bytes(pids: list[int], kind: str) -> int:
     return sum(read_size(Path(f"/proc/{pid}/smaps_rollup"), kind) for pid in pids)
 
 
+def resident_bytes(pid: int) -> int:
+    """Quick enough to sample. 0 if it is gone."""
+    return sum(map(int, read_stat(pid)[21:22])) * os.sysconf("SC_PAGE_SIZE")
+
+
 def peak_memory_bytes(pid: int) -> int:
     """The most that it has had resident."""
     return read_size(Path(f"/proc/{pid}/status"), "VmHWM")

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,6 +26,7 @@ TRIALS_FOR_A_WORKER = 10
 BUSY_SECONDS = 12
 CPUS_OF_A_STAND_IN = 20
 IDLE_SECONDS = 5
+SAMPLE_SECONDS = 0.02
 PATIENCE_SECONDS = 600
 
 
@@ -57,10 +59,17 @@ def check_none_was_lost(cluster: Standing) -> None:
 
 
 def tasks(installation: Installation, count: int) -> Samples:
-    seconds, cpu, peak = drive(installation, "tasks", count)
+    with ThreadPoolExecutor(1) as thread:
+        driven = thread.submit(drive, installation, "tasks", count)
+        peak = 0
+        while not wait([driven], SAMPLE_SECONDS).done:
+            peak = max(
+                peak, sum(map(machine.resident_bytes, machine.process_tree(os.getpid())[1:]))
+            )
+    seconds, cpu = driven.result()
     yield Figure("all queued, and then all done", "s", 2), seconds
     yield Figure("CPU of all processes", "s", 2), cpu
-    yield Figure("sum of each process's peak memory", "MB"), peak / 1e6
+    yield Figure("peak of all processes' resident memory", "MB"), peak / 1e6
 
 
 def trials(installation: Installation, count: int) -> Samples:

@@ -48,9 +48,8 @@ def tasks(count: str) -> None:
     values = covey.get(results)
     seconds = time.perf_counter() - began
     pids = machine.process_tree(os.getpid())
-    peak = sum(map(machine.peak_memory_bytes, pids))
     expect(all(value == 2 * x for x, value in enumerate(values)), True, "right results")
-    print(seconds, machine.cpu_seconds(pids), peak)
+    print(seconds, machine.cpu_seconds(pids))
 
 
 def trials(count: str, slots: str) -> None:
