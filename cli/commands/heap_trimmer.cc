@@ -1,7 +1,7 @@
 #include "cli/commands/heap_trimmer.h"
 
 // mimalloc's. It is null in a build with a sanitizer, which has its own allocator.
-extern "C" [[gnu::weak]] void mi_collect(bool force);  // NOLINT(readability-identifier-naming)
+extern "C" [[gnu::weak]] void mi_collect(bool force);
 
 namespace covey::cli {
 

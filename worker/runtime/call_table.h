@@ -43,7 +43,8 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   explicit PendingCall(internal::Call made);
 
   // Its `max_retries` counts down. A task's is folded while it is far back in its queue.
-  Foldable<internal::Call> call;
+  [[no_unique_address]] Foldable<internal::Call> call;
+  bool cancelled = false;
   ProcessId caller{};
 
   // As in Origin.
@@ -59,8 +60,6 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
   // Where it is, if it has been sent.
   LeaseId lease{};
   NodeId host{};
-
-  bool cancelled = false;
 
   // Null unless it is a stream or a request to a deployment.
   std::unique_ptr<CallProgress> progress;
@@ -84,6 +83,9 @@ struct PendingCall : boost::intrusive::list_base_hook<> {
  private:
   uint64_t serial_;
 };
+
+// There may be millions. With its key in a table, it fills one of the allocator's sizes.
+static_assert(sizeof(PendingCall) <= 120);
 
 // Calls in order. A call is in at most one list, and leaves it when it joins another or ends.
 class CallList {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "common/check.h"
 
@@ -19,8 +18,9 @@ class Foldable {
   // References to the message end here.
   void Fold() {
     if (!open_) return;
-    bytes_.resize(open_->ByteSizeLong());
-    open_->SerializeWithCachedSizesToArray(bytes_.data());
+    size_ = open_->ByteSizeLong();
+    bytes_ = std::make_unique_for_overwrite<Bytes>(size_);
+    open_->SerializeWithCachedSizesToArray(bytes_.get());
     open_.reset();
   }
 
@@ -30,17 +30,20 @@ class Foldable {
   Message* operator->() { return &Open(); }
 
  private:
+  using Bytes = uint8_t[];
+
   Message& Open() const {
     if (!open_) [[unlikely]] {
       open_ = std::make_unique<Message>();
-      COVEY_CHECK(open_->ParseFromArray(bytes_.data(), bytes_.size()));
-      bytes_ = std::vector<uint8_t>();
+      COVEY_CHECK(open_->ParseFromArray(bytes_.get(), size_));
+      bytes_.reset();
     }
     return *open_;
   }
 
   mutable std::unique_ptr<Message> open_;
-  mutable std::vector<uint8_t> bytes_;
+  mutable std::unique_ptr<Bytes> bytes_;
+  uint32_t size_ = 0;
 };
 
 }  // namespace covey::worker
