@@ -70,7 +70,7 @@ def run_all_but_one(cluster: Standing, count: int) -> Timings:
         asked.append(milliseconds(lambda: bool(installation.run("status")), True, "a status"))
         return succeeded(cluster) == count - 1
 
-    wait_for(has_come, "the grid", 0.25, PATIENCE_SECONDS)
+    wait_for(has_come, "the grid", 0.5, PATIENCE_SECONDS)
     yield Timing("`covey run` of 100,000 trials", 1000 * (time.perf_counter() - began))
     yield Timing("`covey status` meanwhile: median", statistics.median(asked))
     yield Timing("`covey status` meanwhile: slowest", max(asked))
@@ -110,8 +110,9 @@ def read(cluster: Standing, count: int) -> Timings:
         line = f"sqlite3 -{form} {folder}/experiment.db 'SELECT * FROM reports' | grep -c '\\by\\b'"
         yield time_line(installation, label, line, count, "`sqlite3`, of the metrics alone")
     label = "`covey logs` of all"
-    yield time_line(installation, label, "covey logs grid | wc -l", count)
     line = f"find {folder}/logs -type f -exec cat {{}} + | wc -l"
+    shell(installation, line)  # So that neither is the first to bring them from the disk.
+    yield time_line(installation, label, "covey logs grid | wc -l", count)
     yield time_line(installation, label, line, count, "`cat`")
     yield time_line(installation, "`covey logs` of one", "covey logs grid 7", "y=7")
     yield time_line(installation, "`covey list`", "covey list | grep -c grid", 1)
