@@ -116,6 +116,8 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CPUS])
     binary, shares = options.covey.resolve(), (options.share / 10, options.share)
     print(machine.describe_hardware(Path("/var/tmp")), end="\n\n")
+    if options.share < 1:
+        print(f"The whole is {options.share:g} of the size that a row names.", end="\n\n")
     print("| Path | A tenth | The whole | Growth | Beside | A tenth | The whole |")
     print("|---" * 7 + "|", flush=True)
     for name in options.names or MEASURES:

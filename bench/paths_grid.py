@@ -30,7 +30,7 @@ def fetch(cluster: Standing, path: str) -> bytes:
 
 def succeeded(cluster: Standing) -> int:
     listed = json.loads(fetch(cluster, "/api/experiments"))["experiments"]
-    return sum(int(each["counts"].get("succeeded", 0)) for each in listed)
+    return sum(int(each.get("counts", {}).get("succeeded", 0)) for each in listed)
 
 
 def count_by_grpc(cluster: Standing) -> int:
