@@ -25,6 +25,10 @@ def await_file(path: str) -> None:
         time.sleep(0.002)
 
 
+def twice(x: int) -> int:
+    return 2 * x
+
+
 def close_gate(path: str, tasks: int, **options: Any) -> list[covey.ObjectRef[None]]:
     """Starts tasks that last until there is a file at `path`."""
     gate = covey.remote(await_file).options(**options)
@@ -37,7 +41,7 @@ def close_gate(path: str, tasks: int, **options: Any) -> list[covey.ObjectRef[No
 def tasks(count: str) -> None:
     """Every CPU is taken until all the tasks are in the queue."""
     covey.init(address="local", num_cpus=CPUS)
-    double = covey.remote(lambda x: 2 * x)
+    double = covey.remote(twice)
     gate = Path("gate").resolve()
     close_gate(str(gate), CPUS)
     began = time.perf_counter()
@@ -69,7 +73,7 @@ def trials(count: str, slots: str) -> None:
 
 
 def own_actors(count: str, gate: str) -> None:
-    """Its actors wait for an argument until there is a file at `gate`. It runs until it is ended."""
+    """Its actors wait for an argument until there is a file at `gate`. It runs until killed."""
 
     class Idler:
         def __init__(self, argument: None) -> None:

@@ -94,7 +94,7 @@ absl::StatusOr<fs::path> LogFile::ClaimWorkersName() {
       absl::StrCat(kWorkerPrefix, absl::StrReplaceAll(HostName(), {{"/", "_"}}), "-", getpid());
   // Containers that share a folder may have the same host name and pid.
   for (int namesake = 1;; ++namesake) {
-    const fs::path path =
+    fs::path path =
         folder_ / absl::StrCat(name, namesake > 1 ? absl::StrCat("-", namesake) : "", ".log");
     absl::StatusOr<Fd> lock = LockFile(LockOf(path));
     if (!lock.ok() && IsLocked(LockOf(path))) continue;

@@ -43,13 +43,16 @@ Stock::Stock(const AutoscalerSettings& settings, const Fleet& fleet, const Clust
     const bool is_stuck = launch.failed_stops > 0;
     some_leave_ |= !stays && !is_stuck;
     --allowance_.in_all;
-    if (!is_stuck) --if_mended_.in_all;
-    if (is_stuck) stop_error = absl::StrCat(name, " cannot be stopped: ", launch.reason);
+    if (is_stuck) {
+      stop_error = absl::StrCat(name, " cannot be stopped: ", launch.reason);
+    } else {
+      --if_mended_.in_all;
+    }
     if (!launch.type) continue;
     Counts& counts = counts_[*launch.type];
     ++counts.all;
     if (!is_stuck) --if_mended_.of_type[*launch.type];
-    if (stays) ++counts.staying;
+    counts.staying += stays;
     if (launch.stage() != Launch::Stage::kStarting) continue;
     if (counts.starting++ == 0) counts.progress = launch.reason;
     if (launch.after_failures > 0) is_tried[*launch.type] = true;
