@@ -1,5 +1,7 @@
 #include "common/exit.h"
 
+#include <sys/wait.h>
+
 #include <csignal>
 #include <cstring>
 
@@ -14,6 +16,16 @@ std::string SignalName(int number) {
 }
 
 }  // namespace
+
+internal::Exit ExitOf(int wait_status) {
+  internal::Exit exit;
+  if (WIFSIGNALED(wait_status)) {
+    exit.set_signal(WTERMSIG(wait_status));
+  } else {
+    exit.set_status(WEXITSTATUS(wait_status));
+  }
+  return exit;
+}
 
 std::string DescribeExit(const internal::Exit& exit) {
   if (exit.signal() != 0) return absl::StrCat("was killed by ", SignalName(exit.signal()));

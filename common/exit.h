@@ -6,6 +6,9 @@
 
 namespace covey {
 
+// The status or the signal in what waitpid(2) gave. It has no cause yet.
+internal::Exit ExitOf(int wait_status);
+
 // "was killed by SIGSEGV", "exited with status 127 (a program was not found)".
 std::string DescribeExit(const internal::Exit& exit);
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <sys/types.h>
-#include <unistd.h>
 
+#include <initializer_list>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +19,12 @@ namespace covey {
 // Empty if it is not set.
 absl::string_view EnvironmentVariable(const char* name);
 
+// "NAME=VALUE" for each of this process's variables that starts with none of `without`.
+std::vector<std::string> OwnEnvironment(std::initializer_list<absl::string_view> without = {});
+
+// As exec(3) takes them, with a null at the end. It points into `words`.
+std::vector<char*> ExecList(std::vector<std::string>& words);
+
 struct Pipe {
   Fd reader;
   Fd writer;
@@ -31,7 +37,7 @@ struct SpawnOptions {
   // Each is one of the child's descriptors, and the one of ours that it becomes.
   std::vector<std::pair<int, int>> descriptors;
 
-  char* const* environment = environ;
+  std::vector<std::string> environment = OwnEnvironment();
 
   // Out of reach of the terminal's Ctrl-C.
   bool own_session = false;
@@ -39,6 +45,6 @@ struct SpawnOptions {
 
 // Starts `program`, a path or a name on PATH, with no signal blocked. `args` begins with its name.
 absl::StatusOr<pid_t> Spawn(const char* program, std::vector<std::string> args,
-                            const SpawnOptions& options);
+                            SpawnOptions options);
 
 }  // namespace covey

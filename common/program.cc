@@ -10,11 +10,10 @@
 #include <thread>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "common/exit.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -46,32 +45,15 @@ std::string ReadEnd(const Fd& file, size_t most) {
 
 absl::StatusOr<pid_t> StartProgram(ProgramCall call, const Fd& output, const Fd& errors) {
   COVEY_ASSIGN_OR_RETURN(const Fd input, MakeMemoryFile(call.input));
-  std::vector<char*> environment;
-  environment.reserve(call.environment.size() + 1);
-  for (std::string& variable : call.environment) environment.push_back(variable.data());
-  environment.push_back(nullptr);
   return Spawn(call.args.front().c_str(), call.args,
                {.descriptors = {{STDIN_FILENO, input.get()},
                                 {STDOUT_FILENO, output.get()},
                                 {STDERR_FILENO, errors.get()}},
-                .environment = environment.data(),
+                .environment = std::move(call.environment),
                 .own_session = true});
 }
 
 }  // namespace
-
-std::vector<std::string> OwnEnvironment() {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable; ++variable) variables.emplace_back(*variable);
-  return variables;
-}
-
-void ProgramCall::Unset(std::initializer_list<absl::string_view> prefixes) {
-  for (const absl::string_view prefix : prefixes) {
-    std::erase_if(environment,
-                  [&](const std::string& set) { return absl::StartsWith(set, prefix); });
-  }
-}
 
 absl::StatusOr<std::string> RunProgram(ProgramCall call, Duration limit,
                                        const std::atomic<bool>& abandoned) {
@@ -98,13 +80,8 @@ absl::StatusOr<std::string> RunProgram(ProgramCall call, Duration limit,
     if (!ended && !ending.empty()) kill(-*pid, SIGKILL);
   }
   if (ending.empty() && wait_status == 0) return ReadEnd(output, kMostProgramOutput);
-  return absl::UnknownError(absl::StrCat(ending.empty() ? DescribeWaitStatus(wait_status) : ending,
-                                         LastWordsIn(SizeOf(errors) > 0 ? errors : output)));
-}
-
-std::string DescribeWaitStatus(int wait_status) {
-  return WIFSIGNALED(wait_status) ? absl::StrCat("was killed by signal ", WTERMSIG(wait_status))
-                                  : absl::StrCat("exited with status ", WEXITSTATUS(wait_status));
+  if (ending.empty()) ending = DescribeExit(ExitOf(wait_status));
+  return absl::UnknownError(ending + LastWordsIn(SizeOf(errors) > 0 ? errors : output));
 }
 
 std::string LastWordsIn(const Fd& file) {

@@ -3,27 +3,19 @@
 #pragma once
 
 #include <atomic>
-#include <initializer_list>
 #include <string>
 #include <vector>
 
-#include <absl/strings/string_view.h>
-
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/process.h"
 #include "common/status.h"
 
 namespace covey {
 
 inline constexpr size_t kMostProgramOutput = 16 << 20;
 
-// "NAME=VALUE" for each of this process's variables.
-std::vector<std::string> OwnEnvironment();
-
 struct ProgramCall {
-  // Removes from `environment` all that starts with one of `prefixes`.
-  void Unset(std::initializer_list<absl::string_view> prefixes);
-
   // A path or a name on PATH, and its arguments.
   std::vector<std::string> args;
 
@@ -38,9 +30,6 @@ struct ProgramCall {
 // prints more than kMostProgramOutput, or `abandoned` becomes true.
 absl::StatusOr<std::string> RunProgram(ProgramCall call, Duration limit,
                                        const std::atomic<bool>& abandoned = false);
-
-// "exited with status 1", "was killed by signal 9".
-std::string DescribeWaitStatus(int wait_status);
 
 // ": " and the last few lines of the file as one line of UTF-8, or "" if it has none.
 std::string LastWordsIn(const Fd& file);

@@ -62,8 +62,8 @@ absl::StatusOr<std::optional<Duration>> AllocationTimeLeft() {
     return std::chrono::seconds(std::max<int64_t>(end - absl::ToUnixSeconds(absl::Now()), 0));
   }
   ProgramCall call = {.args = {"squeue", "--noheader", "--format=%L",
-                               absl::StrCat("--jobs=", EnvironmentVariable("SLURM_JOB_ID"))}};
-  call.Unset({"SQUEUE_", "SLURM_CLUSTERS="});
+                               absl::StrCat("--jobs=", EnvironmentVariable("SLURM_JOB_ID"))},
+                      .environment = OwnEnvironment({"SQUEUE_", "SLURM_CLUSTERS="})};
   const absl::StatusOr<std::string> answer = RunProgram(std::move(call), kLongestAnswer);
   if (!answer.ok()) {
     return absl::UnavailableError(absl::StrCat("squeue ", answer.status().message()));

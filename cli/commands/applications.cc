@@ -68,13 +68,9 @@ absl::StatusOr<int> RunApplication(const Options& options) {
   words.insert(words.end(), options.arguments.begin(), options.arguments.end());
   words.insert(words.end(), options.passed_on.begin(), options.passed_on.end());
   words.push_back("--address=" + (address.empty() ? "local" : address));
-  std::vector<char*> args;
-  args.reserve(words.size() + 1);
-  for (std::string& word : words) args.push_back(word.data());
-  args.push_back(nullptr);
 
   OfferOwnPackage();
-  execvp(args.front(), args.data());
+  execvp(words.front().c_str(), ExecList(words).data());
   return absl::InvalidArgumentError(absl::StrCat(
       ErrnoError("cannot run " + words.front()).message(), "; name your Python with --python"));
 }

@@ -19,19 +19,6 @@ namespace {
 
 using Paths = absl::flat_hash_set<std::string>;
 
-// Under a git hook, these point at the hook's repository, whichever folder is asked about.
-std::vector<char*> EnvironmentForGit() {
-  std::vector<char*> variables;
-  for (char** variable = environ; *variable; ++variable) {
-    const absl::string_view name = *absl::StrSplit(*variable, '=').begin();
-    if (name != "GIT_DIR" && name != "GIT_WORK_TREE" && name != "GIT_INDEX_FILE") {
-      variables.push_back(*variable);
-    }
-  }
-  variables.push_back(nullptr);
-  return variables;
-}
-
 // Nothing if git fails.
 std::optional<Paths> AskGit(const fs::path& folder, const std::vector<std::string>& options) {
   std::vector<std::string> args = {"git", "-C", folder, "-c", "core.fsmonitor=false"};
@@ -41,11 +28,13 @@ std::optional<Paths> AskGit(const fs::path& folder, const std::vector<std::strin
   absl::StatusOr<Pipe> listing = MakePipe();
   const absl::StatusOr<Fd> null = OpenFile("/dev/null", O_RDWR);
   if (!listing.ok() || !null.ok()) return std::nullopt;
+  // Under a git hook, these point at the hook's repository, whichever folder is asked about.
+  auto environment = OwnEnvironment({"GIT_DIR=", "GIT_WORK_TREE=", "GIT_INDEX_FILE="});
   const absl::StatusOr<pid_t> git = Spawn("git", std::move(args),
                                           {.descriptors = {{STDOUT_FILENO, listing->writer.get()},
                                                            {STDIN_FILENO, null->get()},
                                                            {STDERR_FILENO, null->get()}},
-                                           .environment = EnvironmentForGit().data()});
+                                           .environment = std::move(environment)});
   if (!git.ok()) return std::nullopt;
   listing->writer = Fd();
   const std::string text = ReadUpTo(listing->reader.get(), SIZE_MAX).value_or("");

@@ -20,6 +20,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "common/check.h"
+#include "common/exit.h"
 #include "common/text.h"
 #include "common/trees/descendants.h"
 
@@ -34,13 +35,8 @@ using internal::LauncherRequest;
 constexpr auto kMarkLimit = RLIMIT_LOCKS;
 
 Exit Ended(int wait_status, bool stopped) {
-  Exit exit;
+  Exit exit = ExitOf(wait_status);
   exit.set_cause(stopped ? Exit::STOPPED : Exit::FINISHED);
-  if (WIFSIGNALED(wait_status)) {
-    exit.set_signal(WTERMSIG(wait_status));
-  } else {
-    exit.set_status(WEXITSTATUS(wait_status));
-  }
   return exit;
 }
 

@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/process.h"
 #include "common/text.h"
 #include "head/spec/placeholders.h"
 #include "head/spec/shell_line.h"
@@ -50,8 +51,7 @@ ProgramCall NodeCommand::Render(const LaunchKey& launch, const std::string& host
                                 const std::string& head) const {
   const std::vector<std::string> values = {host, launch.name, launch.type,
                                            absl::StrCat(launch.index), head};
-  ProgramCall call;
-  call.Unset({"COVEY_TOKEN=", kValueVariablePrefix});
+  ProgramCall call = {.environment = OwnEnvironment({"COVEY_TOKEN=", kValueVariablePrefix})};
   for (const TextTemplate& argument : compiled_.args) call.args.push_back(argument.Fill(values));
   for (const TextTemplate& set : compiled_.env) call.environment.push_back(set.Fill(values));
   return call;

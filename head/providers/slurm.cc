@@ -34,9 +34,11 @@ bool IsOnPath(const char* program) {
 // Slurm records a job's environment, so the token stays out. So does all that would filter the
 // queue, or tell a job of the allocation in which the head itself may run.
 ProgramCall SlurmCall(std::vector<std::string> args, std::string input) {
-  ProgramCall call = {.args = std::move(args), .input = std::move(input)};
-  call.Unset({"COVEY_TOKEN=", "SQUEUE_", "SCANCEL_",
-              "SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR=", "CUDA_VISIBLE_DEVICES="});
+  ProgramCall call = {.args = std::move(args),
+                      .input = std::move(input),
+                      .environment = OwnEnvironment({"COVEY_TOKEN=", "SQUEUE_", "SCANCEL_",
+                                                     "SBATCH_WAIT=", "SBATCH_ARRAY_INX=",
+                                                     "SBATCH_ERROR=", "CUDA_VISIBLE_DEVICES="})};
   if (EnvironmentVariable("SLURM_JOB_ID").empty()) return call;
   std::erase_if(call.environment, [](const std::string& set) {
     return set.starts_with("SLURM_") && !set.starts_with("SLURM_CONF") &&

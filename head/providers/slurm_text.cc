@@ -9,7 +9,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "common/program.h"
+#include "common/exit.h"
 #include "common/resources.h"
 #include "common/text.h"
 #include "common/time_limit.h"
@@ -62,7 +62,7 @@ Sighting ReadJob(const std::string& id, const std::string& state, int wait_statu
         Sighting::State::kGone,
         reason == "JobLaunchFailure"
             ? "could not be launched, perhaps as its node cannot write to the \"shared_folder\""
-            : DescribeWaitStatus(wait_status));
+            : DescribeExit(ExitOf(wait_status)));
   }
   for (const char* end :
        {"BOOT_FAIL", "DEADLINE", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}) {

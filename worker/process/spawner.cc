@@ -168,11 +168,8 @@ struct Spawner::Plan {
 
 Spawner::Spawner(rlimit descriptor_limit)
     : descriptor_limit_(descriptor_limit), oom_score_(ProgramOomScore()) {
-  for (char** variable = environ; *variable; ++variable) {
-    const absl::string_view name = *absl::StrSplit(*variable, '=').begin();
-    if (name == "COVEY_TOKEN" || name == kMetricsVariable || name == kCheckpointVariable) continue;
-    environment_.emplace_back(*variable);
-  }
+  environment_ = OwnEnvironment({"COVEY_TOKEN=", absl::StrCat(kMetricsVariable, "="),
+                                 absl::StrCat(kCheckpointVariable, "=")});
   absl::StatusOr<Pipe> failures = MakePipe(O_NONBLOCK);
   COVEY_CHECK(failures.ok());
   failures_in_ = std::move(failures->reader);

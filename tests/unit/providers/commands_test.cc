@@ -81,6 +81,7 @@ TEST_F(Commands, AFailureHasTheLastWords) {
             "the start command for one exited with status 1: bad option");
   EXPECT_EQ(error("sh", "setup: [echo no module >&2, 'false']"),
             "the start command for one exited with status 1: no module");
+  EXPECT_EQ(error("kill -s KILL $$", ""), "the start command for one was killed by SIGKILL");
   EXPECT_EQ(error("exec sleep 1000", "launch_timeout: 50ms"),
             "the start command for one had not ended after 50 ms");
   EXPECT_THAT(error("exec yes", ""), testing::HasSubstr("printed more than 16 MiB"));

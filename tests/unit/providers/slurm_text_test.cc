@@ -63,7 +63,8 @@ TEST(Squeue, SaysWhatHasBecomeOfEachJob) {
   using testing::Pair;
   EXPECT_THAT(seen("a"), Pair(kWaiting, "Slurm job 1 is pending (Priority)"));
   EXPECT_THAT(seen("b|c"), Pair(kRunning, "Slurm job 2 is running"));
-  EXPECT_THAT(seen("d"), Pair(kGone, "Slurm job 3 exited with status 127"));
+  EXPECT_THAT(seen("d"),
+              Pair(kGone, "Slurm job 3 exited with status 127 (a program was not found)"));
   EXPECT_THAT(seen("e"), Pair(kGone, "Slurm job 4 can never start (PartitionTimeLimit)"));
   EXPECT_THAT(seen("f"), Pair(kWaiting, "Slurm job 5 is configuring"));
   EXPECT_THAT(seen("g"), Pair(kGone, "Slurm job 6 ended with NODE_FAIL"));
