@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/limits.h"
 #include "common/text.h"
 #include "head/runtime/occupant.h"
 
@@ -12,7 +13,6 @@ namespace {
 
 using internal::Failure;
 
-constexpr int kMostBundles = 4096;
 constexpr size_t kMostResources = 100;
 constexpr size_t kRemovedGroupsListed = 100;
 

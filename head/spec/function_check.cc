@@ -8,6 +8,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/check.h"
+#include "common/limits.h"
 #include "common/resources.h"
 #include "head/optimize/sampling.h"
 
@@ -15,7 +16,6 @@ namespace covey::head {
 namespace {
 
 constexpr size_t kLongestKeyPrefix = 32;
-constexpr size_t kMostBundles = 4096;
 
 // Both become part of each trial's folder name.
 void CheckFunctionNames(const v1::Function& function, Problems& problems) {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/limits.h"
 #include "common/text.h"
 #include "head/spec/experiment_check.h"
 #include "head/tune/folder_layout.h"
@@ -12,7 +13,6 @@ namespace {
 constexpr size_t kLargestPreparation = 17 << 20;
 constexpr size_t kLargestPayload = 16 << 20;
 constexpr size_t kLongestName = 1000;
-constexpr int kMostBundles = 4096;
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/limits.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "worker/runtime/obituary.h"
@@ -15,10 +16,10 @@ absl::Status Admit(v1::Report& report) {
   report.clear_upload();
   report.clear_checkpoint();
   const size_t size = report.ByteSizeLong();
-  if (size <= Trials::kLargestReport) return absl::OkStatus();
+  if (size <= kLargestReport) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("a report of ", FormatBytes(size), " is over the limit of ",
-                   FormatBytes(Trials::kLargestReport), "; save large values in a checkpoint"));
+                   FormatBytes(kLargestReport), "; save large values in a checkpoint"));
 }
 
 // Nothing holds what an exception refers to, once its trial has ended.

@@ -17,8 +17,6 @@ namespace covey::worker {
 // its files and ends the lease. What it reports is the core's business.
 class Trials {
  public:
-  static constexpr size_t kLargestReport = 16 << 20;
-
   Trials(Core& core, Mail& mail, Objects& objects, Caller& caller, ExecutorTable& executors,
          HostedLeases& leases, Printing& printing, Timers& timers)
       : core_(core),

@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/limits.h"
 #include "common/report.h"
 #include "common/text.h"
 #include "common/value.h"

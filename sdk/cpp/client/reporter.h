@@ -13,7 +13,6 @@ class Connection;
 class Inbox;
 class Requests;
 
-inline constexpr size_t kLargestReport = 16 << 20;
 absl::Status ReportIsTooLarge();
 
 // `number` as JSON: "1.0", "1e-05", and as Python has them "NaN" and "-Infinity".

@@ -8,6 +8,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "common/limits.h"
 #include "common/report.h"
 #include "common/text.h"
 #include "sdk/cpp/client/reporter.h"
@@ -73,7 +74,7 @@ class Flattener {
     } else {
       WriteObject(value, is_metric, depth);
     }
-    if (json_.size() + name_bytes_ > client::kLargestReport) Check(client::ReportIsTooLarge());
+    if (json_.size() + name_bytes_ > kLargestReport) Check(client::ReportIsTooLarge());
   }
 
   void WriteDict(py::handle dict, bool is_metric, int depth) {
@@ -190,7 +191,7 @@ std::string Pickled(const py::dict& result) {
   }
   std::string bytes;
   for (const absl::string_view piece : encoded.payload().pieces) {
-    if (bytes.size() + piece.size() > client::kLargestReport) Check(client::ReportIsTooLarge());
+    if (bytes.size() + piece.size() > kLargestReport) Check(client::ReportIsTooLarge());
     bytes.append(piece.data(), piece.size());
   }
   return bytes;

@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 
+#include "common/limits.h"
 #include "tests/support/proto.h"
 #include "tests/support/scratch.h"
 #include "tests/unit/client/scripted_worker.h"
