@@ -86,7 +86,10 @@ Options SplitTrial(Options options);
 using Command = absl::StatusOr<int>(const Options& options);
 
 // In daemons.cc.
-Command ServeHead, ServeWorker, RotateToken, Drain;
+Command ServeHead, ServeWorker;
+
+// In upkeep.cc.
+Command Drain, RotateToken;
 
 // In private_cluster.cc.
 Command ServePrivateCluster, ServeDriver;

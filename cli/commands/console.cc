@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include <absl/strings/str_cat.h>
+
 #include "common/file.h"
 #include "common/view/layout.h"
 
@@ -39,6 +41,11 @@ ScreenSize Console::size() const { return TerminalSize(STDERR_FILENO).value_or(S
 
 void Console::Draw(const Lines& notices, Lines frame) {
   WriteToError(screen_.Draw(notices, live_ ? std::move(frame) : Lines{}, size()));
+}
+
+std::string ShowJoinString(const std::string& join_string, const std::string& place) {
+  return absl::StrCat("the join string is in ", place,
+                      isatty(STDERR_FILENO) ? "\n    COVEY_TOKEN=" + join_string : "");
 }
 
 }  // namespace covey::cli

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <string>
+
 #include <absl/strings/string_view.h>
 
 #include "common/status.h"
@@ -37,5 +39,9 @@ class Console {
   bool live_;
   Screen screen_;
 };
+
+// Says that it is in `place`. Only a person is shown the secret itself: any other output may end in
+// a log.
+std::string ShowJoinString(const std::string& join_string, const std::string& place);
 
 }  // namespace covey::cli

@@ -1,4 +1,4 @@
-// The commands that make up a standing cluster: a head, and workers that come and go.
+// The commands that run a standing cluster's daemons: a head, and workers that come and go.
 
 #include <unistd.h>
 
@@ -40,12 +40,6 @@ LogOptions ChooseLog(const Options& options, const fs::path& base, bool is_worke
 void LogStart(const std::string& what) {
   LogToFile(absl::StrCat("covey " COVEY_VERSION " runs on ", HostName(), " with pid ", getpid(),
                          ", as ", what));
-}
-
-// Only a person is shown the secret itself: any other output may end in a log.
-std::string ShowJoinString(const std::string& join_string, const std::string& place) {
-  return absl::StrCat("the join string is in ", place,
-                      isatty(STDERR_FILENO) ? "\n    COVEY_TOKEN=" + join_string : "");
 }
 
 absl::StatusOr<std::string> HowToJoin(const Address& listen, const fs::path& state_dir) {
@@ -223,45 +217,6 @@ absl::StatusOr<int> ServeWorker(const Options& options) {
   LogToFile(outcome.ok() ? "it has left the cluster"
                          : absl::StrCat("it gives up: ", outcome.message()));
   COVEY_RETURN_IF_ERROR(outcome);
-  return kExitDone;
-}
-
-absl::StatusOr<int> Drain(const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(options.head));
-  if (address.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("there is no node ", JsonQuote(options.name),
-                     ", since no standing head runs here; name one with --head"));
-  }
-  COVEY_ASSIGN_OR_RETURN(const Connection connection,
-                         Connection::ToStanding(address, options.head));
-  COVEY_ASSIGN_OR_RETURN(v1::Node node, connection.client().Drain(options.name, /*wait=*/false));
-  if (node.state() != v1::Node::LOST) {
-    Say(absl::StrCat(node.name(), " is shutting down; its trials have their grace period"));
-    if (options.detach) return kExitDone;
-    COVEY_ASSIGN_OR_RETURN(node, connection.client().Drain(node.id(), /*wait=*/true));
-  }
-  Say(absl::StrCat(node.name(), " has left the cluster: ", node.state_reason()));
-  return kExitDone;
-}
-
-absl::StatusOr<int> RotateToken(const Options& options) {
-  COVEY_ASSIGN_OR_RETURN(const std::string address, StandingAddress(options.head));
-  if (address.empty()) {
-    return absl::NotFoundError("no standing head is running here; name one with --head");
-  }
-  COVEY_ASSIGN_OR_RETURN(const Connection head, Connection::ToStanding(address, options.head));
-  const std::string former = JoinString::Parse(head.client().endpoint().token).token;
-  COVEY_ASSIGN_OR_RETURN(const v1::RotateTokenResponse rotated, head.client().RotateToken());
-  Say("the old token is refused from now on, and connected workers have the new one\n  " +
-      ShowJoinString(rotated.join_string(), rotated.file() + " on the head's host"));
-  if (rotated.late_workers() > 0) {
-    Say(absl::StrCat("workers that have not confirmed it: ", rotated.late_workers(),
-                     "; if they are lost, start them again with the new join string"));
-  }
-  COVEY_ASSIGN_OR_RETURN(const bool stored,
-                         ReplaceStoredToken(former, JoinString::Parse(rotated.join_string())));
-  if (stored) Say("it is in " + (HomeFolder() / "token").native() + " too");
   return kExitDone;
 }
 
