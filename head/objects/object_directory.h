@@ -14,9 +14,9 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include "common/holder_sets.h"
 #include "common/object_id.h"
 #include "covey/internal/directory.pb.h"
+#include "head/objects/holder_sets.h"
 
 namespace covey::head {
 

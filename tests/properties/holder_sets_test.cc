@@ -1,4 +1,4 @@
-#include "common/holder_sets.h"
+#include "head/objects/holder_sets.h"
 
 #include <algorithm>
 #include <set>
@@ -7,7 +7,7 @@
 
 #include "tests/properties/choices.h"
 
-namespace covey {
+namespace covey::head {
 namespace {
 
 constexpr int kHolders = 4;
@@ -60,4 +60,4 @@ RC_GTEST_PROP(HolderSets, AgreeWithAPlainListOfHolds, ()) {
 }
 
 }  // namespace
-}  // namespace covey
+}  // namespace covey::head

@@ -10,7 +10,7 @@
 #include "common/check.h"
 #include "common/id_tables.h"
 
-namespace covey {
+namespace covey::head {
 
 // Who holds which objects. These are sets and not counts, so saying a thing twice changes nothing,
 // and a death drops exactly what the dead one held. Not thread-safe.
@@ -66,4 +66,4 @@ class HolderSets {
   IdMap<uint32_t> holder_counts_;
 };
 
-}  // namespace covey
+}  // namespace covey::head
