@@ -65,18 +65,12 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     response counts as a reference, here and in `wait`.
     """
     try:
-        return _native.get(object_refs, None if timeout is None else _seconds(timeout))
+        return _native.get(
+            object_refs, None if timeout is None else _options.seconds("timeout", timeout)
+        )
     except BaseException as error:
         _errors.hide_frames(error)
         raise
-
-
-def _seconds(timeout: float) -> float:
-    if not _options.is_number(timeout):
-        raise TypeError(f"timeout must be a number of seconds or None, not {timeout!r:.80}")
-    if not timeout >= 0:
-        raise ValueError(f"timeout must be 0 or more, not {timeout}")
-    return float(timeout)
 
 
 @public
@@ -103,7 +97,7 @@ def wait(
     """
     if not isinstance(ray_waitables, list):
         raise TypeError(f"wait takes a list of ObjectRefs, not {type(ray_waitables).__name__}")
-    seconds = None if timeout is None else _seconds(timeout)
+    seconds = None if timeout is None else _options.seconds("timeout", timeout)
     if not ray_waitables:
         return [], []
     if num_returns not in range(1, len(ray_waitables) + 1):

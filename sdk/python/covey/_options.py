@@ -39,6 +39,14 @@ def is_number(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool | str)
 
 
+def seconds(name: str, value: Any) -> float:
+    if not is_number(value):
+        raise TypeError(f"{name} must be a number of seconds, not {value!r:.80}")
+    if not value >= 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return float(value)
+
+
 def _count(least: int, wanted: str) -> Rule:
     return Rule(wanted, _is_whole, lambda value: least <= value <= _LARGEST_COUNT)
 

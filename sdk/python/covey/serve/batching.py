@@ -13,6 +13,7 @@ import types
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from covey import _options
 from covey._errors import public
 from covey.serve import _context
 from covey.serve._batch_queue import BatchQueue, Request, Settings, StreamRequest
@@ -39,7 +40,7 @@ def batch(
     The decorated function has `set_max_batch_size` and `set_batch_wait_timeout_s`.
     """
     size = _count("max_batch_size", max_batch_size)
-    wait = _seconds(batch_wait_timeout_s)
+    wait = _options.seconds("batch_wait_timeout_s", batch_wait_timeout_s)
     concurrency = _count("max_concurrent_batches", max_concurrent_batches)
     if batch_size_fn is not None and not callable(batch_size_fn):
         raise TypeError(f"batch_size_fn must be a function of a list, not {batch_size_fn!r}")
@@ -99,7 +100,9 @@ class _Batcher:
         self._reconsider()
 
     def set_batch_wait_timeout_s(self, new_batch_wait_timeout_s: float) -> None:
-        self.settings.batch_wait_timeout_s = _seconds(new_batch_wait_timeout_s)
+        self.settings.batch_wait_timeout_s = _options.seconds(
+            "batch_wait_timeout_s", new_batch_wait_timeout_s
+        )
         self._reconsider()
 
     def _reconsider(self) -> None:
@@ -155,11 +158,3 @@ def _count(name: str, value: Any) -> int:
     if value < 1:
         raise ValueError(f"{name} must be at least 1, not {value}")
     return math.floor(value)
-
-
-def _seconds(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"batch_wait_timeout_s must be a number of seconds, not {value!r}")
-    if not float(value) >= 0:
-        raise ValueError(f"batch_wait_timeout_s must be 0 or more, not {value}")
-    return float(value)

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Generator
 from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
-from covey import _api, _calls, _errors, _futures, _native, _session
+from covey import _calls, _errors, _futures, _native, _options, _session
 from covey._errors import public
 from covey._native import ObjectRef
 from covey._streams import ObjectRefGenerator
@@ -194,7 +194,9 @@ class DeploymentResponse(_Request, Generic[_T]):
         try:
             if not _skip_asyncio_check:
                 _refuse_to_block_a_loop("await response")
-            value: _T = _native.get(self, None if timeout_s is None else _api._seconds(timeout_s))
+            value: _T = _native.get(
+                self, None if timeout_s is None else _options.seconds("timeout_s", timeout_s)
+            )
         except BaseException as error:
             _errors.hide_frames(error)
             raise
