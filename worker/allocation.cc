@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -32,18 +34,30 @@ int64_t CountSharers() {
   return std::max<int64_t>((CountIn("SLURM_STEP_NUM_TASKS") + nodes - 1) / nodes, 1);
 }
 
+// Each of a node's tasks sees all of the step's GPUs, unless Slurm was told to bind them.
+std::vector<std::string> ShareOfGpus(std::vector<std::string> seen, int64_t sharers) {
+  const bool is_bound = absl::StrContains(EnvironmentVariable("SLURMD_TRES_BIND"), "gpu");
+  if (is_bound || std::ssize(seen) < CountIn("SLURM_GPUS_ON_NODE")) return seen;
+  std::vector<std::string> share;
+  for (int64_t i = CountIn("SLURM_LOCALID") % sharers; i < std::ssize(seen); i += sharers) {
+    share.push_back(std::move(seen[i]));
+  }
+  return share;
+}
+
 }  // namespace
 
 Machine WithinAllocation(Machine machine) {
   constexpr double kMebibyte = 1 << 20;
   if (!IsInAllocation()) return machine;
-  const double sharers = CountSharers();
+  const int64_t sharers = CountSharers();
   const double cpus = CountIn("SLURM_CPUS_ON_NODE");
   const double gpus = CountIn("SLURM_GPUS_ON_NODE");
   if (cpus > 0) machine.cpus = cpus / sharers;
 
   // Slurm names the GPUs that it grants there, and leaves it unset if it grants none.
   if (gpus == 0 && EnvironmentVariable("CUDA_VISIBLE_DEVICES").empty()) machine.gpus.clear();
+  machine.gpus = ShareOfGpus(std::move(machine.gpus), sharers);
 
   // Only one of them is set. None, or 0, means all of the node's.
   const double mebibytes = CountIn("SLURM_MEM_PER_NODE") + CountIn("SLURM_MEM_PER_CPU") * cpus +

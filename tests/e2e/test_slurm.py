@@ -182,3 +182,19 @@ def test_a_job_of_the_users_own_drains_before_its_limit(slurm):
     log = (covey.folder / "job.log").read_text()
     assert "joined as n1 with 2 CPU, 1 GiB memory" in log
     assert "shutting down ahead of the time limit" in log
+
+
+@pytest.mark.parametrize("gpus", ["--gpus=2", "--gpus-per-task=1"])
+def test_workers_of_one_step_divide_the_node_and_share_no_gpu(slurm, gpus):
+    covey = slurm.host
+    covey.head()
+    covey.spawn("srun", "--nodes=1", "--ntasks=2", gpus, "covey", "worker")
+    wait_for(lambda: len(covey.status()["nodes"]) == 2, "both workers")
+    totals = [node["total"] for node in covey.status()["nodes"]]
+    assert [(total["CPU"], total["GPU"]) for total in totals] == [(1, 1), (1, 1)]
+    command = f"{START}; {GATE}; echo y=$CUDA_VISIBLE_DEVICES"
+    run = covey.start("run", covey.sweep(command, count=2, resources={"gpu": 1}))
+    covey.wait_for_starts(2)
+    covey.open_gate()
+    run.wait()
+    assert sorted(metrics["y"] for metrics in covey.trials("metrics")) == [0, 1]
