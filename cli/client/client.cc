@@ -9,6 +9,7 @@
 
 #include "common/home.h"
 #include "common/rpc/channel.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "covey/v1/access.grpc.pb.h"
 #include "covey/v1/actors.grpc.pb.h"

@@ -5,8 +5,9 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/address.h"
-#include "common/home.h"
+#include "common/discovery.h"
 #include "common/process.h"
+#include "common/secrets.h"
 
 namespace covey::cli {
 namespace {

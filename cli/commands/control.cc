@@ -10,6 +10,7 @@
 #include "cli/files/grids.h"
 #include "cli/snapshot/take_snapshot.h"
 #include "common/home.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 namespace covey::cli {

@@ -16,6 +16,7 @@
 #include "cli/web/fetch.h"
 #include "cli/web/relay.h"
 #include "common/home.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "common/url.h"
 #include "head/web/web_server.h"

@@ -6,7 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "cli/commands/listing.h"
-#include "common/home.h"
+#include "common/discovery.h"
 #include "common/text.h"
 
 namespace covey::cli {

@@ -12,7 +12,6 @@
 #include "cli/commands/print_results.h"
 #include "cli/view/cluster.h"
 #include "cli/view/log_labels.h"
-#include "common/home.h"
 
 namespace covey::cli {
 namespace {

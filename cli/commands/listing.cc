@@ -3,7 +3,7 @@
 #include <map>
 
 #include "cli/commands/connection.h"
-#include "common/home.h"
+#include "common/discovery.h"
 
 namespace covey::cli {
 

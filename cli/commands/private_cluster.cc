@@ -12,9 +12,11 @@
 #include "cli/commands/connection.h"
 #include "cli/commands/serving.h"
 #include "common/daemon_log.h"
+#include "common/discovery.h"
 #include "common/home.h"
 #include "common/process.h"
 #include "common/rpc/channel.h"
+#include "common/secrets.h"
 #include "head/rpc/daemon.h"
 
 namespace covey::cli {

@@ -10,7 +10,7 @@
 
 #include "cli/commands/connection.h"
 #include "cli/commands/console.h"
-#include "common/home.h"
+#include "common/discovery.h"
 #include "common/view/layout.h"
 
 namespace covey::cli {

@@ -9,6 +9,7 @@
 #include "cli/commands/console.h"
 #include "common/home.h"
 #include "common/join_string.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 namespace covey::cli {

@@ -13,7 +13,7 @@
 #include "cli/snapshot/git_ignored.h"
 #include "cli/snapshot/path_pattern.h"
 #include "common/archive.h"
-#include "common/home.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 namespace covey::cli {

@@ -8,6 +8,7 @@
 
 #include "common/home.h"
 #include "common/process.h"
+#include "common/secrets.h"
 #include "common/url.h"
 
 namespace covey::cli {

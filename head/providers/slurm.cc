@@ -15,6 +15,7 @@
 #include "common/installation.h"
 #include "common/process.h"
 #include "common/program.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "head/providers/scripts.h"
 #include "head/providers/slurm_text.h"

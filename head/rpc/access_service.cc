@@ -4,7 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "common/thread_pool.h"
 

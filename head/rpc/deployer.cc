@@ -9,8 +9,8 @@
 
 #include "common/check.h"
 #include "common/companion.h"
-#include "common/home.h"
 #include "common/resources.h"
+#include "common/secrets.h"
 #include "common/serve_options.h"
 
 namespace covey::head {

@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
-#include "common/home.h"
 #include "common/listening.h"
+#include "common/secrets.h"
 
 namespace covey::head {
 namespace {

@@ -7,7 +7,7 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "common/archive.h"
-#include "common/home.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "head/spec/experiment_check.h"
 

@@ -6,7 +6,7 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 #include "common/socket.h"
 #include "common/text.h"
 #include "head/rpc/cpu_wait.h"

@@ -5,7 +5,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 
 namespace covey::head {
 

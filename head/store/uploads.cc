@@ -2,7 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 #include "head/store/checkpoints.h"
 #include "head/store/experiment_folder.h"
 #include "head/store/trial_files.h"

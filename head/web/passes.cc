@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/home.h"
 #include "common/rpc/bearer.h"
 #include "common/rpc/certificates.h"
+#include "common/secrets.h"
 
 namespace covey::head {
 

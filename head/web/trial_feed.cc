@@ -9,7 +9,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 #include "common/value.h"
 #include "head/tune/objectives.h"
 #include "head/web/json.h"

@@ -13,7 +13,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
-#include "common/home.h"
+#include "common/secrets.h"
 
 namespace covey::worker {
 namespace {

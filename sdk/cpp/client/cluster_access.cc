@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/companion.h"
-#include "common/home.h"
+#include "common/discovery.h"
 
 namespace covey::client {
 namespace {

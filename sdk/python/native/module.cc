@@ -8,6 +8,7 @@
 
 #include "common/home.h"
 #include "common/process.h"
+#include "common/secrets.h"
 #include "common/text.h"
 #include "sdk/cpp/client/output.h"
 #include "sdk/cpp/client/template_process.h"
