@@ -5,7 +5,6 @@
 #include <string>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <json/reader.h>
@@ -38,10 +37,6 @@ constexpr int64_t kLargestBodyLimit = int64_t{4} << 30;
 template <typename... Parts>
 absl::Status Refuse(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-std::string Quoted(absl::string_view text) {
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(ToUtf8(text)), "\"");
 }
 
 absl::Status CheckCount(absl::string_view option, int64_t count, int64_t least, int64_t most) {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -130,6 +131,26 @@ std::string DidYouMean(absl::string_view typed, const std::vector<std::string>& 
     }
   }
   return best ? absl::StrCat("; did you mean \"", *best, "\"?") : "";
+}
+
+std::string Shortened(absl::string_view text, size_t most) {
+  constexpr size_t kLongestCharacter = 4;
+  std::string start = ToUtf8(text.substr(0, kLongestCharacter * (most + 1)));
+  for (size_t end = 0, characters = 0; end < start.size(); ++end) {
+    const bool starts_character = (start[end] & 0xc0) != 0x80;
+    if (starts_character && ++characters > most) return start.substr(0, end) + "...";
+  }
+  return start;
+}
+
+std::string Quoted(absl::string_view text) {
+  constexpr size_t kMostQuoted = 100;
+  std::string quoted = "\"";
+  for (const char c : Shortened(text, kMostQuoted)) {
+    const absl::string_view byte(&c, 1);
+    absl::StrAppend(&quoted, absl::ascii_iscntrl(c) ? absl::CHexEscape(byte) : std::string(byte));
+  }
+  return quoted + '"';
 }
 
 std::string ShellQuote(absl::string_view text) {

@@ -32,6 +32,12 @@ std::string JoinWords(const std::vector<std::string>& words, size_t most = 10);
 // `; did you mean "parallel"?` if one of `known` is a likely meaning of `typed`, else "".
 std::string DidYouMean(absl::string_view typed, const std::vector<std::string>& known);
 
+// The first `most` characters of `text`, and "..." if it has more. Otherwise as ToUtf8.
+std::string Shortened(absl::string_view text, size_t most);
+
+// A user's text for a message: in double quotes, with control characters escaped, and not too long.
+std::string Quoted(absl::string_view text);
+
 // `text` as one word of a shell line, in quotes only if it needs them.
 std::string ShellQuote(absl::string_view text);
 

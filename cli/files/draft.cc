@@ -10,15 +10,6 @@
 #include "head/spec/experiment_check.h"
 
 namespace covey::cli {
-namespace {
-
-std::string Shortened(absl::string_view text, size_t longest) {
-  return ToUtf8(absl::StrCat(text.substr(0, longest), text.size() > longest ? "..." : ""));
-}
-
-}  // namespace
-
-std::string Quoted(absl::string_view text) { return absl::StrCat("\"", Shortened(text, 80), "\""); }
 
 void Draft::Messages::Add(int line, std::string text) {
   std::pair message(line, std::move(text));

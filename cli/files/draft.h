@@ -20,9 +20,6 @@ struct Place {
   absl::string_view flag;
 };
 
-// `text` in quotes for a message, cut short if it is long.
-std::string Quoted(absl::string_view text);
-
 // Readers report a fault and carry on, so that the user sees all faults at once.
 class Draft {
  public:

@@ -9,6 +9,7 @@
 #include <re2/re2.h>
 
 #include "cli/files/draft.h"
+#include "common/text.h"
 
 namespace covey::cli::go {
 namespace {

@@ -8,6 +8,7 @@
 #include <re2/re2.h>
 
 #include "cli/files/form.h"
+#include "common/text.h"
 
 namespace covey::cli {
 namespace {

@@ -10,6 +10,7 @@
 #include "common/check.h"
 #include "common/limits.h"
 #include "common/resources.h"
+#include "common/text.h"
 #include "head/optimize/sampling.h"
 
 namespace covey::head {

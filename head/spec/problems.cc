@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
@@ -78,11 +77,6 @@ void Problems::Undeclared(absl::string_view field, absl::string_view subject,
   Error(field, absl::StrCat(subject, " undeclared parameter ", Quoted(name),
                             " (declared: ", declared.empty() ? "none" : JoinWords(declared), advice,
                             ")", DidYouMean(name, declared)));
-}
-
-std::string Quoted(absl::string_view text) {
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text.substr(0, kLongestName)),
-                      text.size() > kLongestName ? "...\"" : "\"");
 }
 
 std::string Indexed(absl::string_view field, int index) {

@@ -55,9 +55,6 @@ class Problems {
   int notices_ = 0;
 };
 
-// A user's text for a message: in double quotes, with control characters escaped, and not too long.
-std::string Quoted(absl::string_view text);
-
 // "FIELD[INDEX]".
 std::string Indexed(absl::string_view field, int index);
 

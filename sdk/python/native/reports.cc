@@ -25,16 +25,6 @@ constexpr double kLargestListedArray = 10'000;
 constexpr size_t kLongestMetricText = 80;
 constexpr size_t kLongestObjectText = 1000;
 
-std::string Shortened(absl::string_view text, size_t longest) {
-  size_t end = 0;
-  for (size_t characters = 0; end < text.size(); ++end) {
-    const bool starts_character = (text[end] & 0xc0) != 0x80;
-    characters += starts_character ? 1 : 0;
-    if (characters > longest) return absl::StrCat(text.substr(0, end), "...");
-  }
-  return std::string(text);
-}
-
 // Walks a dict once, for its JSON and its flat metrics. It holds each object that it visits, since
 // a user's __str__ could drop one.
 class Flattener {

@@ -58,5 +58,13 @@ TEST(Text, UsersTextStaysText) {
   EXPECT_EQ(JoinWords({"a", "b", "c", "d"}, 2), "a, b and 2 more");
 }
 
+TEST(Text, AQuoteIsOneShortLineOfWholeCharacters) {
+  EXPECT_EQ(Shortened("caf\xC3\xA9", 4), "caf\xC3\xA9");
+  EXPECT_EQ(Shortened("caf\xC3\xA9s", 4), "caf\xC3\xA9...");
+  EXPECT_EQ(Shortened(std::string(1000, '\x80'), 3), "???...");
+  EXPECT_EQ(Quoted("it's\n\x1b[0m"), R"("it's\n\x1b[0m")");
+  EXPECT_EQ(Quoted(std::string(101, 'a')), '"' + std::string(100, 'a') + "...\"");
+}
+
 }  // namespace
 }  // namespace covey
