@@ -1,6 +1,5 @@
 """Whole programs: the examples, an unchanged Ray script, a console, and other libraries."""
 
-
 import pytest
 from standing import run_driver, start_python
 
