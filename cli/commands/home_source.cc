@@ -1,6 +1,7 @@
 #include "cli/commands/home_source.h"
 
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include <absl/strings/str_cat.h>
@@ -15,8 +16,8 @@ template <typename Ask>
 auto HomeSource::AskNewest(Ask ask) {
   return pool_.Run([&] {
     const std::vector<internal::HeadRecord> heads = RunningHeads();
-    for (auto head = heads.rbegin(); head != heads.rend(); ++head) {
-      const absl::StatusOr<Connection> connection = Connection::ToListed(*head);
+    for (const internal::HeadRecord& head : std::views::reverse(heads)) {
+      const absl::StatusOr<Connection> connection = Connection::ToListed(head);
       if (!connection.ok()) continue;
       if (auto answer = ask(connection->client()); answer.ok()) return answer;
     }

@@ -52,7 +52,7 @@ class CommandsProvider final : public Provider {
 
  private:
   absl::Status Run(absl::string_view which, const std::string& host, ProgramCall call) const {
-    const absl::Status status =
+    absl::Status status =
         RunProgram(std::move(call), plan_.settings.launch_timeout, abandoned()).status();
     if (status.ok()) return status;
     return {status.code(), absl::StrCat("the ", which, " command ",

@@ -210,17 +210,7 @@ void Shell::RunEffects() {
       for (const BlobId blob : spare) fibers_.Spawn([this, blob] { blobs_.Remove(blob); });
       if (provisioner_) provisioner_->CarryOut(std::move(provider_calls));
     }
-    for (auto& [link, message] : effects.sends) {
-      if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {
-        outlet->second->messages.push_back(std::move(message));
-        outlet->second->filled.Notify();
-      }
-    }
-    for (const LinkId link : effects.closes) {
-      if (const auto outlet = outlets_.find(link); outlet != outlets_.end())
-        outlet->second->close();
-    }
-    for (const auto& [node, address] : effects.probes) Probe(node, address);
+    Send(effects);
     changes_stored_ = changes;
     committed_.NotifyAll();
     if (std::ranges::any_of(effects.writes.experiments(),
@@ -228,6 +218,19 @@ void Shell::RunEffects() {
       ended_.NotifyAll();
     }
   }
+}
+
+void Shell::Send(Effects& effects) {
+  for (auto& [link, message] : effects.sends) {
+    if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) {
+      outlet->second->messages.push_back(std::move(message));
+      outlet->second->filled.Notify();
+    }
+  }
+  for (const LinkId link : effects.closes) {
+    if (const auto outlet = outlets_.find(link); outlet != outlets_.end()) outlet->second->close();
+  }
+  for (const auto& [node, address] : effects.probes) Probe(node, address);
 }
 
 void Shell::Write(const internal::StoreBatch& writes) {

@@ -105,6 +105,7 @@ class Shell {
 
   absl::Status Recover(const DaemonOptions& given);
   void RunEffects();
+  void Send(Effects& effects);
   void Write(const internal::StoreBatch& writes);
   void CloseFolder(const std::string& folder, std::optional<ExperimentWriter> writer);
   void OnSuggested(SearchJob job, Suggestion suggestion);

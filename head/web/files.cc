@@ -1,14 +1,15 @@
 #include "head/web/files.h"
 
 // The assembler reads the files, so the build needs no tool to turn them into C++.
-#define COVEY_EMBED(symbol, file)                                       \
-  asm(".pushsection .rodata\n" #symbol                                  \
-      ":\n"                                                             \
-      ".incbin \"" COVEY_DASHBOARD_FOLDER "/" file "\"\n" #symbol       \
-      "_end:\n"                                                         \
-      ".popsection");                                                   \
-  extern "C" __attribute__((visibility("hidden"))) const char symbol[], \
-      symbol##_end[]  // NOLINT(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses): `symbol` is a name that it declares.
+#define COVEY_EMBED(symbol, file)                                 \
+  asm(".pushsection .rodata\n" #symbol                            \
+      ":\n"                                                       \
+      ".incbin \"" COVEY_DASHBOARD_FOLDER "/" file "\"\n" #symbol \
+      "_end:\n"                                                   \
+      ".popsection");                                             \
+  extern "C" __attribute__((visibility("hidden"))) const char symbol[], symbol##_end[]
+// NOLINTEND(bugprone-macro-parentheses)
 
 COVEY_EMBED(covey_page_html, "index.html");
 COVEY_EMBED(covey_page_script, "app.js");

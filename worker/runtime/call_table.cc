@@ -53,7 +53,7 @@ PendingCall& CallList::Enlist(PendingCall& call) {
   return call;
 }
 
-PendingCall& CallTable::Add(internal::Call call) {
+PendingCall& CallTable::Add(internal::Call&& call) {
   const ObjectId id = ObjectId::Of(call.id());
   PendingCall& pending = calls_.try_emplace(id.serial, std::move(call)).first->second;
   if (pending.call->has_parent()) ++child_counts_[ObjectId::Of(pending.call->parent())];

@@ -118,7 +118,7 @@ class CallTable {
       : mail_(mail), objects_(objects), handover_(handover) {}
 
   // Its id must be new. It awaits the dependencies that are missing.
-  PendingCall& Add(internal::Call call);
+  PendingCall& Add(internal::Call&& call);
 
   PendingCall* Find(uint64_t serial);
   const PendingCall* Find(uint64_t serial) const;
