@@ -25,6 +25,9 @@ from installation import Installation, Standing, expect, wait_for
 LOAD = 0.5
 ROUNDS_BETWEEN_KILLS = 5
 
+# A home keeps the logs of so many workers that have ended.
+KEPT_LOGS = 20
+
 # The first fifth of a run is its warm-up. The second is compared with the last.
 WINDOWS = 5
 FEWEST_SAMPLES = 3
@@ -67,10 +70,10 @@ def read_parts(
     yield "drivers' workers", gauges.read_folder(cluster.work_folder("visitor").parent)
 
 
-def replace_worker(cluster: Standing) -> Done:
-    """It is killed with work on it, if any comes."""
+def replace_worker(cluster: Standing, patience: float = 2) -> Done:
+    """It is killed with work on it, if any comes within `patience` seconds."""
     worker = cluster.workers[MORTAL]
-    deadline = time.monotonic() + 2
+    deadline = time.monotonic() + patience
     while len(machine.process_tree(worker.pid)) < 4 and time.monotonic() < deadline:
         time.sleep(0.01)
     worker.kill()
@@ -109,6 +112,8 @@ def soak(cluster: Standing, options: argparse.Namespace) -> tuple[Done, list[Sam
     serve.start(http_options={"port": 0})
     serve.run(chores.application(0, 1), name="lasting", route_prefix="/lasting")
     done = chores.fill_histories(Round(cluster, 0))
+    for _ in range(KEPT_LOGS):
+        done += replace_worker(cluster, patience=0)
     samples: list[Sample] = []
 
     def cpu_seconds() -> float:
