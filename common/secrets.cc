@@ -19,6 +19,7 @@ namespace covey {
 namespace {
 
 constexpr size_t kLongestToken = 4096;
+constexpr size_t kLargestJoinFile = 8192;
 
 // Empty if `text` is a whole join string, or is not meant as one. Taken for a token, a damaged one
 // would be refused as the wrong token, and a head would even adopt it.
@@ -95,6 +96,11 @@ absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinStr
 }
 
 fs::path JoinFile(const fs::path& state_dir) { return state_dir / ".keys" / "join"; }
+
+absl::StatusOr<std::string> ReadJoinFile(const fs::path& path) {
+  COVEY_ASSIGN_OR_RETURN(const std::string stored, ReadFile(path, kLargestJoinFile));
+  return std::string(absl::StripAsciiWhitespace(stored));
+}
 
 bool HoldsSecrets(const fs::path& path, const fs::path& home) {
   const fs::path name = path.filename();

@@ -23,6 +23,9 @@ absl::StatusOr<bool> ReplaceStoredToken(const std::string& former, const JoinStr
 // Where the head with that state folder keeps its join string.
 fs::path JoinFile(const fs::path& state_dir);
 
+// The join string in such a file, without its line's end.
+absl::StatusOr<std::string> ReadJoinFile(const fs::path& path);
+
 // Whether the file or folder has a token or keys in it, and so must go with no program's files.
 bool HoldsSecrets(const fs::path& path, const fs::path& home);
 

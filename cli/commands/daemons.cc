@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
@@ -26,8 +25,6 @@
 namespace covey::cli {
 namespace {
 
-constexpr size_t kLargestJoinFile = 8192;
-
 fs::path FolderOr(const std::string& given, const fs::path& usual) {
   std::error_code ignored;
   return given.empty() ? usual
@@ -48,8 +45,7 @@ absl::StatusOr<std::string> HowToJoin(const Address& listen, const fs::path& sta
   const std::string address =
       Address{listen.IsWildcard() ? HostName() : listen.host, listen.port}.ToString();
   const fs::path file = JoinFile(state_dir);
-  COVEY_ASSIGN_OR_RETURN(std::string join_string, ReadFile(file, kLargestJoinFile));
-  absl::StripAsciiWhitespace(&join_string);
+  COVEY_ASSIGN_OR_RETURN(const std::string join_string, ReadJoinFile(file));
   std::string text = absl::StrCat(
       "the head listens on ", listen.ToString(), " and keeps its state in ", state_dir.native(),
       "\n  add a worker:  covey worker --head ", address,

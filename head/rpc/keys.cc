@@ -1,6 +1,5 @@
 #include "head/rpc/keys.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
@@ -49,8 +48,8 @@ absl::StatusOr<Keys> Keys::Open(const DaemonOptions& options) {
   const std::string given = JoinString::Parse(options.token).token;
   keys.join_ = {.token = given, .pin = PinOf(keys.identity_.certificates)};
   if (absl::StrContains(keys.replaced_, DigestOf(given))) {
-    COVEY_ASSIGN_OR_RETURN(const std::string stored, ReadFile(keys.join_file_, kLargestKeyFile));
-    keys.join_.token = JoinString::Parse(absl::StripAsciiWhitespace(stored)).token;
+    COVEY_ASSIGN_OR_RETURN(const std::string stored, ReadJoinFile(keys.join_file_));
+    keys.join_.token = JoinString::Parse(stored).token;
     spdlog::info("the token that this head was given has been rotated out, so it keeps the newer");
   }
   COVEY_RETURN_IF_ERROR(StoreSecret(keys.join_file_, keys.join_.ToString() + "\n"));

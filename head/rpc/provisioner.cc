@@ -2,16 +2,14 @@
 
 #include <utility>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 
 #include "common/join_string.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 namespace covey::head {
 namespace {
-
-constexpr size_t kLargestJoinString = 8192;
 
 absl::Status CutShort() { return absl::CancelledError("the head was stopped while starting it"); }
 
@@ -43,8 +41,7 @@ template <typename Call>
 auto Provisioner::Ask(ThreadPool& threads, Call call) -> decltype(call(Invitation())) {
   if (closed_) return CutShort();
   return threads.Run([&]() -> decltype(call(Invitation())) {
-    COVEY_ASSIGN_OR_RETURN(std::string join_string, ReadFile(join_file_, kLargestJoinString));
-    absl::StripAsciiWhitespace(&join_string);
+    COVEY_ASSIGN_OR_RETURN(const std::string join_string, ReadJoinFile(join_file_));
     auto answer = call(Invitation{address_, join_string});
     Blank(answer, join_string);
     return answer;
