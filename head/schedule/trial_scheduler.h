@@ -25,7 +25,8 @@ class TrialScheduler {
   // What it may ask of the experiment.
   class Trials {
    public:
-    // Null once it has finished. During OnReport, the trial has that report's checkpoint already.
+    // Null once it has finished or met a stopping rule, which its clone would run past. During
+    // OnReport, the trial has that report's checkpoint already.
     virtual const v1::Trial* Find(int64_t id) const = 0;
 
     // A trial that could run now, or a new point, waits for room.

@@ -76,11 +76,6 @@ void Trials::RestoreAttempt(Record& record, std::vector<int64_t>& orphans) {
   }
 }
 
-const v1::Trial* Trials::Find(int64_t id) const {
-  const Record* record = ledger_.Find(id);
-  return record && id != finishing_ ? &record->trial() : nullptr;
-}
-
 bool Trials::OthersWait() const {
   // A batch, or a searcher that needs a result, would give the room to nobody.
   return berths_.queued() > 0 ||

@@ -131,6 +131,16 @@ void Trials::Answer(Record& record) {
 
 // The scheduler's orders.
 
+const v1::Trial* Trials::Find(int64_t id) const {
+  const Record* record = ledger_.Find(id);
+  if (!record || id == finishing_) return nullptr;
+  // A checkpoint is there before the client has ruled on its report.
+  const v1::Trial& trial = record->trial();
+  const bool is_done = record->attempt().fate() == Attempt::SUCCEEDED ||
+                       MeetsStoppingRule(spec_, trial, trial.checkpoint());
+  return is_done ? nullptr : &trial;
+}
+
 void Trials::Unpause() {
   if (scheduler_) scheduler_->OnIdle();
   const size_t paused = paused_.size();

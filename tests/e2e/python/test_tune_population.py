@@ -93,6 +93,25 @@ def test_weights_and_settings_come_from_the_same_donor(kind, synch, diary):
         assert [len(kept_checkpoints(result)) for result in results] == [1] * 6
 
 
+@pytest.mark.parametrize(
+    "stop", [{STEP: 4}, lambda _, result: result[STEP] >= 4], ids=["limit", "stopper"]
+)
+def test_a_trial_that_has_met_its_stopping_rule_is_no_donor_while_it_exits(stop, gate):
+    def function(config):
+        is_good = config["rate"] == 10
+        if not is_good:
+            gate.wait_for_arrivals(1)
+        try:
+            for step in steps_left(100):
+                report_and_save({"height": step * config["rate"]}, step)
+        finally:
+            gate.wait() if is_good else gate.open()
+
+    scheduler = pbt({"rate": tune.uniform(20, 30)}, synch=False)
+    results = fit(function, grid(rate=[1, 10]), scheduler=scheduler, stop=stop)
+    assert (last(results), last(results, "height")) == ([4, 4], [4, 40])
+
+
 def test_numbers_are_multiplied_past_their_range_and_lists_move_one_place():
     space = {"deep": {"decay": 0.75}, "width": 5, "size": 32, "act": "c", "fixed": object}
     mutations = {
