@@ -13,6 +13,10 @@
 #include <boost/fiber/operations.hpp>
 #include <boost/fiber/protected_fixedsize_stack.hpp>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "common/check.h"
 #include "common/file.h"
 
@@ -66,6 +70,10 @@ class EpollLoop final : public Loop, public boost::fibers::algo::round_robin {
   }
 
   void ReturnStack(boost::context::stack_context& stack) {
+#ifdef __SANITIZE_ADDRESS__
+    // A fiber's last frames never return, and their marks would pass to what is mapped here next.
+    __asan_unpoison_memory_region(static_cast<char*>(stack.sp) - stack.size, stack.size);
+#endif
     if (spare_stacks_.size() < kSpareStacks) {
       spare_stacks_.push_back(stack);
     } else {
