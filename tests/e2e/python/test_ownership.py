@@ -23,7 +23,7 @@ from standing import start_driver
 import covey
 from covey.exceptions import ActorDiedError, RayError
 from covey.util import placement_group, placement_group_table
-from processes import descendants
+from processes import descendants, wait_for
 
 
 class Scene:
@@ -34,6 +34,7 @@ class Scene:
         standing.add("far", cpus=4)
         outside = Counter.options(name="outsider", namespace="all", num_cpus=0, **at("far"))
         self._outsider = outside.remote()
+        self._sandbox = standing.sandbox
         self._gate = gate
         self.record = record
 
@@ -42,6 +43,7 @@ class Scene:
         self._gate.wait_for_arrivals(1)
         self._pids = json.loads(self.record.read_text())
         assert len(descendants().intersection(self._pids)) == 1 + 2 * MEMBERS
+        wait_for(lambda: " lent)" not in self._sandbox.run("status").out, "loans to be repaid")
         assert available() == 8 - parent_cpus - MEMBERS
         return self._pids[0]
 
