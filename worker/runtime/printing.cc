@@ -49,9 +49,13 @@ void Printing::OnOutput(ProcessId process, bool is_error_stream, absl::string_vi
   });
 }
 
-bool Printing::HasOpenLine(ProcessId process) const {
+void Printing::OnResult(ProcessId process, bool is_idle) {
   const auto& [output, errors] = printers_.at(process).open_lines;
-  return !output.empty() || !errors.empty();
+  if (!is_idle) {
+    gave_results_.insert(process);
+  } else if (!output.empty() || !errors.empty() || WantsOutput(process)) {
+    Drain(process);
+  }
 }
 
 void Printing::Drain(ProcessId process) {
@@ -121,6 +125,9 @@ void Printing::OnPeerGone(NodeId node) {
 }
 
 void Printing::Flush() {
+  for (const ProcessId process : std::exchange(gave_results_, {})) {
+    if (printers_.contains(process) && WantsOutput(process)) world_.DrainOutput(process);
+  }
   std::erase_if(told_to_wait_, [&](const auto& entry) {
     const auto driver = drivers_.find(entry.first);
     if (driver != drivers_.end() && world_.IsBackedUp(driver->second.process)) return false;

@@ -39,7 +39,11 @@ class Printing {
 
   // Passes on all that it has printed, even without a newline.
   void Drain(ProcessId process);
-  bool HasOpenLine(ProcessId process) const;
+
+  // A call has returned or yielded. What it printed must not leave later than its result: the
+  // driver may end on getting that, and the next task would lend the lines its name. Unless the
+  // process is now idle, an open line may be another call's, and stays open.
+  void OnResult(ProcessId process, bool is_idle);
 
   // Forgets the process, and returns its last lines, as a terminal would have shown them.
   std::string RemoveProcess(ProcessId process);
@@ -55,7 +59,8 @@ class Printing {
   void OnPeerOutput(NodeId from, internal::Output output);
   void OnPeerGone(NodeId node);
 
-  // Lets those go on whose driver has caught up.
+  // Reads the busy processes that have given results, and lets those go on whose driver has
+  // caught up. It must come before the mail's Flush.
   void Flush();
 
  private:
@@ -93,6 +98,9 @@ class Printing {
   const std::function<std::string(ProcessId)> label_;
   absl::flat_hash_map<JobId, Driver> drivers_;
   absl::flat_hash_map<ProcessId, Printer> printers_;
+
+  // Busy ones are read once for all the results of a turn, since a read costs two system calls.
+  std::set<ProcessId> gave_results_;
 
   // The nodes that have been told to wait for a driver here, and those for whose driver this one
   // waits.

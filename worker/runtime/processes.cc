@@ -344,6 +344,7 @@ absl::Status Processes::OnProgress(ProcessId id, FromProcess& message) {
   if (message.has_finish()) return OnFinish(id, lease, *message.mutable_finish());
   if (message.has_yield()) {
     COVEY_RETURN_IF_ERROR(parts_.blobs.Seal(id, *message.mutable_yield()->mutable_item()));
+    parts_.printing.OnResult(id, /*is_idle=*/false);
     parts_.host.OnYield(lease, *message.mutable_yield());
   } else if (message.has_give_back()) {
     parts_.host.OnGiveBack(lease, message.give_back());
@@ -367,10 +368,7 @@ absl::Status Processes::OnFinish(ProcessId id, LeaseId lease, internal::Finish& 
     parts_.trials.OnFinish(lease, finish);
   } else {
     const HostedLease& hosted = parts_.leases.at(lease);
-    // What is still in a task's pipe would otherwise be read under the next one's name.
-    const bool must_drain = parts_.printing.HasOpenLine(id) ||
-                            (hosted.hosting.has_tasks() && parts_.printing.WantsOutput(id));
-    if (must_drain && hosted.calls.size() <= 1) parts_.printing.Drain(id);
+    parts_.printing.OnResult(id, /*is_idle=*/hosted.calls.size() <= 1);
     const bool was_constructing = hosted.constructing;
     parts_.host.OnFinish(lease, finish);
     if (was_constructing && !hosted.constructing) parts_.replicas.OnConstructed(lease);

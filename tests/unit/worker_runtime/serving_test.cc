@@ -362,5 +362,23 @@ TEST_F(Serving, WhatAReplicaPrintsWithNoDriverGoesToTheLog) {
   EXPECT_EQ(bench_.log, "Traceback\n");
 }
 
+TEST_F(Serving, WhatACallPrintedIsReadWithEachOfItsResults) {
+  Deploy(1, "max_ongoing_requests: 2");
+  Request({1, 2});
+  std::string& pipe = bench_.ProcessOf(replicas_[0]).unread_output;
+
+  pipe = "yields\n";
+  Say(0, absl::StrCat("yield { call ", IdOf(2), " item ", Piece("status: 200"), "}"));
+  EXPECT_EQ(bench_.log, "yields\n");
+
+  pipe = "returns\nstill ";
+  Answer(0, 1);
+  EXPECT_EQ(bench_.log, "yields\nreturns\n");
+
+  pipe = "open";
+  Answer(0, 2);
+  EXPECT_EQ(bench_.log, "yields\nreturns\nstill open\n");
+}
+
 }  // namespace
 }  // namespace covey::worker
