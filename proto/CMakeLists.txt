@@ -26,6 +26,9 @@ generate(message_sources .pb PROTOS ${protos} OPTIONS "--cpp_out=${CMAKE_CURRENT
 add_library(proto STATIC ${message_sources})
 target_include_directories(proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(proto PUBLIC google_base)
+if(COVEY_SANITIZE MATCHES thread)
+  target_compile_options(proto PUBLIC "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/tsan_layout.h")
+endif()
 
 generate(stub_sources .grpc.pb PROTOS ${services}
   OPTIONS "--grpc_out=${CMAKE_CURRENT_BINARY_DIR}" "--plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}")
