@@ -34,6 +34,13 @@ using internal::LauncherRequest;
 // limit since 2.4, yet keeps it through fork, exec and setsid, and lets us read it.
 constexpr auto kMarkLimit = RLIMIT_LOCKS;
 
+// ThreadSanitizer puts off signal handlers, and can go to sleep in poll with one still to run.
+#ifdef __SANITIZE_THREAD__
+constexpr int kLongestPollMs = 100;
+#else
+constexpr int kLongestPollMs = -1;
+#endif
+
 Exit Ended(int wait_status, bool stopped) {
   Exit exit = ExitOf(wait_status);
   exit.set_cause(stopped ? Exit::STOPPED : Exit::FINISHED);
@@ -254,7 +261,7 @@ void ServeTrees(FramedSocket& worker, TreeStarter& starter, uint64_t mark_offset
   while (true) {
     std::array<pollfd, 2> waits = {{{worker.fd(), POLLIN}, {alarm.fd(), POLLIN}}};
     if (worker.has_unsent()) waits[0].events |= POLLOUT;
-    poll(waits.data(), waits.size(), more ? 0 : -1);
+    poll(waits.data(), waits.size(), more ? 0 : kLongestPollMs);
     more |= waits[0].revents != 0;
     for (int i = 0; more && i < kRequestsPerRound; ++i) {
       const absl::StatusOr<bool> received = worker.Receive(request);
