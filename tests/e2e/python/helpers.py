@@ -1,6 +1,7 @@
 """What tests, their tasks and their scripts share. Tasks import this, so it stays light."""
 
 import asyncio
+import fcntl
 import gc
 import os
 import signal
@@ -18,6 +19,14 @@ STORE = "object_store_memory"
 SHARED_CLUSTER = {"num_cpus": 4, "num_gpus": 2, "resources": {"licence": 1}, STORE: 256 * MIB}
 
 
+def add_line(path, line):
+    """Returns its number, from 1, which no other line gets, however many are added at once."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        print(line, file=file, flush=True)
+        return len(path.read_text().splitlines())
+
+
 class Gate:
     """Holds back any process on this host until a test opens it, and notes who has come."""
 
@@ -29,9 +38,7 @@ class Gate:
 
     def arrive(self):
         """Returns how many have come, with this one."""
-        with self._arrivals.open("a") as arrivals:
-            arrivals.write(f"{os.getpid()}\n")
-        return len(self.arrivals())
+        return add_line(self._arrivals, os.getpid())
 
     def wait(self):
         self.arrive()

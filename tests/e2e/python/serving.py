@@ -9,6 +9,8 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
+from helpers import add_line
+
 from covey import serve
 from processes import wait_for
 
@@ -139,10 +141,8 @@ class Marks:
         self._folder.mkdir(exist_ok=True)
 
     def add(self, kind, value=None):
-        """The value is JSON, by default this process's pid. Returns how many there now are."""
-        with (self._folder / kind).open("a") as notes:
-            notes.write(json.dumps(os.getpid() if value is None else value) + "\n")
-        return len(self[kind])
+        """The value is JSON, by default this process's pid. Returns its place, from 1."""
+        return add_line(self._folder / kind, json.dumps(os.getpid() if value is None else value))
 
     def __getitem__(self, kind):
         """In order. With none it is empty, and so false."""
